@@ -1,0 +1,1 @@
+//! Weirlog's cluster rules, as pure state machines.

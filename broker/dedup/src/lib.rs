@@ -1,0 +1,1 @@
+//! Weirlog's window of record ids, on redb.

@@ -1,0 +1,1 @@
+//! Weirlog's partition storage: segments, indexes, journal and recovery.

@@ -1,0 +1,1 @@
+//! Weirlog's pipelines: their configuration, and how verdicts become an append.

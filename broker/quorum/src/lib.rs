@@ -1,0 +1,1 @@
+//! Weirlog's metadata quorum: openraft on redb.

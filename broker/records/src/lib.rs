@@ -1,0 +1,5 @@
+//! Kafka record batches and the names of things in Weirlog.
+
+mod names;
+
+pub use names::*;

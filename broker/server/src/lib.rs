@@ -1,0 +1,1 @@
+//! The Weirlog broker, as a library.

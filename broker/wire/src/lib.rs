@@ -1,0 +1,1 @@
+//! Kafka framing and a small client for Weirlog.

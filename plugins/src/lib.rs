@@ -1,0 +1,1 @@
+//! Weirlog's bundled plugins, as built WebAssembly modules.

@@ -1,0 +1,1 @@
+//! Weirlog's WebAssembly host.

@@ -1,0 +1,1 @@
+//! The binary interface between Weirlog and its plugins.

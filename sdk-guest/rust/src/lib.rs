@@ -1,0 +1,1 @@
+//! Write Weirlog plugins in Rust.
