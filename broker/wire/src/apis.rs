@@ -1,0 +1,132 @@
+//! The Kafka APIs that Weirlog serves. One entry declares an API's versions, its place in [`Body`]
+//! and its layout, so that none can be advertised or decoded without its lengths being checked.
+
+use bytes::Bytes;
+use kafka_protocol::messages;
+use kafka_protocol::protocol::{Decodable, HeaderVersion, Request};
+
+use crate::layout::{BOOL, BYTES, Field, I8, I16, I32, I64, STRING, UUID, array, group};
+use crate::reason;
+
+/// Keys from this one up are Weirlog's own, and are not advertised. They have version 1 of the
+/// request header, an opaque payload, and version 0 of the response header.
+pub const PRIVATE_KEY_BASE: i16 = 32000;
+
+/// An API, as ApiVersions advertises it.
+#[derive(Debug)]
+pub struct Api {
+    /// Its key.
+    pub key: i16,
+    /// Its name in Kafka's protocol guide.
+    pub name: &'static str,
+    /// The oldest version that is advertised.
+    pub min_version: i16,
+    /// The newest version that is advertised.
+    pub max_version: i16,
+    /// The oldest version that is really served.
+    pub(crate) min_served_version: i16,
+    pub(crate) layout: &'static [Field],
+    pub(crate) header_version: fn(i16) -> i16,
+    pub(crate) decode: fn(&mut Bytes, i16) -> Result<Body, String>,
+}
+
+macro_rules! apis {
+    ($(
+        $name:ident($request:ident) $min:literal..=$max:literal
+        $(advertised from $advertised:literal)? [$($field:expr),* $(,)?]
+    )*) => {
+        /// Every API that is advertised, with the stable versions that Kafka 4.1 has of it.
+        pub static APIS: &[Api] = &[$(Api {
+            key: messages::$request::KEY,
+            name: stringify!($name),
+            min_version: [$($advertised,)? $min][0],
+            max_version: $max,
+            min_served_version: $min,
+            layout: &[$($field),*],
+            header_version: messages::$request::header_version,
+            decode: |bytes, version| {
+                messages::$request::decode(bytes, version).map(Body::$name).map_err(reason)
+            },
+        }),*];
+
+        /// What a request asks for.
+        #[derive(Clone, Debug, PartialEq)]
+        pub enum Body {
+            $(
+                #[doc = concat!("Kafka's ", stringify!($name), ".")]
+                $name(messages::$request),
+            )*
+            /// ApiVersions at an unknown version. It is answered at version 0, with
+            /// UNSUPPORTED_VERSION and the versions that the client may try next.
+            ApiVersionsTooNew,
+            /// One of Weirlog's own requests.
+            Private {
+                /// At least [`PRIVATE_KEY_BASE`].
+                key: i16,
+                /// All that follows the header.
+                payload: Bytes,
+            },
+        }
+
+        #[cfg(test)]
+        impl Body {
+            /// Runs `kafka-protocol`'s encoder, against which the layouts are tested.
+            pub(crate) fn encode(&self, out: &mut Vec<u8>, version: i16) {
+                use kafka_protocol::protocol::Encodable;
+                match self {
+                    $(Body::$name(request) => request.encode(out, version).unwrap(),)*
+                    other => panic!("{other:?} has no layout"),
+                }
+            }
+        }
+    };
+}
+
+// The fields are in the order of Kafka's message definitions, and the tests check every version of
+// every entry against the codec.
+apis! {
+    // Kafka 4 refuses versions 0 to 2 and still advertises them, since older releases of librdkafka
+    // otherwise turn compression off.
+    Produce(ProduceRequest) 3..=13 advertised from 0 [
+        STRING, I16, I32,
+        array(&group(&[STRING.until(12), UUID.since(13), array(&group(&[I32, BYTES]))])),
+    ]
+    Fetch(FetchRequest) 4..=18 [
+        I32.until(14), I32, I32, I32, I8, I32.since(7), I32.since(7),
+        array(&group(&[
+            STRING.until(12), UUID.since(13),
+            array(&group(&[
+                I32, I32.since(9), I64, I32.since(12), I64.since(5), I32,
+                UUID.tagged(0).since(17), I64.tagged(1).since(18),
+            ])),
+        ])),
+        array(&group(&[STRING.until(12), UUID.since(13), array(&I32)])).since(7),
+        STRING.since(11),
+        STRING.tagged(0), group(&[I32, I64]).tagged(1).since(15),
+    ]
+    ListOffsets(ListOffsetsRequest) 1..=10 [
+        I32, I8.since(2),
+        array(&group(&[STRING, array(&group(&[I32, I32.since(4), I64]))])),
+        I32.since(10),
+    ]
+    Metadata(MetadataRequest) 0..=13 [
+        array(&group(&[UUID.since(10), STRING])),
+        BOOL.since(4), BOOL.since(8).until(10), BOOL.since(8),
+    ]
+    FindCoordinator(FindCoordinatorRequest) 0..=6 [
+        STRING.until(3), I8.since(1), array(&STRING).since(4),
+    ]
+    ApiVersions(ApiVersionsRequest) 0..=4 [STRING.since(3), STRING.since(3)]
+    CreateTopics(CreateTopicsRequest) 2..=7 [
+        array(&group(&[
+            STRING, I32, I16,
+            array(&group(&[I32, array(&I32)])),
+            array(&group(&[STRING, STRING])),
+        ])),
+        I32, BOOL,
+    ]
+    DeleteTopics(DeleteTopicsRequest) 1..=6 [
+        array(&group(&[STRING, UUID])).since(6), array(&STRING).until(5), I32,
+    ]
+    InitProducerId(InitProducerIdRequest) 0..=5 [STRING, I32, I64.since(3), I16.since(3)]
+}
