@@ -83,6 +83,11 @@ impl Sequence {
     pub fn advanced(self, count: i32) -> Sequence {
         Sequence(self.0.wrapping_add(count) & i32::MAX)
     }
+
+    /// Whether `other` comes after this one, going the shorter way round.
+    pub fn precedes(self, other: Sequence) -> bool {
+        (1..1 << 30).contains(&(other.0.wrapping_sub(self.0) & i32::MAX))
+    }
 }
 
 impl Timestamp {
@@ -124,7 +129,9 @@ impl fmt::Display for PartitionId {
 
 /// A place in a partition's history. Positions compare by epoch and then by offset, because a
 /// later leader may use an offset again that an earlier one never committed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct Position {
     /// The leadership under which the offset was written.
     pub epoch: LeaderEpoch,
