@@ -1,1 +1,15 @@
 //! Weirlog's cluster rules, as pure state machines.
+//!
+//! Nothing here reads a clock, draws a random number, does I/O or iterates in a random order: the
+//! same inputs give the same state on every node and in every run.
+
+mod delivery;
+mod metadata;
+mod producers;
+pub mod settings;
+mod watermark;
+
+pub use delivery::{Cursors, Outbox, Pending};
+pub use metadata::*;
+pub use producers::{Admission, Producers, SequenceError};
+pub use watermark::Watermark;

@@ -1,0 +1,295 @@
+//! The rules for creating, changing and deleting topics. No pipeline ever names a missing topic.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use weirlog_records::{LeaderEpoch, NodeId, PipelineVersion, Timestamp, TopicId};
+
+use super::{
+    Assignment, Change, Layout, Metadata, Pipeline, PipelineRequest, Refusal, Topic, TopicRequest,
+};
+use crate::settings::{self, Settings};
+
+/// The most partitions that a cluster holds, over all its topics.
+pub const MAX_PARTITIONS: usize = 20_000;
+const MAX_NAME_CHARS: usize = 249;
+const DEFAULT_REPLICATION_FACTOR: usize = 3;
+const DEAD_LETTER_RETENTION_MS: i64 = 30 * 24 * 60 * 60 * 1000;
+
+/// Checks a name against Kafka's rules, which also make it safe as part of a file name.
+pub fn check_topic_name(name: &str) -> Result<(), Refusal> {
+    let rule = if name.is_empty() || name == "." || name == ".." {
+        "it may not be empty, \".\" or \"..\"".to_owned()
+    } else if name.len() > MAX_NAME_CHARS {
+        format!("it has {} bytes, and the limit is {MAX_NAME_CHARS}", name.len())
+    } else if !name.bytes().all(|c| c.is_ascii_alphanumeric() || b"._-".contains(&c)) {
+        "it may hold only ASCII letters, digits, '.', '_' and '-'".to_owned()
+    } else {
+        return Ok(());
+    };
+    Err(Refusal::InvalidName { name: name.chars().take(MAX_NAME_CHARS).collect(), rule })
+}
+
+fn collide(one: &str, other: &str) -> bool {
+    let fold = |c: u8| if c == b'.' { b'_' } else { c };
+    one.bytes().map(fold).eq(other.bytes().map(fold))
+}
+
+fn check_settings(topic: &str, settings: &Settings) -> Result<(), Refusal> {
+    settings
+        .iter()
+        .try_for_each(|(name, value)| settings::check_topic_setting(name, value))
+        .map_err(|error| Refusal::InvalidSetting { topic: topic.to_owned(), error })
+}
+
+fn assign(replicas: Vec<NodeId>) -> Assignment {
+    Assignment {
+        leader: replicas[0],
+        leader_epoch: LeaderEpoch(0),
+        isr: replicas.clone(),
+        replicas,
+    }
+}
+
+impl Metadata {
+    pub(super) fn create_topic(
+        &mut self,
+        name: &str,
+        layout: &Layout,
+        settings: Settings,
+    ) -> Result<TopicId, Refusal> {
+        check_topic_name(name)?;
+        if self.names.contains_key(name) {
+            return Err(Refusal::TopicExists { name: name.to_owned() });
+        }
+        if let Some(existing) = self.names.keys().find(|existing| collide(existing, name)) {
+            return Err(Refusal::NameCollision {
+                name: name.to_owned(),
+                existing: existing.to_string(),
+            });
+        }
+        check_settings(name, &settings)?;
+        let partitions = match layout {
+            Layout::Spread { partitions, replication_factor } => {
+                let factor = self.replication_factor(name, *replication_factor)?;
+                self.spread(self.check_partition_count(name, i64::from(*partitions), 0)?, factor)
+            }
+            Layout::Manual(replicas) => self.place_by_hand(name, replicas)?,
+        };
+
+        let (id, name) = (self.topic_id(self.topics_created), Arc::<str>::from(name));
+        self.topics_created += 1;
+        self.names.insert(name.clone(), id);
+        let topic = Topic {
+            id,
+            name,
+            partitions,
+            settings,
+            pipeline_version: PipelineVersion(0),
+            pipeline: None,
+        };
+        self.topics.insert(id, Arc::new(topic));
+        Ok(id)
+    }
+
+    pub(super) fn delete_topic(&mut self, id: TopicId) -> Result<(), Refusal> {
+        let name = self.topics.get(&id).ok_or(Refusal::UnknownTopic)?.name.clone();
+        let names_it = |topic: &&Arc<Topic>| {
+            topic.pipeline.as_ref().is_some_and(|p| p.dead_letter_topics.contains(&id))
+        };
+        if let Some(source) = self.topics().find(names_it) {
+            return Err(Refusal::DeadLetterTopicInUse {
+                topic: name.to_string(),
+                of: source.name.to_string(),
+            });
+        }
+        self.topics.remove(&id);
+        self.names.remove(&name);
+        Ok(())
+    }
+
+    /// May fail halfway, so the caller works on a copy.
+    pub(super) fn match_topics(
+        &mut self,
+        requests: Vec<TopicRequest>,
+        at: Timestamp,
+    ) -> Result<Vec<Change>, Refusal> {
+        // Shapes come first, so that a dead-letter topic which is described gets its description.
+        let mut changes = requests
+            .iter()
+            .map(|request| self.match_shape(request))
+            .collect::<Result<Vec<_>, _>>()?;
+        for (index, request) in requests.into_iter().enumerate() {
+            let mut topic = Topic::clone(self.topic(&request.name).ok_or(Refusal::UnknownTopic)?);
+            let pipeline = request
+                .pipeline
+                .map(|wanted| self.resolve(&topic, wanted, at, &mut changes))
+                .transpose()?;
+            let essence = |pipeline: &Option<Pipeline>| {
+                pipeline.clone().map(|p| (p.definition, p.dead_letter_topics))
+            };
+            if essence(&pipeline) != essence(&topic.pipeline) {
+                topic.pipeline = pipeline;
+                topic.pipeline_version.0 += 1;
+                changes[index].pipeline_version = Some(topic.pipeline_version);
+                self.topics.insert(topic.id, Arc::new(topic));
+            }
+        }
+        Ok(changes)
+    }
+
+    fn match_shape(&mut self, request: &TopicRequest) -> Result<Change, Refusal> {
+        let name = &request.name;
+        let Some(mut topic) = self.topic(name).map(|topic| Topic::clone(topic)) else {
+            let partitions = request.partitions.unwrap_or(1);
+            return self.create_reporting(
+                name,
+                partitions,
+                request.replication_factor,
+                request.settings.clone(),
+            );
+        };
+
+        check_settings(name, &request.settings)?;
+        let (current, factor) = (topic.partitions.len(), topic.replication_factor());
+        if let Some(asked) =
+            request.replication_factor.filter(|asked| usize::try_from(*asked) != Ok(factor))
+        {
+            return Err(Refusal::ReplicationFactorChanged {
+                topic: name.clone(),
+                asked,
+                current: factor,
+            });
+        }
+        if let Some(asked) = request.partitions {
+            let count = self.check_partition_count(name, i64::from(asked), current)?;
+            let added = count.checked_sub(current);
+            let added = added.ok_or_else(|| Refusal::FewerPartitions {
+                topic: name.clone(),
+                asked,
+                current,
+            })?;
+            topic.partitions.extend(self.spread(added, factor));
+        }
+        let stated: BTreeSet<&String> =
+            topic.settings.keys().chain(request.settings.keys()).collect();
+        let differs = |key: &&String| topic.settings.get(*key) != request.settings.get(*key);
+        let change = Change {
+            topic: name.clone(),
+            partitions_added: (topic.partitions.len() - current) as u32,
+            settings_changed: stated.into_iter().filter(differs).cloned().collect(),
+            ..Change::default()
+        };
+        topic.settings = request.settings.clone();
+        self.topics.insert(topic.id, Arc::new(topic));
+        Ok(change)
+    }
+
+    /// Turns the names of dead-letter topics into ids, and creates those that are missing.
+    fn resolve(
+        &mut self,
+        source: &Topic,
+        wanted: PipelineRequest,
+        applied_at: Timestamp,
+        changes: &mut Vec<Change>,
+    ) -> Result<Pipeline, Refusal> {
+        let mut dead_letter_topics = Vec::new();
+        for name in &wanted.dead_letter_topics {
+            if **name == *source.name {
+                return Err(Refusal::OwnDeadLetterTopic { topic: name.clone() });
+            }
+            if self.topic(name).is_none() {
+                let settings = Settings::from([(
+                    "retention.ms".to_owned(),
+                    DEAD_LETTER_RETENTION_MS.to_string(),
+                )]);
+                changes.push(self.create_reporting(
+                    name,
+                    1,
+                    Some(source.replication_factor() as i16),
+                    settings,
+                )?);
+            }
+            dead_letter_topics.push(self.topic(name).ok_or(Refusal::UnknownTopic)?.id);
+        }
+        Ok(Pipeline {
+            definition: wanted.definition,
+            modules: wanted.modules,
+            dead_letter_topics,
+            applied_at,
+        })
+    }
+
+    fn create_reporting(
+        &mut self,
+        name: &str,
+        partitions: i32,
+        replication_factor: Option<i16>,
+        settings: Settings,
+    ) -> Result<Change, Refusal> {
+        let settings_changed = settings.keys().cloned().collect();
+        self.create_topic(name, &Layout::Spread { partitions, replication_factor }, settings)?;
+        let partitions_added = partitions as u32;
+        Ok(Change {
+            topic: name.to_owned(),
+            created: true,
+            partitions_added,
+            settings_changed,
+            pipeline_version: None,
+        })
+    }
+
+    fn partition_count(&self) -> usize {
+        self.topics.values().map(|topic| topic.partitions.len()).sum()
+    }
+
+    fn check_partition_count(
+        &self,
+        topic: &str,
+        asked: i64,
+        current: usize,
+    ) -> Result<usize, Refusal> {
+        let limit = MAX_PARTITIONS - self.partition_count() + current;
+        usize::try_from(asked).ok().filter(|count| (1..=limit).contains(count)).ok_or_else(|| {
+            Refusal::InvalidPartitions {
+                topic: topic.to_owned(),
+                asked,
+                limit,
+                cluster_limit: MAX_PARTITIONS,
+            }
+        })
+    }
+
+    fn replication_factor(&self, topic: &str, asked: Option<i16>) -> Result<usize, Refusal> {
+        let nodes = self.brokers.len();
+        let asked = asked.unwrap_or(nodes.min(DEFAULT_REPLICATION_FACTOR) as i16);
+        usize::try_from(asked).ok().filter(|factor| (1..=nodes).contains(factor)).ok_or_else(|| {
+            Refusal::InvalidReplicationFactor { topic: topic.to_owned(), asked, nodes }
+        })
+    }
+
+    /// Deals partitions round the nodes, going on from where the last topic stopped.
+    fn spread(&self, count: usize, factor: usize) -> Vec<Assignment> {
+        let nodes: Vec<NodeId> = self.brokers.keys().copied().collect();
+        let replicas =
+            |turn: usize| (turn..turn + factor).map(|at| nodes[at % nodes.len()]).collect();
+        (self.partition_count()..).take(count).map(replicas).map(assign).collect()
+    }
+
+    fn place_by_hand(
+        &self,
+        topic: &str,
+        replicas: &[Vec<NodeId>],
+    ) -> Result<Vec<Assignment>, Refusal> {
+        self.check_partition_count(topic, replicas.len() as i64, 0)?;
+        let sound = |nodes: &Vec<NodeId>| {
+            let known: BTreeSet<&NodeId> =
+                nodes.iter().filter(|node| self.brokers.contains_key(node)).collect();
+            !nodes.is_empty() && known.len() == nodes.len() && nodes.len() == replicas[0].len()
+        };
+        if !replicas.iter().all(sound) {
+            return Err(Refusal::InvalidAssignment { topic: topic.to_owned() });
+        }
+        Ok(replicas.iter().cloned().map(assign).collect())
+    }
+}

@@ -1,0 +1,142 @@
+//! What a partition remembers of its idempotent producers: each batch is taken once, and in order.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use serde::{Deserialize, Serialize};
+use weirlog_records::{Offset, ProducerEpoch, ProducerId, ProducerStamp, Sequence, Timestamp};
+
+/// Clients keep at most five batches in flight, so only the last five can be sent again.
+const BATCHES_REMEMBERED: usize = 5;
+/// The most producers that a partition tracks. A new one waits until an old one has expired.
+const MAX_PRODUCERS: usize = 100_000;
+/// How long a refused batch keeps its place after its last try. A client retries far sooner.
+const PLACE_KEPT_MS: i64 = 60_000;
+
+/// A partition's producers.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Producers {
+    known: BTreeMap<ProducerId, Producer>,
+    /// The first batch of each producer that was pushed back and has not returned. Only the leader
+    /// that refused it needs to know, since a client starts over on a new connection.
+    #[serde(skip)]
+    refused: BTreeMap<ProducerId, (ProducerStamp, Timestamp)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Producer {
+    epoch: ProducerEpoch,
+    last_write: Timestamp,
+    batches: VecDeque<Written>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+struct Written {
+    first: Sequence,
+    records: i32,
+    base: Offset,
+}
+
+/// What to do with a batch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Admission {
+    /// It is the next in line.
+    Append,
+    /// It was appended before, at this offset.
+    Retry(Offset),
+}
+
+/// Why a batch cannot be appended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[expect(missing_docs, reason = "each message documents its variant")]
+pub enum SequenceError {
+    #[error("the producer's epoch is {sent}, and {current} has replaced it")]
+    Fenced { sent: ProducerEpoch, current: ProducerEpoch },
+    #[error("the batch starts at sequence {sent}, and {expected} is next")]
+    OutOfOrder { sent: Sequence, expected: Sequence },
+    #[error("the batch at sequence {refused} was refused, and must be sent again first")]
+    BehindRefused { refused: Sequence },
+    #[error(
+        "the partition already tracks {MAX_PRODUCERS} producers, which is the limit; reuse producers"
+    )]
+    TooManyProducers,
+}
+
+impl Producers {
+    /// Decides on a batch of `records` records, and changes nothing.
+    pub fn check(&self, stamp: ProducerStamp, records: i32) -> Result<Admission, SequenceError> {
+        let producer = self.known.get(&stamp.id);
+        if let Some(producer) = producer {
+            if stamp.epoch < producer.epoch {
+                return Err(SequenceError::Fenced { sent: stamp.epoch, current: producer.epoch });
+            }
+            let same = |batch: &&Written| batch.first == stamp.sequence && batch.records == records;
+            if let Some(batch) =
+                producer.batches.iter().find(same).filter(|_| stamp.epoch == producer.epoch)
+            {
+                return Ok(Admission::Retry(batch.base));
+            }
+        }
+        if let Some(refused) = self.refused_ahead_of(stamp) {
+            return Err(SequenceError::BehindRefused { refused });
+        }
+        let expected = match producer {
+            None if self.known.len() >= MAX_PRODUCERS => {
+                return Err(SequenceError::TooManyProducers);
+            }
+            // As in Kafka, a producer whose state has expired may go on from any sequence.
+            None => stamp.sequence,
+            Some(producer) => match producer.batches.back() {
+                Some(last) if stamp.epoch == producer.epoch => last.first.advanced(last.records),
+                _ => Sequence(0),
+            },
+        };
+        if stamp.sequence != expected {
+            return Err(SequenceError::OutOfOrder { sent: stamp.sequence, expected });
+        }
+        Ok(Admission::Append)
+    }
+
+    /// Notes a batch that was appended at `base`.
+    pub fn appended(&mut self, stamp: ProducerStamp, records: i32, base: Offset, now: Timestamp) {
+        self.refused.remove(&stamp.id);
+        let fresh = || Producer { epoch: stamp.epoch, last_write: now, batches: VecDeque::new() };
+        let producer = self.known.entry(stamp.id).or_insert_with(fresh);
+        if producer.epoch != stamp.epoch {
+            *producer = fresh();
+        }
+        if producer.batches.len() == BATCHES_REMEMBERED {
+            producer.batches.pop_front();
+        }
+        producer.batches.push_back(Written { first: stamp.sequence, records, base });
+        producer.last_write = now;
+    }
+
+    /// Notes a batch that was refused as retriable, so that those behind it are refused the same
+    /// way. "Out of order" would be fatal to some clients, and taking them would break the order.
+    pub fn refused(&mut self, stamp: ProducerStamp, now: Timestamp) {
+        let has_room = self.refused.len() < MAX_PRODUCERS || self.refused.contains_key(&stamp.id);
+        if has_room && self.refused_ahead_of(stamp).is_none() {
+            self.refused.insert(stamp.id, (stamp, now));
+        }
+    }
+
+    /// Frees the place of a refused batch that has now failed for good, and so will not return.
+    pub fn rejected(&mut self, stamp: ProducerStamp) {
+        if self.refused.get(&stamp.id).is_some_and(|(refused, _)| *refused == stamp) {
+            self.refused.remove(&stamp.id);
+        }
+    }
+
+    /// Forgets producers that have not written for `expiration_ms`, and refusals that were given up.
+    pub fn expire(&mut self, now: Timestamp, expiration_ms: i64) {
+        self.known
+            .retain(|_, producer| now.0.saturating_sub(producer.last_write.0) < expiration_ms);
+        self.refused.retain(|_, (_, at)| now.0.saturating_sub(at.0) < PLACE_KEPT_MS);
+    }
+
+    fn refused_ahead_of(&self, stamp: ProducerStamp) -> Option<Sequence> {
+        let (refused, _) = self.refused.get(&stamp.id)?;
+        (refused.epoch == stamp.epoch && refused.sequence.precedes(stamp.sequence))
+            .then_some(refused.sequence)
+    }
+}

@@ -1,0 +1,236 @@
+//! The settings of topics and nodes, under Kafka's names. A value is checked when it is set, so
+//! reading one cannot fail.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// Settings by name, each as Kafka would write it.
+pub type Settings = BTreeMap<String, String>;
+
+const MIB: i64 = 1 << 20;
+const INT: i64 = i32::MAX as i64;
+const LONG: i64 = i64::MAX;
+
+#[derive(Clone, Copy)]
+enum Values {
+    Between(i64, i64),
+    OneOf(&'static [&'static str]),
+}
+use Values::{Between, OneOf};
+
+const FLAG: Values = OneOf(&["true", "false"]);
+
+/// A setting of topics. A node's default for it goes by another name, as in Kafka.
+struct TopicSetting {
+    name: &'static str,
+    node_name: &'static str,
+    values: Values,
+}
+
+const fn topic(name: &'static str, node_name: &'static str, values: Values) -> TopicSetting {
+    TopicSetting { name, node_name, values }
+}
+
+const CLEANUP_POLICIES: Values = OneOf(&["delete", "compact", "compact,delete", "delete,compact"]);
+
+const TOPIC_SETTINGS: &[TopicSetting] = &[
+    topic("cleanup.policy", "log.cleanup.policy", CLEANUP_POLICIES),
+    topic("compression.type", "compression.type", OneOf(&["producer"])),
+    topic("delete.retention.ms", "log.cleaner.delete.retention.ms", Between(0, LONG)),
+    topic("max.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms", Between(1, LONG)),
+    topic("max.message.bytes", "message.max.bytes", Between(0, INT)),
+    topic("message.timestamp.after.max.ms", "log.message.timestamp.after.max.ms", Between(0, LONG)),
+    topic(
+        "message.timestamp.before.max.ms",
+        "log.message.timestamp.before.max.ms",
+        Between(0, LONG),
+    ),
+    topic("message.timestamp.type", "log.message.timestamp.type", OneOf(&["CreateTime"])),
+    topic("min.compaction.lag.ms", "log.cleaner.min.compaction.lag.ms", Between(0, LONG)),
+    topic("min.insync.replicas", "min.insync.replicas", Between(1, INT)),
+    topic("retention.bytes", "log.retention.bytes", Between(-1, LONG)),
+    topic("retention.ms", "log.retention.ms", Between(-1, LONG)),
+    topic("segment.bytes", "log.segment.bytes", Between(MIB, INT)),
+    topic("segment.ms", "log.roll.ms", Between(1, LONG)),
+    topic("unclean.leader.election.enable", "unclean.leader.election.enable", FLAG),
+    topic(FSYNC, FSYNC, OneOf(&["always", "interval"])),
+];
+
+const NODE_SETTINGS: &[(&str, Values)] = &[
+    ("auto.create.topics.enable", FLAG),
+    ("connections.max.idle.ms", Between(1, LONG)),
+    ("default.replication.factor", Between(1, i16::MAX as i64)),
+    ("fetch.max.bytes", Between(1024, 1024 * MIB)),
+    ("max.connections", Between(1, INT)),
+    ("num.partitions", Between(1, INT)),
+    ("producer.id.expiration.ms", Between(1, LONG)),
+    ("queued.max.request.bytes", Between(MIB, INT)),
+    ("socket.request.max.bytes", Between(2 * MIB, INT)),
+    ("weirlog.checkpoint.interval.ms", Between(1, INT)),
+    ("weirlog.decompressed.max.bytes", Between(MIB, 1024 * MIB)),
+    ("weirlog.dedup.memory.bytes", Between(MIB, LONG)),
+    ("weirlog.fsync.interval.ms", Between(1, INT)),
+    ("weirlog.outbox.max.bytes", Between(1, LONG)),
+    ("weirlog.pushback.ms", Between(0, INT)),
+];
+
+/// The topic setting behind a pipeline file's `fsync` key.
+pub const FSYNC: &str = "weirlog.fsync";
+
+/// Why a setting was refused.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[expect(missing_docs, reason = "each message documents its variant")]
+pub enum SettingError {
+    #[error("unknown setting {name:?}{}", nearest.as_ref().map(|n| format!("; did you mean {n:?}?")).unwrap_or_default())]
+    Unknown { name: String, nearest: Option<String> },
+    #[error("{name:?} cannot be {value:?}: it takes {expected}")]
+    Invalid { name: String, value: String, expected: String },
+}
+
+/// Checks one setting of a topic.
+pub fn check_topic_setting(name: &str, value: &str) -> Result<(), SettingError> {
+    check(TOPIC_SETTINGS.iter().map(|setting| (setting.name, setting.values)), name, value)
+}
+
+/// Checks one setting of a node, which may be a default for topics.
+pub fn check_node_setting(name: &str, value: &str) -> Result<(), SettingError> {
+    let defaults = TOPIC_SETTINGS.iter().map(|setting| (setting.node_name, setting.values));
+    check(NODE_SETTINGS.iter().copied().chain(defaults), name, value)
+}
+
+fn check(
+    known: impl Iterator<Item = (&'static str, Values)> + Clone,
+    name: &str,
+    value: &str,
+) -> Result<(), SettingError> {
+    let quoted = |text: &str| text.chars().take(200).collect::<String>();
+    let Some((_, values)) = known.clone().find(|(candidate, _)| *candidate == name) else {
+        let name = quoted(name);
+        let nearest = known
+            .map(|(candidate, _)| (strsim::damerau_levenshtein(candidate, &name), candidate))
+            .min();
+        let nearest = nearest
+            .filter(|(distance, _)| distance * 2 <= name.len())
+            .map(|(_, nearest)| nearest.to_owned());
+        return Err(SettingError::Unknown { name, nearest });
+    };
+    let expected = match values {
+        Between(least, most)
+            if value.parse().is_ok_and(|number: i64| (least..=most).contains(&number)) =>
+        {
+            return Ok(());
+        }
+        OneOf(words) if words.contains(&value) => return Ok(()),
+        Between(least, LONG) => format!("a whole number from {least} up"),
+        Between(least, most) => format!("a whole number from {least} to {most}"),
+        OneOf(words) => {
+            words.iter().map(|word| format!("{word:?}")).collect::<Vec<_>>().join(" or ")
+        }
+    };
+    Err(SettingError::Invalid { name: name.to_owned(), value: quoted(value), expected })
+}
+
+fn parsed<T: std::str::FromStr>(value: Option<&String>) -> Option<T> {
+    value?.parse().ok()
+}
+
+/// When a replica reports an offset as written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Fsync {
+    /// After a group commit has put it on disk.
+    Always,
+    /// At once. It reaches disk within `weirlog.fsync.interval.ms`.
+    Interval,
+}
+
+/// What is in force for a topic: its own settings, else the node's, else the defaults.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "each field is the setting of the same name")]
+pub struct TopicConfig {
+    pub compacted: bool,
+    pub fsync: Fsync,
+    pub max_message_bytes: usize,
+    pub min_insync_replicas: usize,
+    pub segment_bytes: u64,
+    pub segment_ms: i64,
+    pub timestamp_after_max_ms: i64,
+    pub timestamp_before_max_ms: i64,
+}
+
+impl TopicConfig {
+    /// Resolves a topic's settings. With fewer than three replicas, safety has to come from the disk.
+    pub fn resolve(own: &Settings, node: &Settings, replication_factor: usize) -> TopicConfig {
+        let get = |name: &str| {
+            let setting = TOPIC_SETTINGS.iter().find(|setting| setting.name == name)?;
+            own.get(name).or_else(|| node.get(setting.node_name))
+        };
+        let replicated = replication_factor >= 3;
+        let interval = get(FSYNC).map_or(replicated, |mode| mode == "interval");
+        let min_insync_replicas: usize =
+            parsed(get("min.insync.replicas")).unwrap_or(if replicated { 2 } else { 1 });
+        TopicConfig {
+            compacted: get("cleanup.policy").is_some_and(|policy| policy.contains("compact")),
+            fsync: if interval { Fsync::Interval } else { Fsync::Always },
+            max_message_bytes: parsed(get("max.message.bytes")).unwrap_or(1_048_588),
+            // Kafka 4 also asks for no more replicas than there are.
+            min_insync_replicas: min_insync_replicas.min(replication_factor),
+            segment_bytes: parsed(get("segment.bytes")).unwrap_or(1 << 30),
+            segment_ms: parsed(get("segment.ms")).unwrap_or(7 * 24 * 60 * 60 * 1000),
+            timestamp_after_max_ms: parsed(get("message.timestamp.after.max.ms"))
+                .unwrap_or(60 * 60 * 1000),
+            timestamp_before_max_ms: parsed(get("message.timestamp.before.max.ms")).unwrap_or(LONG),
+        }
+    }
+}
+
+/// What is in force for a node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "each field is the setting of the same name")]
+pub struct NodeConfig {
+    pub auto_create_topics: bool,
+    pub checkpoint_interval_ms: u64,
+    pub connections_max_idle_ms: u64,
+    pub decompressed_max_bytes: usize,
+    pub dedup_memory_bytes: u64,
+    pub default_replication_factor: Option<i16>,
+    pub fetch_max_bytes: usize,
+    pub fsync_interval_ms: u64,
+    pub max_connections: usize,
+    pub num_partitions: i32,
+    pub outbox_max_bytes: u64,
+    pub producer_id_expiration_ms: i64,
+    pub pushback_ms: u64,
+    pub queued_max_request_bytes: usize,
+    pub socket_request_max_bytes: usize,
+}
+
+impl NodeConfig {
+    /// Checks and resolves a node's settings.
+    pub fn resolve(node: &Settings) -> Result<NodeConfig, SettingError> {
+        node.iter().try_for_each(|(name, value)| check_node_setting(name, value))?;
+        Ok(NodeConfig {
+            auto_create_topics: parsed(node.get("auto.create.topics.enable")).unwrap_or(true),
+            checkpoint_interval_ms: parsed(node.get("weirlog.checkpoint.interval.ms"))
+                .unwrap_or(30_000),
+            connections_max_idle_ms: parsed(node.get("connections.max.idle.ms")).unwrap_or(600_000),
+            decompressed_max_bytes: parsed(node.get("weirlog.decompressed.max.bytes"))
+                .unwrap_or(32 << 20),
+            dedup_memory_bytes: parsed(node.get("weirlog.dedup.memory.bytes")).unwrap_or(1 << 30),
+            default_replication_factor: parsed(node.get("default.replication.factor")),
+            fetch_max_bytes: parsed(node.get("fetch.max.bytes")).unwrap_or(55 << 20),
+            fsync_interval_ms: parsed(node.get("weirlog.fsync.interval.ms")).unwrap_or(1000),
+            max_connections: parsed(node.get("max.connections")).unwrap_or(10_000),
+            num_partitions: parsed(node.get("num.partitions")).unwrap_or(1),
+            outbox_max_bytes: parsed(node.get("weirlog.outbox.max.bytes")).unwrap_or(64 << 20),
+            producer_id_expiration_ms: parsed(node.get("producer.id.expiration.ms"))
+                .unwrap_or(24 * 60 * 60 * 1000),
+            pushback_ms: parsed(node.get("weirlog.pushback.ms")).unwrap_or(5000),
+            queued_max_request_bytes: parsed(node.get("queued.max.request.bytes"))
+                .unwrap_or(512 << 20),
+            socket_request_max_bytes: parsed(node.get("socket.request.max.bytes"))
+                .unwrap_or(100 << 20),
+        })
+    }
+}
