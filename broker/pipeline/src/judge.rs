@@ -1,0 +1,407 @@
+//! Runs a batch through a topic's stages, one call each, and gives every record exactly one fate.
+
+use std::sync::Arc;
+
+use siphasher::sip128::SipHasher13;
+use weirlog_abi::host::{self, Call, Rejection, Verdict, Verdicts};
+use weirlog_abi::{Fields, Kind, partition_for};
+use weirlog_records::{
+    Append, Batch, BatchBuilder, Codec, Offset, PartitionId, PartitionIndex, PipelineVersion,
+    Record, RecordId, Tally, Timestamp,
+};
+
+use crate::dead_letter::{DeadLetter, Provenance};
+use crate::parcel::Packer;
+use crate::policy::stage_name;
+use crate::{LoadError, OnError, PipelineSpec, Policy, Scope, StageSpec};
+
+/// One version of a topic's pipeline, loaded and ready to run.
+pub struct Pipeline {
+    topic: String,
+    version: PipelineVersion,
+    stages: Vec<Stage>,
+    dead_letter_topics: Vec<String>,
+    dedup: Option<(u64, Scope)>,
+    id_hasher: SipHasher13,
+}
+
+struct Stage {
+    kind: Kind,
+    plugin: String,
+    on_error: OnError,
+    policy: Arc<dyn Policy>,
+}
+
+/// Where a batch arrived.
+#[derive(Clone, Copy, Debug)]
+pub struct Source<'a> {
+    /// The partition that the client chose.
+    pub partition: PartitionId,
+    /// How many partitions its topic has.
+    pub partitions: u32,
+    /// The offset that the batch's first record reserves.
+    pub base: Offset,
+    /// For each dead-letter topic, the partition that takes this one's dead letters.
+    pub dead_letter_partitions: &'a [PartitionId],
+}
+
+/// A plugin faulted in a stage whose `on_error` is `"retry"`.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the {stage} plugin {plugin:?} failed on record {index} of the batch: {cause}")]
+pub struct PluginFault {
+    stage: &'static str,
+    plugin: String,
+    index: usize,
+    cause: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Fate {
+    Stay,
+    Move(PartitionIndex),
+    Drop,
+    /// An index into the batch's dead letters.
+    DeadLetter(usize),
+}
+
+/// A batch whose plugins have run. What is left is to test the ids of the records that stay.
+pub struct Judged<'a> {
+    pipeline: &'a Pipeline,
+    source: Source<'a>,
+    records: &'a [Record<'a>],
+    fates: Vec<(Fate, Option<RecordId>)>,
+    dead_letters: Vec<DeadLetter<'a>>,
+}
+
+impl Pipeline {
+    /// Loads each stage of `spec` through `load`. Ids are hashed under `id_key`.
+    pub fn load(
+        topic: &str,
+        version: PipelineVersion,
+        spec: &PipelineSpec,
+        id_key: &[u8; 16],
+        mut load: impl FnMut(Kind, &StageSpec) -> Result<Arc<dyn Policy>, String>,
+    ) -> Result<Pipeline, LoadError> {
+        let stage = |(kind, stage): (Kind, &StageSpec)| {
+            let plugin = stage.plugin.clone();
+            match load(kind, stage) {
+                Ok(policy) => Ok(Stage { kind, plugin, on_error: stage.on_error, policy }),
+                Err(cause) => Err(LoadError {
+                    topic: topic.to_owned(),
+                    stage: stage_name(kind),
+                    plugin,
+                    cause,
+                }),
+            }
+        };
+        Ok(Pipeline {
+            topic: topic.to_owned(),
+            version,
+            stages: spec.stages().map(stage).collect::<Result<_, _>>()?,
+            dead_letter_topics: spec.dead_letter_topics.clone(),
+            dedup: spec.dedup.as_ref().map(|dedup| (dedup.window_ms, dedup.scope)),
+            id_hasher: SipHasher13::new_with_key(id_key),
+        })
+    }
+
+    /// Which version this is.
+    pub fn version(&self) -> PipelineVersion {
+        self.version
+    }
+
+    /// How long it remembers ids, if it has a dedup stage.
+    pub fn window_ms(&self) -> Option<u64> {
+        self.dedup.map(|(window_ms, _)| window_ms)
+    }
+
+    /// Runs the stages over a batch. A record that one stage drops or rejects reaches no later one.
+    pub fn judge<'a>(
+        &'a self,
+        records: &'a [Record<'a>],
+        source: Source<'a>,
+    ) -> Result<Judged<'a>, PluginFault> {
+        let fates = vec![(Fate::Stay, None); records.len()];
+        let mut judged =
+            Judged { pipeline: self, source, records, fates, dead_letters: Vec::new() };
+        let needs_headers =
+            self.stages.iter().any(|stage| stage.policy.fields().contains(Fields::HEADERS));
+        let headers = HeaderTable::new(if needs_headers { records } else { &[] });
+        let mut verdicts = Verdicts::default();
+        let mut views = Vec::with_capacity(records.len());
+
+        for stage in &self.stages {
+            views.clear();
+            views.extend(judged.staying().map(|index| judged.view(index, &headers)));
+            if views.is_empty() {
+                break;
+            }
+            let call = match stage.kind {
+                Kind::Dedup => Call::Identify,
+                Kind::Partitioner => Call::Place {
+                    partitions: source.partitions,
+                    chosen: source.partition.index.0 as u32,
+                },
+                _ => Call::Validate,
+            };
+            stage.policy.call(call, &views, &mut verdicts);
+            judged.follow(stage, &verdicts)?;
+        }
+        if matches!(self.dedup, Some((_, Scope::Topic))) && self.stage(Kind::Partitioner).is_none()
+        {
+            judged.gather_copies();
+        }
+        if let Some(router) =
+            self.stage(Kind::DeadLetter).filter(|_| self.dead_letter_topics.len() > 1)
+        {
+            judged.route(router, &headers, &mut verdicts);
+        }
+        Ok(judged)
+    }
+
+    fn stage(&self, kind: Kind) -> Option<&Stage> {
+        self.stages.iter().find(|stage| stage.kind == kind)
+    }
+}
+
+impl<'a> Judged<'a> {
+    /// The ids of the records that stay, in order. The window says which of them are fresh.
+    pub fn local_ids(&self) -> Vec<RecordId> {
+        self.staying().filter_map(|index| self.fates[index].1).collect()
+    }
+
+    /// Builds the write. `fresh` has one entry for each of [`Judged::local_ids`]. If every record
+    /// stays, the write holds the client's own `batch`.
+    pub fn into_append<'b>(
+        self,
+        batch: Batch<'b>,
+        codec: Codec,
+        fresh: &[bool],
+        now: Timestamp,
+    ) -> Append<'b> {
+        let Judged { pipeline, source, records, fates, dead_letters } = self;
+        let untouched =
+            fates.iter().all(|(fate, _)| *fate == Fate::Stay) && fresh.iter().all(|fresh| *fresh);
+        let provenance =
+            Provenance::new(&pipeline.topic, source.partition.index, pipeline.version, now);
+        let (mut kept, mut packer, mut body) =
+            (BatchBuilder::default(), Packer::new(codec), Vec::new());
+        let mut tally = Tally { received: records.len() as u64, ..Tally::default() };
+        let (mut fresh, mut ids, mut first_kept) = (fresh.iter(), Vec::new(), None);
+
+        for (index, (record, (fate, id))) in records.iter().zip(fates).enumerate() {
+            let offset = source.base + index as i64;
+            match fate {
+                Fate::Stay if id.is_some() && fresh.next() == Some(&false) => tally.duplicates += 1,
+                Fate::Stay => {
+                    tally.stored += 1;
+                    ids.extend(id.map(|id| (id, offset)));
+                    first_kept.get_or_insert(index as i32);
+                    if !untouched {
+                        kept.push(offset, record.timestamp, record.body.encoded());
+                    }
+                }
+                Fate::Move(index) => {
+                    tally.moved += 1;
+                    let destination = PartitionId { index, ..source.partition };
+                    packer.push(
+                        destination,
+                        true,
+                        offset,
+                        record.timestamp,
+                        id,
+                        record.body.encoded(),
+                    );
+                }
+                Fate::Drop => tally.dropped += 1,
+                Fate::DeadLetter(letter) => {
+                    tally.dead_lettered += 1;
+                    let letter = &dead_letters[letter];
+                    letter.write(&mut body, &record.body, &provenance, offset);
+                    let destination = source.dead_letter_partitions[letter.topic];
+                    packer.push(destination, false, offset, record.timestamp, None, &body);
+                }
+            }
+        }
+
+        // A rewritten batch starts at its first survivor, and its sequence moves up with it.
+        let producer = batch.header().producer().map(|mut stamp| {
+            stamp.sequence = stamp.sequence.advanced(first_kept.unwrap_or(0));
+            stamp
+        });
+        let batch = if untouched { Some(batch) } else { kept.finish(codec, producer) };
+        Append { reserved: records.len() as u32, batch, ids, parcels: packer.finish(), tally }
+    }
+
+    fn staying(&self) -> impl Iterator<Item = usize> {
+        (0..self.fates.len()).filter(|index| self.fates[*index].0 == Fate::Stay)
+    }
+
+    fn view<'v>(&self, index: usize, headers: &'v HeaderTable<'a>) -> host::Record<'v> {
+        let Record { body, timestamp, .. } = self.records[index];
+        let (key, value, headers) = (body.key, body.value, headers.of(index));
+        host::Record {
+            key,
+            value,
+            headers,
+            timestamp_ms: timestamp.0,
+            offset: -1,
+            seed: self.seed(index),
+        }
+    }
+
+    /// Copies of a record share an id and so a seed: even a "random" partitioner makes them meet.
+    fn seed(&self, index: usize) -> u64 {
+        if let Some(id) = self.fates[index].1 {
+            // The window indexes by the id's own bits, which must stay uniform within a partition.
+            return mix(id.0 as u64 ^ mix((id.0 >> 64) as u64));
+        }
+        mix(((self.source.partition.index.0 as u64) << 44)
+            ^ (self.source.base.0 as u64 + index as u64))
+    }
+
+    fn follow(&mut self, stage: &'a Stage, verdicts: &Verdicts) -> Result<(), PluginFault> {
+        let mut verdicts = verdicts.iter();
+        for index in 0..self.fates.len() {
+            if self.fates[index].0 != Fate::Stay {
+                continue;
+            }
+            let fault = match verdicts.next() {
+                Some(Verdict::Pass) => continue,
+                Some(Verdict::Drop) => {
+                    self.fates[index].0 = Fate::Drop;
+                    continue;
+                }
+                Some(Verdict::Id(id)) => {
+                    self.fates[index].1 =
+                        Some(RecordId(self.pipeline.id_hasher.hash(id).as_u128()));
+                    continue;
+                }
+                Some(Verdict::Partition(partition)) if partition < self.source.partitions => {
+                    self.place(index, partition);
+                    continue;
+                }
+                Some(Verdict::Reject(reason)) => {
+                    self.reject(index, stage, reason.to_owned());
+                    continue;
+                }
+                Some(Verdict::Fault(cause)) => cause,
+                _ => "it gave no usable verdict",
+            };
+            match stage.on_error {
+                OnError::DeadLetter => self.reject(index, stage, format!("plugin fault: {fault}")),
+                OnError::Pass => {}
+                OnError::Retry => {
+                    let (plugin, cause) = (stage.plugin.clone(), fault.to_owned());
+                    return Err(PluginFault {
+                        stage: stage_name(stage.kind),
+                        plugin,
+                        index,
+                        cause,
+                    });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn place(&mut self, index: usize, partition: u32) {
+        let partition = PartitionIndex(partition as i32);
+        if partition != self.source.partition.index {
+            self.fates[index].0 = Fate::Move(partition);
+        }
+    }
+
+    fn reject(&mut self, index: usize, stage: &'a Stage, reason: String) {
+        self.fates[index].0 = Fate::DeadLetter(self.dead_letters.len());
+        self.dead_letters.push(DeadLetter {
+            record: index,
+            stage: stage.kind,
+            plugin: &stage.plugin,
+            reason,
+            topic: 0,
+        });
+    }
+
+    /// Places records by key, else by id, so that copies meet whichever client sent them.
+    fn gather_copies(&mut self) {
+        for index in 0..self.fates.len() {
+            match (self.fates[index], self.records[index].body.key) {
+                ((Fate::Stay, _), Some(key)) => {
+                    self.place(index, partition_for(key, self.source.partitions))
+                }
+                ((Fate::Stay, Some(_)), None) => {
+                    self.place(
+                        index,
+                        (self.seed(index) % u64::from(self.source.partitions)) as u32,
+                    );
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Asks for each dead letter's topic. If the plugin fails at that, the letter goes to the first.
+    fn route(&mut self, router: &Stage, headers: &HeaderTable<'a>, verdicts: &mut Verdicts) {
+        if self.dead_letters.is_empty() {
+            return;
+        }
+        let topics: Vec<&str> =
+            self.pipeline.dead_letter_topics.iter().map(String::as_str).collect();
+        let views: Vec<_> =
+            self.dead_letters.iter().map(|letter| self.view(letter.record, headers)).collect();
+        let rejections: Vec<_> = self
+            .dead_letters
+            .iter()
+            .map(|letter| Rejection { stage: letter.stage, reason: &letter.reason })
+            .collect();
+        router.policy.call(
+            Call::Route { topics: &topics, rejections: &rejections },
+            &views,
+            verdicts,
+        );
+        for (letter, verdict) in self.dead_letters.iter_mut().zip(verdicts.iter()) {
+            if let Verdict::Topic(topic) = verdict
+                && (topic as usize) < topics.len()
+            {
+                letter.topic = topic as usize;
+            }
+        }
+    }
+}
+
+/// The finaliser of SplitMix64.
+fn mix(bits: u64) -> u64 {
+    let bits = bits.wrapping_add(0x9e37_79b9_7f4a_7c15);
+    let bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    bits ^ (bits >> 31)
+}
+
+/// All the headers of a batch in one allocation.
+struct HeaderTable<'a> {
+    headers: Vec<host::Header<'a>>,
+    starts: Vec<usize>,
+}
+
+impl<'a> HeaderTable<'a> {
+    fn new(records: &[Record<'a>]) -> HeaderTable<'a> {
+        let (mut headers, mut starts) = (Vec::new(), Vec::with_capacity(records.len() + 1));
+        for record in records {
+            starts.push(headers.len());
+            headers.extend(
+                record
+                    .body
+                    .headers()
+                    .map(|header| host::Header { key: header.key, value: header.value }),
+            );
+        }
+        starts.push(headers.len());
+        HeaderTable { headers, starts }
+    }
+
+    fn of(&self, record: usize) -> &[host::Header<'a>] {
+        self.starts
+            .get(record..record + 2)
+            .map_or(&[], |bounds| &self.headers[bounds[0]..bounds[1]])
+    }
+}
