@@ -1,0 +1,47 @@
+//! What can go wrong. No error makes a window forget an id or guess an answer.
+
+use weirlog_records::PartitionId;
+
+/// A failure of the id store.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The file could not be opened, read or written. The next call tries again.
+    #[error(
+        "cannot use the id store's file: {0}; check the disk, its free space and the file's permissions"
+    )]
+    Storage(Box<redb::Error>),
+
+    /// Another store has the file open.
+    #[error("the id store's file is in use; stop the other broker that runs on this data folder")]
+    Locked,
+
+    /// redb cannot make sense of its own pages.
+    #[error(
+        "the id store's file is damaged ({0}); move it away, which forgets the ids that it holds"
+    )]
+    DamagedFile(String),
+
+    /// One partition's rows are missing or fail their checksum. Other partitions are unaffected.
+    #[error(
+        "the id window of partition {partition} is damaged: {fault}; discard the window and fill it again"
+    )]
+    DamagedWindow {
+        /// Whose window it is.
+        partition: PartitionId,
+        /// What is wrong with it.
+        fault: String,
+    },
+
+    /// The partition's [`IdWindow`](crate::IdWindow) has not been dropped.
+    #[error("the id window of partition {0} is in use; close the partition first")]
+    InUse(PartitionId),
+}
+
+impl Error {
+    pub(crate) fn storage(error: impl Into<redb::Error>) -> Error {
+        match error.into() {
+            redb::Error::Corrupted(fault) => Error::DamagedFile(fault.escape_debug().to_string()),
+            error => Error::Storage(Box::new(error)),
+        }
+    }
+}
