@@ -1,1 +1,28 @@
 //! Weirlog's partition storage: segments, indexes, journal and recovery.
+//!
+//! A partition is a folder. Everything below its checkpoint is on disk and trusted; everything
+//! above is checked when the folder is opened, and cut at the first write that is not whole.
+//! docs/storage.md gives the layouts.
+
+mod checkpoint;
+pub mod disk;
+mod entry;
+mod error;
+mod folder;
+mod index;
+pub mod inspect;
+mod log;
+mod read;
+mod recovery;
+mod segment;
+mod spool;
+mod walk;
+
+pub use checkpoint::Checkpoint;
+pub use entry::{Context, Entry, Leaving, Origin, WindowClock};
+pub use error::LogError;
+pub use folder::Handle;
+pub use log::{Log, RollPolicy, SyncJob};
+pub use read::{Scan, Span};
+pub use recovery::{Recovered, Trust};
+pub use walk::Entries;

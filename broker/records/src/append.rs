@@ -58,7 +58,7 @@ pub struct Parcel {
 /// Where a parcel's payload waits on disk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spooled {
-    /// How many payload bytes the partition wrote before it, which is the same on every replica.
+    /// How many payload bytes this replica wrote before it.
     pub at: u64,
     /// Its size.
     pub len: u32,

@@ -1,0 +1,92 @@
+//! The last clean point of a log: what its files held at one offset, and the caller's state there.
+//! It is replaced atomically, and only when everything below that offset is committed and on disk.
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use weirlog_records::{Offset, PartitionId, Position, Spooled};
+
+use crate::LogError;
+use crate::disk::Access;
+use crate::folder::Folder;
+use crate::segment::Extent;
+
+pub(crate) const NAME: &str = "checkpoint";
+const TEMPORARY_NAME: &str = "checkpoint.new";
+
+/// The contents of the checkpoint file, after its CRC.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Manifest {
+    pub partition: PartitionId,
+    /// There is at least one.
+    pub segments: Vec<Extent>,
+    /// The first offset written under each leader epoch.
+    pub epochs: Vec<Position>,
+    pub spool_end: u64,
+    /// The payloads that `state` has yet to deliver.
+    pub undelivered: Vec<Spooled>,
+    pub state: Bytes,
+}
+
+impl Manifest {
+    pub fn last(&self) -> &Extent {
+        self.segments.last().expect("a manifest has a segment")
+    }
+
+    /// The folder's manifest, or `None` if it has none.
+    pub fn read(folder: &Folder) -> Result<Option<Manifest>, LogError> {
+        let Some(size) = folder.size(NAME)? else { return Ok(None) };
+        let mut bytes = vec![0; size as usize];
+        folder.open(NAME, Access::Read)?.read(&mut bytes, 0)?;
+        let sound = bytes
+            .split_first_chunk()
+            .filter(|(crc, body)| u32::from_le_bytes(**crc) == crc32c::crc32c(body));
+        let (_, body) =
+            sound.ok_or_else(|| folder.damaged(NAME, 0, "it does not match its CRC"))?;
+        let manifest: Manifest =
+            rmp_serde::from_slice(body).map_err(|cause| folder.damaged(NAME, 4, cause))?;
+        if manifest.segments.is_empty() {
+            return Err(folder.damaged(NAME, 4, "it lists no segment"));
+        }
+        Ok(Some(manifest))
+    }
+
+    pub fn write(&self, folder: &Folder) -> Result<(), LogError> {
+        let body = rmp_serde::to_vec_named(self).expect("a manifest is plain data");
+        let file = folder.create(TEMPORARY_NAME)?;
+        file.write(&[&crc32c::crc32c(&body).to_le_bytes(), &body], 0)?;
+        file.sync()?;
+        folder.rename(TEMPORARY_NAME, NAME)?;
+        folder.sync()
+    }
+}
+
+/// A log's state at one offset, waiting to be written.
+#[derive(Debug)]
+pub struct Checkpoint {
+    pub(crate) folder: Folder,
+    pub(crate) manifest: Manifest,
+    /// The index files that have grown since the last checkpoint.
+    pub(crate) indexes: Vec<String>,
+}
+
+impl Checkpoint {
+    /// The offset that it stands at, with the epoch of the write before.
+    pub fn position(&self) -> Position {
+        let epoch = self.manifest.epochs.last().map(|start| start.epoch).unwrap_or_default();
+        Position { epoch, offset: self.end() }
+    }
+
+    /// The offset that it stands at.
+    pub fn end(&self) -> Offset {
+        self.manifest.last().end
+    }
+
+    /// Writes it. Everything below [`Checkpoint::end`] must be committed and synced. It blocks, and
+    /// needs no access to the log.
+    pub fn write(&self) -> Result<(), LogError> {
+        for name in &self.indexes {
+            self.folder.open(name, Access::Read)?.sync()?;
+        }
+        self.manifest.write(&self.folder)
+    }
+}

@@ -1,0 +1,195 @@
+//! A partition's folder and its files, with errors that say which file failed at what.
+
+use std::io;
+use std::ops::Range;
+use std::os::fd::BorrowedFd;
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::LogError;
+use crate::disk::{Access, Disk, File};
+
+const COPY_BYTES: u64 = 1 << 20;
+
+pub(crate) fn failed<'a>(
+    action: &'static str,
+    path: &'a Path,
+) -> impl FnOnce(io::Error) -> LogError + 'a {
+    move |cause| LogError::Io { action, path: path.to_owned(), cause }
+}
+
+/// A file named by a number, as Kafka names segments.
+pub(crate) fn numbered(number: u64, extension: &str) -> String {
+    format!("{number:020}.{extension}")
+}
+
+/// The inverse of [`numbered`].
+pub(crate) fn parse_numbered(name: &str) -> Option<(u64, &str)> {
+    let (number, extension) = name.split_once('.').filter(|(number, _)| number.len() == 20)?;
+    Some((number.parse().ok()?, extension))
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Folder {
+    pub disk: Arc<dyn Disk>,
+    pub dir: Arc<Path>,
+}
+
+impl Folder {
+    pub fn open(&self, name: &str, access: Access) -> Result<Handle, LogError> {
+        let path = self.dir.join(name);
+        let file = self.disk.open(&path, access).map_err(failed("open", &path))?;
+        Ok(Handle { file, path: path.into() })
+    }
+
+    /// Opens a file with nothing in it, whatever a failed attempt left there.
+    pub fn create(&self, name: &str) -> Result<Handle, LogError> {
+        let file = self.open(name, Access::Write)?;
+        if file.size()? > 0 {
+            file.truncate(0)?;
+        }
+        Ok(file)
+    }
+
+    /// A file's size, or `None` if it is missing.
+    pub fn size(&self, name: &str) -> Result<Option<u64>, LogError> {
+        match self.open(name, Access::Read) {
+            Err(error) if error.is_not_found() => Ok(None),
+            file => file?.size().map(Some),
+        }
+    }
+
+    /// The names of its files, sorted.
+    pub fn list(&self) -> Result<Vec<String>, LogError> {
+        let mut names = self.disk.list(&self.dir).map_err(failed("list", &self.dir))?;
+        names.sort();
+        Ok(names)
+    }
+
+    pub fn remove(&self, name: &str) -> Result<(), LogError> {
+        let path = self.dir.join(name);
+        self.disk.remove(&path).map_err(failed("remove", &path))
+    }
+
+    pub fn rename(&self, from: &str, to: &str) -> Result<(), LogError> {
+        let path = self.dir.join(to);
+        self.disk.rename(&self.dir.join(from), &path).map_err(failed("replace", &path))
+    }
+
+    pub fn sync(&self) -> Result<(), LogError> {
+        self.disk.sync_dir(&self.dir).map_err(failed("sync", &self.dir))
+    }
+
+    pub fn damaged(&self, name: &str, at: u64, what: impl ToString) -> LogError {
+        LogError::Damaged { path: self.dir.join(name), at, what: what.to_string() }
+    }
+}
+
+/// An open file of a partition. It stays readable after its log has closed it.
+#[derive(Clone, Debug)]
+pub struct Handle {
+    file: Arc<dyn File>,
+    path: Arc<Path>,
+}
+
+impl Handle {
+    /// Fills `out` from position `at`.
+    pub fn read(&self, out: &mut [u8], at: u64) -> Result<(), LogError> {
+        self.file.read(out, at).map_err(failed("read", &self.path))
+    }
+
+    /// Its descriptor, for `sendfile`, if it is a real file.
+    pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        self.file.descriptor()
+    }
+
+    pub(crate) fn write(&self, parts: &[&[u8]], at: u64) -> Result<(), LogError> {
+        self.file.write(parts, at).map_err(failed("write", &self.path))
+    }
+
+    pub(crate) fn size(&self) -> Result<u64, LogError> {
+        self.file.size().map_err(failed("measure", &self.path))
+    }
+
+    pub(crate) fn truncate(&self, size: u64) -> Result<(), LogError> {
+        self.file.truncate(size).map_err(failed("cut", &self.path))
+    }
+
+    pub(crate) fn sync(&self) -> Result<(), LogError> {
+        self.file.sync().map_err(failed("sync", &self.path))
+    }
+
+    /// Writes bytes over themselves, so that the next sync covers them again.
+    pub(crate) fn rewrite(&self, range: Range<u64>) -> Result<(), LogError> {
+        for at in range.clone().step_by(COPY_BYTES as usize) {
+            let mut bytes = vec![0; COPY_BYTES.min(range.end - at) as usize];
+            self.read(&mut bytes, at)?;
+            self.write(&[&bytes], at)?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn is(&self, other: &Handle) -> bool {
+        Arc::ptr_eq(&self.file, &other.file)
+    }
+
+    pub(crate) fn damaged(&self, at: u64, what: impl ToString) -> LogError {
+        LogError::Damaged { path: self.path.to_path_buf(), at, what: what.to_string() }
+    }
+}
+
+/// Reads a range of a file from front to back, through a buffer.
+#[derive(Debug)]
+pub(crate) struct Reader {
+    pub file: Handle,
+    pub at: u64,
+    pub end: u64,
+    read_ahead_bytes: usize,
+    buffer: Vec<u8>,
+    buffer_at: u64,
+}
+
+impl Reader {
+    pub fn new(file: Handle, range: Range<u64>, read_ahead_bytes: usize) -> Reader {
+        Reader {
+            file,
+            at: range.start,
+            end: range.end,
+            read_ahead_bytes,
+            buffer: Vec::new(),
+            buffer_at: 0,
+        }
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.at >= self.end
+    }
+
+    /// The next `len` bytes. A length past the end is damage, and is never allocated.
+    pub fn peek(&mut self, len: usize) -> Result<&[u8], LogError> {
+        let left = self.end.saturating_sub(self.at);
+        if len as u64 > left {
+            return Err(self.damaged(format!("{len} more bytes are needed, and {left} are left")));
+        }
+        if self.at < self.buffer_at
+            || self.at + len as u64 > self.buffer_at + self.buffer.len() as u64
+        {
+            self.buffer.resize(left.min(len.max(self.read_ahead_bytes) as u64) as usize, 0);
+            self.buffer_at = self.at;
+            self.file.read(&mut self.buffer, self.at).inspect_err(|_| self.buffer_at = u64::MAX)?;
+        }
+        Ok(&self.buffer[(self.at - self.buffer_at) as usize..][..len])
+    }
+
+    /// The next `len` bytes, which it moves past.
+    pub fn take(&mut self, len: usize) -> Result<&[u8], LogError> {
+        self.peek(len)?;
+        let start = (self.at - self.buffer_at) as usize;
+        self.at += len as u64;
+        Ok(&self.buffer[start..][..len])
+    }
+
+    pub fn damaged(&self, what: impl ToString) -> LogError {
+        self.file.damaged(self.at, what)
+    }
+}

@@ -1,0 +1,147 @@
+//! Reads a partition's folder without changing it, for `weirlog log dump` and `verify`.
+
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use weirlog_records::{Batch, Offset};
+
+use crate::checkpoint::{self, Manifest};
+use crate::disk::Disk;
+use crate::folder::{Folder, parse_numbered};
+use crate::recovery::{check_sizes, read_manifest};
+use crate::segment::{Extent, JOURNAL, LOG};
+use crate::spool::Spool;
+use crate::walk::{Place, Walk};
+use crate::{Entry, LogError};
+
+/// What a walk over a partition found.
+#[derive(Debug, Default)]
+pub struct Report {
+    /// How many segments were read.
+    pub segments: usize,
+    /// How many whole batches they hold.
+    pub batches: u64,
+    /// How many records those hold.
+    pub records: u64,
+    /// The offset after the last whole write.
+    pub end: Offset,
+    /// Damage below the checkpoint: data that was safely stored, and is not as it was.
+    pub damage: Vec<LogError>,
+    /// A write above the checkpoint that is not whole. A crash leaves one, and the broker cuts it
+    /// and all after it when it starts. It does not occur after a clean stop.
+    pub unfinished: Option<LogError>,
+}
+
+/// The partition folders that `path` stands for: itself, or those of a data folder or its `logs`.
+pub fn partitions(disk: &dyn Disk, path: &Path) -> Vec<PathBuf> {
+    let is_partition = |dir: &Path| {
+        let is_ours = |name: &String| {
+            name == checkpoint::NAME || matches!(parse_numbered(name), Some((_, LOG)))
+        };
+        disk.list(dir).is_ok_and(|names| names.iter().any(is_ours))
+    };
+    let children = |dir: PathBuf| {
+        disk.list(&dir).unwrap_or_default().into_iter().map(move |name| dir.join(name))
+    };
+    let candidates = [path.to_owned()]
+        .into_iter()
+        .chain(children(path.to_owned()))
+        .chain(children(path.join("logs")));
+    let mut found: Vec<PathBuf> = candidates.filter(|dir| is_partition(dir)).collect();
+    found.sort();
+    found
+}
+
+/// Checks every write of a partition and its undelivered payloads, and shows each
+/// write to `visit`. `path` is a partition's folder, or one segment's file for that segment alone.
+pub fn walk(
+    disk: Arc<dyn Disk>,
+    path: &Path,
+    mut visit: impl FnMut(&Entry, Option<&Batch<'_>>) -> ControlFlow<()>,
+) -> Result<Report, LogError> {
+    let only = path
+        .file_name()
+        .and_then(|name| parse_numbered(name.to_str()?))
+        .map(|(base, _)| Offset(base as i64));
+    let dir = path.parent().filter(|_| only.is_some()).unwrap_or(path);
+    let folder =
+        Folder { disk, dir: if dir.as_os_str().is_empty() { Path::new(".") } else { dir }.into() };
+    let names = folder.list()?;
+    let mut report = Report::default();
+    let manifest = read_manifest(&folder).unwrap_or_else(|damage| {
+        report.damage.push(damage);
+        None
+    });
+    let spool = Spool::find(&folder, &names, 0)?;
+    let clean_end = manifest.as_ref().map(|manifest| manifest.last().end);
+    let undelivered = manifest.iter().flat_map(|manifest| &manifest.undelivered);
+    report.damage.extend(undelivered.filter_map(|payload| spool.read(*payload).err()));
+
+    let mut segments = segments(manifest.as_ref(), &names);
+    segments.retain(|(extent, _)| only.is_none_or(|base| base == extent.base));
+    if segments.is_empty() && only.is_some() {
+        return Err(LogError::Io {
+            action: "open",
+            path: path.to_owned(),
+            cause: std::io::ErrorKind::NotFound.into(),
+        });
+    }
+    for (extent, is_sealed) in segments {
+        if report.unfinished.is_some() {
+            break;
+        }
+        report.segments += 1;
+        report.end = extent.base;
+        let mut check = || {
+            check_sizes(&folder, &extent)?;
+            let end = is_sealed.then(|| Place::end_of(&extent));
+            let mut walk = Walk::open(&folder, &extent, Place::start_of(&extent), end)?;
+            while !walk.is_done() {
+                let step = walk.step()?;
+                if clean_end.is_some_and(|end| step.entry.base >= end) {
+                    step.entry
+                        .leaving
+                        .iter()
+                        .try_for_each(|leaving| spool.read(leaving.payload).map(drop))?;
+                }
+                if let Some(header) = step.batch.as_ref().map(Batch::header) {
+                    report.batches += 1;
+                    report.records += header.record_count as u64;
+                }
+                report.end = step.entry.end();
+                if visit(&step.entry, step.batch.as_ref()).is_break() {
+                    return Ok(ControlFlow::Break(()));
+                }
+            }
+            Ok(ControlFlow::Continue(()))
+        };
+        match check() {
+            Ok(ControlFlow::Break(())) => break,
+            Ok(ControlFlow::Continue(())) => {}
+            Err(error) if clean_end.is_some_and(|end| report.end >= end) => {
+                report.unfinished = Some(error)
+            }
+            Err(error) => report.damage.push(error),
+        }
+    }
+    Ok(report)
+}
+
+/// The segments that the checkpoint lists and those after them, and whether each one's end is known.
+fn segments(manifest: Option<&Manifest>, names: &[String]) -> Vec<(Extent, bool)> {
+    let mut extents = manifest.map(|manifest| manifest.segments.clone()).unwrap_or_default();
+    let sealed = extents.len().saturating_sub(1);
+    for name in names {
+        if let Some((base, LOG)) = parse_numbered(name)
+            && let Ok(base) = i64::try_from(base).map(Offset)
+            && extents.last().is_none_or(|last| base > last.base)
+        {
+            extents.push(Extent::empty(base, base, false));
+        }
+    }
+    for extent in extents.iter_mut().filter(|extent| extent.is_empty()) {
+        extent.journaled |= names.contains(&extent.file(JOURNAL));
+    }
+    extents.into_iter().enumerate().map(|(index, extent)| (extent, index < sealed)).collect()
+}

@@ -1,0 +1,313 @@
+//! A partition's log, open for writing.
+//!
+//! An append reaches up to three files and counts only once all have it. Nothing on the way syncs:
+//! a [`SyncJob`] does that for many appends at once, with no access to the log.
+
+use std::collections::VecDeque;
+
+use bytes::Bytes;
+use weirlog_records::{Append, BatchHeader, LeaderEpoch, Offset, PartitionId, Position, Spooled};
+
+use crate::checkpoint::Manifest;
+use crate::folder::{Folder, Handle};
+use crate::segment::{Extent, JOURNAL, LOG, Segment};
+use crate::spool::Spool;
+use crate::{Checkpoint, Context, Entry, Leaving, LogError};
+
+/// When a new segment begins.
+#[derive(Clone, Copy, Debug)]
+pub struct RollPolicy {
+    /// When the present one would pass this size. It is below 2 GiB.
+    pub segment_bytes: u64,
+    /// When its first append is this old.
+    pub segment_ms: i64,
+}
+
+/// A partition's log.
+#[derive(Debug)]
+pub struct Log {
+    pub(crate) folder: Folder,
+    pub(crate) partition: PartitionId,
+    /// There is at least one. The last is the active one.
+    pub(crate) segments: Vec<Segment>,
+    pub(crate) log_file: Handle,
+    pub(crate) journal_file: Option<Handle>,
+    pub(crate) spool: Spool,
+    /// The first offset written under each leader epoch.
+    pub(crate) epochs: Vec<Position>,
+    /// The segment that holds the last committed write, as it was after that write.
+    pub(crate) committed: Extent,
+    /// The same for each later write.
+    pub(crate) uncommitted: VecDeque<Extent>,
+    /// The last segment of the checkpoint on disk, as it was then.
+    pub(crate) checkpointed: Extent,
+    pub(crate) synced: Offset,
+    pub(crate) unsynced_files: Vec<Handle>,
+    pub(crate) unsynced_names: bool,
+    /// A journal was asked for. Its file may exist even if that failed, and recovery goes by the file.
+    pub(crate) wants_journal: bool,
+}
+
+/// One group commit.
+#[derive(Debug)]
+pub struct SyncJob {
+    files: Vec<Handle>,
+    folder: Option<Folder>,
+    end: Offset,
+}
+
+impl SyncJob {
+    /// Blocks until the writes are on disk, and gives the offset for [`Log::synced_to`]. After an
+    /// error the log must be opened again with [`Trust::Nothing`](crate::Trust::Nothing).
+    pub fn run(self) -> Result<Offset, LogError> {
+        self.files.iter().try_for_each(Handle::sync)?;
+        self.folder.as_ref().map_or(Ok(()), Folder::sync)?;
+        Ok(self.end)
+    }
+}
+
+impl Log {
+    /// The first offset.
+    pub fn start(&self) -> Offset {
+        self.segments[0].extent.base
+    }
+
+    /// The offset that the next write reserves.
+    pub fn end(&self) -> Offset {
+        self.active().end
+    }
+
+    /// Everything below this offset is on disk.
+    pub fn synced(&self) -> Offset {
+        self.synced
+    }
+
+    /// Everything below this offset is committed.
+    pub fn committed(&self) -> Offset {
+        self.committed.end
+    }
+
+    /// The offset after the last committed record. Consumers are told that the log ends here,
+    /// since several cannot cope with a hole at the end.
+    pub fn readable_end(&self) -> Offset {
+        self.committed.records_end
+    }
+
+    /// The size of the `.log` files.
+    pub fn size_bytes(&self) -> u64 {
+        self.segments.iter().map(|segment| segment.extent.log_bytes).sum()
+    }
+
+    /// The epoch under which an offset was written, or the last if it is the end.
+    pub fn epoch_at(&self, offset: Offset) -> Option<LeaderEpoch> {
+        self.epochs[..self.epochs.partition_point(|start| start.offset <= offset)]
+            .last()
+            .map(|start| start.epoch)
+    }
+
+    pub(crate) fn active(&self) -> &Extent {
+        &self.segments.last().expect("a log has a segment").extent
+    }
+
+    /// Writes to the end of the log, where the append's batch and ids must already be placed.
+    /// After an error the log is as it was.
+    pub fn append(
+        &mut self,
+        append: Append<'_>,
+        mut context: Context,
+        roll: RollPolicy,
+    ) -> Result<Entry, LogError> {
+        let Append { reserved, batch, ids, parcels, tally } = append;
+        let batch = batch.map(|batch| {
+            let base_offset = batch.header().base_offset;
+            batch.placed(base_offset, context.epoch)
+        });
+        let header = batch.as_ref().map(|batch| *batch.header());
+        self.wants_journal |= context.journaled;
+        context.journaled = self.wants_journal;
+
+        let leaving =
+            parcels.iter().zip(self.spool.place(&parcels)).map(|(parcel, payload)| Leaving {
+                destination: parcel.destination,
+                last_offset: parcel.last_offset,
+                awaited: parcel.awaited,
+                payload,
+            });
+        let digest = header.map(|header| (header.size_bytes as u32, header.crc));
+        let entry = Entry {
+            base: self.end(),
+            reserved,
+            context,
+            batch: digest,
+            ids,
+            leaving: leaving.collect(),
+            tally,
+        };
+        let within = |header: BatchHeader| {
+            header.base_offset >= entry.base && header.last_offset() < entry.end()
+        };
+        assert!(
+            header.is_none_or(within),
+            "a batch lies within the offsets that its write reserves"
+        );
+        assert!(
+            context.journaled
+                || header.is_some_and(|header| header.record_count as u32 == reserved)
+        );
+
+        self.make_room(&entry, roll)?;
+        let encoded = if context.journaled { entry.encode() } else { Vec::new() };
+        let (log_at, journal_at) = (self.active().log_bytes, self.active().journal_bytes);
+        let payloads: Vec<&[u8]> = parcels.iter().map(|parcel| &parcel.payload[..]).collect();
+        let mut written = Vec::new();
+        let mut write = |file: Handle, parts: &[&[u8]], at: u64| {
+            let outcome = file.write(parts, at);
+            written.push((file, at));
+            outcome
+        };
+        let outcome = (|| {
+            if !payloads.is_empty() {
+                let (file, is_new) = self.spool.writable()?;
+                self.unsynced_names |= is_new;
+                write(file, &payloads, self.spool.used_bytes())?;
+            }
+            if let Some(batch) = &batch {
+                write(self.log_file.clone(), &[&batch.header().encode(), batch.payload()], log_at)?;
+            }
+            self.journal_file
+                .clone()
+                .map_or(Ok(()), |journal| write(journal, &[&encoded], journal_at))
+        })();
+        for (file, at) in written {
+            if outcome.is_err() {
+                // This is only tidiness: the next write goes over the remains, and recovery ignores them.
+                let _ = file.truncate(at);
+            }
+            if !self.unsynced_files.iter().any(|unsynced| unsynced.is(&file)) {
+                self.unsynced_files.push(file);
+            }
+        }
+        outcome?;
+        self.note(&entry, encoded.len() as u64, header.as_ref());
+        Ok(entry)
+    }
+
+    /// Accounts for a write that now stands at the end of the files.
+    pub(crate) fn note(&mut self, entry: &Entry, entry_bytes: u64, batch: Option<&BatchHeader>) {
+        if self.epochs.last().is_none_or(|last| last.epoch != entry.context.epoch) {
+            self.epochs.push(Position { epoch: entry.context.epoch, offset: entry.base });
+        }
+        if let Some(last) = entry.leaving.last() {
+            self.spool.note(last.payload);
+        }
+        let active = self.segments.last_mut().expect("a log has a segment");
+        active.note(&self.folder, entry, entry_bytes, batch);
+        self.uncommitted.push_back(active.extent);
+    }
+
+    /// Rolls if the write calls for it. A segment is journaled throughout or not at all.
+    fn make_room(&mut self, entry: &Entry, roll: RollPolicy) -> Result<(), LogError> {
+        let active = *self.active();
+        let gains_journal = entry.context.journaled && !active.journaled;
+        let batch_bytes = entry.batch.map_or(0, |(bytes, _)| u64::from(bytes));
+        let is_due = (active.log_bytes + batch_bytes).max(active.journal_bytes)
+            > roll.segment_bytes
+            || entry.context.appended_at.0.saturating_sub(active.first_append.0) > roll.segment_ms
+            || entry.end() - active.base > i64::from(i32::MAX);
+        if !gains_journal && (active.is_empty() || !is_due) {
+            return Ok(());
+        }
+
+        let next = Extent::empty(active.end, active.records_end, entry.context.journaled);
+        let journal_file =
+            next.journaled.then(|| self.folder.create(&next.file(JOURNAL))).transpose()?;
+        if gains_journal {
+            // Without its journal, recovery would take a rewritten batch for all that was sent.
+            self.folder.sync()?;
+        }
+        self.log_file = self.folder.create(&next.file(LOG))?;
+        self.journal_file = journal_file;
+        self.unsynced_names = true;
+        self.segments.pop_if(|segment| segment.extent.is_empty());
+        self.segments.push(Segment::new(next));
+        Ok(())
+    }
+
+    /// What it takes to put every write so far on disk, if anything. Run one job at a time.
+    pub fn sync_job(&mut self) -> Option<SyncJob> {
+        (self.synced < self.end()).then(|| SyncJob {
+            files: std::mem::take(&mut self.unsynced_files),
+            folder: std::mem::take(&mut self.unsynced_names).then(|| self.folder.clone()),
+            end: self.end(),
+        })
+    }
+
+    /// Notes a sync job that has run.
+    pub fn synced_to(&mut self, end: Offset) {
+        self.synced = self.synced.max(end);
+    }
+
+    /// Notes that the writes below `end` are committed, and so may be read.
+    pub fn commit(&mut self, end: Offset) {
+        while let Some(extent) = self.uncommitted.pop_front_if(|extent| extent.end <= end) {
+            self.committed = extent;
+        }
+        if self.uncommitted.is_empty() {
+            self.uncommitted.shrink_to(8);
+        }
+    }
+
+    /// Reads a parcel's payload, and checks it.
+    pub fn payload(&self, payload: Spooled) -> Result<Vec<u8>, LogError> {
+        self.spool.read(payload)
+    }
+
+    /// How much recovery would have to check if the node stopped now.
+    pub fn bytes_since_checkpoint(&self) -> u64 {
+        let since = self.segments.iter().rev().map(|segment| &segment.extent);
+        let since = since.take_while(|extent| extent.base >= self.checkpointed.base);
+        since.map(|extent| extent.log_bytes + extent.journal_bytes).sum::<u64>()
+            - (self.checkpointed.log_bytes + self.checkpointed.journal_bytes)
+    }
+
+    /// Whether any payload is on disk, delivered or not.
+    pub fn holds_payloads(&self) -> bool {
+        !self.spool.is_empty()
+    }
+
+    /// Captures the log at its end, with the caller's `state` and the payloads that this still needs.
+    pub fn checkpoint(
+        &mut self,
+        state: Bytes,
+        undelivered: Vec<Spooled>,
+    ) -> Result<Checkpoint, LogError> {
+        let mut indexes = Vec::new();
+        let (since, active) = (self.checkpointed.base, self.active().base);
+        for segment in self.segments.iter_mut().filter(|segment| segment.extent.base >= since) {
+            let is_sealed = segment.extent.base != active;
+            for index in segment.indexes().into_iter().filter(|index| index.rows() > 0) {
+                index.flush(&self.folder)?;
+                indexes.push(index.name().to_owned());
+                if is_sealed {
+                    index.retire();
+                }
+            }
+        }
+        self.spool.close();
+        let mut segments: Vec<Extent> =
+            self.segments.iter().map(|segment| segment.extent).collect();
+        if segments.len() > 1 {
+            // The files of a segment with no write in it may never be synced.
+            segments.pop_if(|extent| extent.is_empty());
+        }
+        let (partition, epochs, spool_end) = (self.partition, self.epochs.clone(), self.spool.end);
+        let manifest = Manifest { partition, segments, epochs, spool_end, undelivered, state };
+        Ok(Checkpoint { folder: self.folder.clone(), manifest, indexes })
+    }
+
+    /// Notes a checkpoint that was written, and removes the payloads that it no longer needs.
+    pub fn checkpointed(&mut self, checkpoint: &Checkpoint) -> Result<(), LogError> {
+        self.checkpointed = *checkpoint.manifest.last();
+        self.spool.release(checkpoint.manifest.spool_end, &checkpoint.manifest.undelivered)
+    }
+}

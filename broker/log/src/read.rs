@@ -1,0 +1,188 @@
+//! Finds places in a log, by offset or by time. An index gives only a hint, which is checked, and the
+//! scan from there needs no access to the log.
+
+use std::ops::Range;
+
+use weirlog_records::{Batch, BatchHeader, Offset, Timestamp};
+
+use crate::disk::Access;
+use crate::folder::{Handle, Reader};
+use crate::segment::{INDEX_INTERVAL_BYTES, JOURNAL, LOG, Segment};
+use crate::walk::{Place, read_entry, read_header};
+use crate::{Entries, Log, LogError};
+
+/// One read takes in every header between two rows of an index.
+const SCAN_BYTES: usize = INDEX_INTERVAL_BYTES as usize + 2 * BatchHeader::BYTES;
+
+/// A search through the batches of one segment, from near its target.
+#[derive(Debug)]
+pub struct Scan {
+    reader: Reader,
+    /// The last offset of the first batch, according to the index.
+    hinted: Option<Offset>,
+}
+
+/// Stored batches, to be sent as they are.
+#[derive(Clone, Debug)]
+pub struct Span {
+    /// The file that holds them.
+    pub file: Handle,
+    /// Where they are. The range starts on a batch.
+    pub range: Range<u64>,
+    /// The size of the first batch.
+    pub first_batch_bytes: usize,
+}
+
+impl Scan {
+    /// Moves to the first batch that `wanted` accepts.
+    fn seek(
+        &mut self,
+        wanted: impl Fn(&BatchHeader) -> bool,
+    ) -> Result<Option<BatchHeader>, LogError> {
+        if let Some(hinted) = self.hinted.take() {
+            let is_hinted = |header: BatchHeader| {
+                header.base_offset.0.checked_add(header.last_offset_delta.into()) == Some(hinted.0)
+            };
+            if !read_header(&mut self.reader).is_ok_and(is_hinted) {
+                self.reader.at = 0;
+            }
+        }
+        while !self.reader.is_done() {
+            let header = read_header(&mut self.reader)?;
+            if header.size_bytes as u64 > self.reader.end - self.reader.at {
+                return Err(self.reader.damaged("the batch runs past the end of its segment"));
+            }
+            if wanted(&header) {
+                return Ok(Some(header));
+            }
+            self.reader.at += header.size_bytes as u64;
+        }
+        Ok(None)
+    }
+
+    /// The batches from the one that holds `offset`, or follows it, to the end of the scan.
+    pub fn span_from(mut self, offset: Offset) -> Result<Span, LogError> {
+        let Some(header) = self.seek(|header| header.last_offset() >= offset)? else {
+            return Err(self.reader.damaged(format!("the batch for offset {offset} is missing")));
+        };
+        let Reader { file, at, end, .. } = self.reader;
+        Ok(Span { file, range: at..end, first_batch_bytes: header.size_bytes })
+    }
+
+    /// The first record whose time is at least `time`: its offset and its own time.
+    pub fn first_at(mut self, time: Timestamp) -> Result<Option<(Offset, Timestamp)>, LogError> {
+        let Some(header) = self.seek(|header| header.max_timestamp >= time)? else {
+            return Ok(None);
+        };
+        let mut scratch = Vec::new();
+        let found = Batch::parse(self.reader.peek(header.size_bytes)?).and_then(|batch| {
+            // The batch was held to a limit when it was written.
+            for record in batch.records(&mut scratch, usize::MAX)? {
+                let record = record?;
+                if record.timestamp >= time {
+                    return Ok(Some((
+                        header.base_offset + record.offset_delta.into(),
+                        record.timestamp,
+                    )));
+                }
+            }
+            Ok(None)
+        });
+        found.map_err(|cause| self.reader.damaged(cause))
+    }
+}
+
+impl Log {
+    /// Starts a search for the first committed batch at or after `offset`, if there is one.
+    pub fn scan_offset(&self, offset: Offset) -> Result<Option<Scan>, LogError> {
+        if offset >= self.readable_end() {
+            return Ok(None);
+        }
+        let segment = &self.segments
+            [self.segments.partition_point(|segment| segment.extent.records_end <= offset)];
+        self.scan(segment, offset, self.committed_bytes(segment)).map(Some)
+    }
+
+    /// Starts a search for the first committed record whose time is at least `time`, if there may be one.
+    pub fn scan_time(&self, time: Timestamp) -> Result<Option<Scan>, LogError> {
+        let reaches = |segment: &&Segment| {
+            segment.extent.max_timestamp >= time && self.committed_bytes(segment) > 0
+        };
+        let Some(segment) = self.segments.iter().find(reaches) else { return Ok(None) };
+        let earlier = segment.times.floor(&self.folder, time.0.saturating_sub(1))?;
+        let from = segment.extent.base + earlier.map_or(0, |(_, delta)| delta.into());
+        self.scan(segment, from.min(self.readable_end() + -1), self.committed_bytes(segment))
+            .map(Some)
+    }
+
+    /// The latest time of any committed record.
+    pub fn max_timestamp(&self) -> Timestamp {
+        let earlier = self
+            .segments
+            .iter()
+            .map(|segment| &segment.extent)
+            .take_while(|e| e.base < self.committed.base);
+        earlier
+            .fold(self.committed.max_timestamp, |latest, extent| latest.max(extent.max_timestamp))
+    }
+
+    /// The writes from the one that reserves `from` to the present end, committed or not.
+    pub fn entries(&self, from: Offset) -> Result<Entries, LogError> {
+        let later =
+            &self.segments[self.segments.partition_point(|segment| segment.extent.end <= from)..];
+        let place = |segment: &Segment| Ok((segment.extent, self.place(segment, from)?));
+        let segments = later.iter().map(place).collect::<Result<_, LogError>>()?;
+        Ok(Entries { folder: self.folder.clone(), segments, walk: None })
+    }
+
+    /// Where the write that reserves `offset` starts. The segment must end after `offset`.
+    pub(crate) fn place(&self, segment: &Segment, offset: Offset) -> Result<Place, LogError> {
+        let extent = &segment.extent;
+        if offset <= extent.base {
+            return Ok(Place::start_of(extent));
+        }
+        let mut place = Place { offset, log_at: extent.log_bytes, journal_at: 0 };
+        if extent.journaled {
+            let file = self.folder.open(&extent.file(JOURNAL), Access::Read)?;
+            let (delta, at) =
+                segment.entries.floor(&self.folder, offset - extent.base)?.unwrap_or((0, 0));
+            let mut journal = Reader::new(file, at.into()..extent.journal_bytes, SCAN_BYTES);
+            if !read_entry(&mut journal).is_ok_and(|(entry, _)| entry.base == extent.base + delta) {
+                journal.at = 0;
+            }
+            loop {
+                let (entry, entry_bytes) = read_entry(&mut journal)?;
+                if entry.end() > offset {
+                    (place.offset, place.journal_at) = (entry.base, journal.at);
+                    break;
+                }
+                journal.at += entry_bytes;
+            }
+        }
+        let mut scan = self.scan(segment, place.offset, extent.log_bytes)?;
+        if let Some(header) = scan.seek(|header| header.last_offset() >= place.offset)? {
+            place.log_at = scan.reader.at;
+            place.offset = place.offset.min(header.base_offset);
+        }
+        Ok(place)
+    }
+
+    fn committed_bytes(&self, segment: &Segment) -> u64 {
+        match segment.extent.base.cmp(&self.committed.base) {
+            std::cmp::Ordering::Less => segment.extent.log_bytes,
+            std::cmp::Ordering::Equal => self.committed.log_bytes,
+            std::cmp::Ordering::Greater => 0,
+        }
+    }
+
+    fn scan(&self, segment: &Segment, offset: Offset, end: u64) -> Result<Scan, LogError> {
+        let extent = &segment.extent;
+        let file = match extent.base == self.active().base {
+            true => self.log_file.clone(),
+            false => self.folder.open(&extent.file(LOG), Access::Read)?,
+        };
+        let row = segment.offsets.floor(&self.folder, offset - extent.base)?;
+        let reader = Reader::new(file, row.map_or(0, |(_, at)| at.into())..end, SCAN_BYTES);
+        Ok(Scan { reader, hinted: row.map(|(delta, _)| extent.base + delta) })
+    }
+}

@@ -1,0 +1,278 @@
+//! Creates and opens logs.
+//!
+//! Below the checkpoint, a file that is missing or short is an error, and nothing is cut. Above it,
+//! the files are cut to the longest run of whole writes on which they all agree.
+
+use std::collections::VecDeque;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use weirlog_records::{Offset, PartitionId};
+
+use crate::checkpoint::{self, Manifest};
+use crate::disk::{Access, Disk};
+use crate::folder::{Folder, failed, parse_numbered};
+use crate::segment::{EXTENSIONS, Extent, JOURNAL, LOG, Segment};
+use crate::spool::Spool;
+use crate::walk::{Place, Walk};
+use crate::{Log, LogError};
+
+/// How far the operating system is believed about writes above the checkpoint.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trust {
+    /// What can be read will reach the disk when it is synced.
+    Cache,
+    /// A sync has failed, and may have marked pages clean that the disk lacks. They are written again.
+    Nothing,
+}
+
+/// A log that has been opened. All that it holds is on disk.
+#[derive(Debug)]
+pub struct Recovered {
+    /// The log. It is committed as far as its checkpoint.
+    pub log: Log,
+    /// The caller's state at the checkpoint. It is empty for a log that has had none.
+    pub state: Bytes,
+}
+
+impl Log {
+    /// Whose log a folder holds. It is `None` for a folder that never got as far as holding one.
+    pub fn owner(disk: Arc<dyn Disk>, dir: &Path) -> Result<Option<PartitionId>, LogError> {
+        Ok(read_manifest(&Folder { disk, dir: dir.into() })?.map(|manifest| manifest.partition))
+    }
+
+    /// Opens a partition's log, or creates it. It blocks.
+    pub fn open(
+        disk: Arc<dyn Disk>,
+        dir: &Path,
+        partition: PartitionId,
+        trust: Trust,
+    ) -> Result<Recovered, LogError> {
+        let folder = Folder { disk, dir: dir.into() };
+        folder.disk.create_dir(dir).map_err(failed("create", dir))?;
+        let manifest = read_manifest(&folder)?.map_or_else(|| create(&folder, partition), Ok)?;
+        if manifest.partition != partition {
+            let what =
+                format!("it belongs to partition {}, and not to {partition}", manifest.partition);
+            return Err(folder.damaged(checkpoint::NAME, 0, what));
+        }
+
+        let names = folder.list()?;
+        let mut segments = manifest
+            .segments
+            .iter()
+            .map(|extent| reopen(&folder, extent))
+            .collect::<Result<Vec<_>, _>>()?;
+        let active = &mut segments.last_mut().expect("a manifest has a segment").extent;
+        active.journaled |= active.is_empty() && names.contains(&active.file(JOURNAL));
+        let active = *active;
+        let mut log = Log {
+            log_file: folder.open(&active.file(LOG), Access::Write)?,
+            journal_file: active
+                .journaled
+                .then(|| folder.open(&active.file(JOURNAL), Access::Write))
+                .transpose()?,
+            spool: Spool::find(&folder, &names, manifest.spool_end)?,
+            folder,
+            partition,
+            segments,
+            epochs: manifest.epochs,
+            committed: active,
+            uncommitted: VecDeque::new(),
+            checkpointed: active,
+            synced: active.end,
+            unsynced_files: Vec::new(),
+            unsynced_names: false,
+            wants_journal: active.journaled,
+        };
+        log.take_in_tail(&names)?;
+        log.settle(&names, manifest.spool_end, trust)?;
+        Ok(Recovered { log, state: manifest.state })
+    }
+
+    /// Follows the writes above the checkpoint, from segment to segment, for as long as they are whole.
+    fn take_in_tail(&mut self, names: &[String]) -> Result<(), LogError> {
+        loop {
+            let extent = *self.active();
+            let mut walk = Walk::open(&self.folder, &extent, Place::end_of(&extent), None)?;
+            while !walk.is_done() {
+                let step = walk.step().and_then(|step| {
+                    step.entry
+                        .leaving
+                        .iter()
+                        .try_for_each(|leaving| self.spool.read(leaving.payload).map(drop))?;
+                    Ok(step)
+                });
+                match step {
+                    Ok(step) => self.note(
+                        &step.entry,
+                        step.entry_bytes,
+                        step.batch.as_ref().map(|batch| batch.header()),
+                    ),
+                    Err(damage @ LogError::Damaged { .. }) => {
+                        tracing::warn!(
+                            "cutting an unfinished write at offset {}: {damage}",
+                            self.end()
+                        );
+                        break;
+                    }
+                    Err(error) => return Err(error),
+                }
+            }
+
+            let last = *self.active();
+            let mut next = Extent::empty(last.end, last.records_end, last.journaled);
+            next.journaled |= names.contains(&next.file(JOURNAL));
+            if last.is_empty()
+                || !(names.contains(&next.file(LOG)) || names.contains(&next.file(JOURNAL)))
+            {
+                return Ok(());
+            }
+            self.log_file = self.folder.open(&next.file(LOG), Access::Write)?;
+            self.journal_file = next
+                .journaled
+                .then(|| self.folder.open(&next.file(JOURNAL), Access::Write))
+                .transpose()?;
+            self.wants_journal = next.journaled;
+            self.segments.push(Segment::new(next));
+        }
+    }
+
+    /// Makes the files hold exactly what was taken in, durably: a process that was killed leaves
+    /// writes that can be read and yet are not on disk.
+    fn settle(&mut self, names: &[String], spool_from: u64, trust: Trust) -> Result<(), LogError> {
+        let mut files: Vec<(String, u64, u64)> = Vec::new();
+        for extent in self
+            .segments
+            .iter()
+            .map(|segment| &segment.extent)
+            .filter(|e| e.base >= self.checkpointed.base)
+        {
+            let from = if extent.base == self.checkpointed.base {
+                Place::end_of(&self.checkpointed)
+            } else {
+                Place::default()
+            };
+            files.push((extent.file(LOG), from.log_at, extent.log_bytes));
+            files.extend(
+                extent
+                    .journaled
+                    .then(|| (extent.file(JOURNAL), from.journal_at, extent.journal_bytes)),
+            );
+        }
+        let (spooled, unused): (Vec<_>, Vec<_>) =
+            self.spool.files_after(spool_from).partition(|(_, size)| *size > 0);
+        files.extend(spooled.into_iter().map(|(name, size)| (name, 0, size)));
+        self.spool.trim();
+
+        let is_kept = |base: u64| {
+            self.segments.binary_search_by_key(&Offset(base as i64), |s| s.extent.base).is_ok()
+        };
+        let is_stray = |name: &&String| {
+            parse_numbered(name)
+                .is_some_and(|(base, extension)| EXTENSIONS.contains(&extension) && !is_kept(base))
+        };
+        let mut changed = self.active().base != self.checkpointed.base
+            || !names.contains(&self.active().file(LOG));
+        for name in names.iter().filter(is_stray).chain(unused.iter().map(|(name, _)| name)) {
+            self.folder.remove(name)?;
+            changed = true;
+        }
+        for (name, clean_bytes, size) in files {
+            let file = self.folder.open(&name, Access::Write)?;
+            if file.size()? > clean_bytes {
+                file.truncate(size)?;
+                if trust == Trust::Nothing {
+                    file.rewrite(clean_bytes..size)?;
+                }
+                file.sync()?;
+                changed = true;
+            }
+        }
+        // A journal that a killed process had just created may have no durable name.
+        if changed || self.active().is_empty() && self.active().journaled {
+            self.folder.sync()?;
+        }
+        self.synced = self.end();
+        Ok(())
+    }
+}
+
+/// The checkpoint is the first thing that a log gets, so data without one is damage.
+pub(crate) fn read_manifest(folder: &Folder) -> Result<Option<Manifest>, LogError> {
+    let manifest = Manifest::read(folder)?;
+    if manifest.is_none() {
+        for name in folder.list()?.iter().filter(|name| parse_numbered(name).is_some()) {
+            if folder.size(name)? > Some(0) {
+                return Err(folder.damaged(
+                    checkpoint::NAME,
+                    0,
+                    "it is missing, though the folder holds data",
+                ));
+            }
+        }
+    }
+    Ok(manifest)
+}
+
+fn create(folder: &Folder, partition: PartitionId) -> Result<Manifest, LogError> {
+    let first = Extent::empty(Offset(0), Offset(0), false);
+    let (epochs, undelivered, state) = Default::default();
+    let manifest =
+        Manifest { partition, segments: vec![first], epochs, spool_end: 0, undelivered, state };
+    folder.create(&first.file(LOG))?;
+    manifest.write(folder)?;
+    if let Some(parent) = folder.dir.parent() {
+        folder.disk.sync_dir(parent).map_err(failed("sync", parent))?;
+    }
+    Ok(manifest)
+}
+
+/// Checks that a segment's files are as long as the checkpoint says.
+pub(crate) fn check_sizes(folder: &Folder, extent: &Extent) -> Result<(), LogError> {
+    for (extension, expected) in [(LOG, extent.log_bytes), (JOURNAL, extent.journal_bytes)] {
+        let name = extent.file(extension);
+        let size = if expected > 0 { folder.size(&name)?.unwrap_or(0) } else { 0 };
+        if size < expected {
+            return Err(folder.damaged(
+                &name,
+                size,
+                format!("it ends there, and had {expected} bytes on disk"),
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// Takes up a segment of the checkpoint, and builds its indexes again if they are lost.
+fn reopen(folder: &Folder, extent: &Extent) -> Result<Segment, LogError> {
+    check_sizes(folder, extent)?;
+    let mut segment = Segment::new(*extent);
+    if segment
+        .indexes()
+        .into_iter()
+        .try_fold(true, |whole, index| Ok::<_, LogError>(whole && index.is_whole(folder)?))?
+    {
+        return Ok(segment);
+    }
+    tracing::warn!("rebuilding the indexes of {:?}", folder.dir.join(extent.file(LOG)));
+    let mut rebuilt =
+        Segment::new(Extent::empty(extent.base, extent.records_end, extent.journaled));
+    let mut walk =
+        Walk::open(folder, extent, Place::start_of(extent), Some(Place::end_of(extent)))?;
+    while !walk.is_done() {
+        let step = walk.step()?;
+        rebuilt.note(
+            folder,
+            &step.entry,
+            step.entry_bytes,
+            step.batch.as_ref().map(|batch| batch.header()),
+        );
+    }
+    for index in rebuilt.indexes().into_iter().filter(|index| index.rows() > 0) {
+        index.flush(folder)?;
+        folder.open(index.name(), Access::Read)?.sync()?;
+    }
+    Ok(segment)
+}

@@ -1,0 +1,137 @@
+//! One segment: its batches, its journal if it has one, and the indexes over both.
+
+use serde::{Deserialize, Serialize};
+use weirlog_records::{BatchHeader, Offset, Timestamp};
+
+use crate::Entry;
+use crate::folder::{Folder, numbered};
+use crate::index::Index;
+
+pub(crate) const LOG: &str = "log";
+pub(crate) const JOURNAL: &str = "journal";
+const OFFSET_INDEX: &str = "index";
+const TIME_INDEX: &str = "timeindex";
+const JOURNAL_INDEX: &str = "journalindex";
+pub(crate) const EXTENSIONS: [&str; 5] = [LOG, JOURNAL, OFFSET_INDEX, TIME_INDEX, JOURNAL_INDEX];
+
+/// An index gains a row when its file has grown by this much since the last.
+pub(crate) const INDEX_INTERVAL_BYTES: u64 = 4096;
+
+/// What a segment holds, as a checkpoint records it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Extent {
+    /// The first offset reserved in it.
+    pub base: Offset,
+    /// The offset after the last reserved in it.
+    pub end: Offset,
+    /// The offset after the last record in it or before it.
+    pub records_end: Offset,
+    pub journaled: bool,
+    pub log_bytes: u64,
+    pub journal_bytes: u64,
+    pub first_append: Timestamp,
+    pub max_timestamp: Timestamp,
+    /// The last offset of the first batch that has `max_timestamp`.
+    offset_of_max: Offset,
+    log_indexed_at: u64,
+    journal_indexed_at: u64,
+    time_indexed: Timestamp,
+    /// How many rows the offset, time and journal indexes have.
+    index_rows: [u32; 3],
+}
+
+impl Extent {
+    pub fn empty(base: Offset, records_end: Offset, journaled: bool) -> Extent {
+        Extent {
+            base,
+            end: base,
+            records_end,
+            journaled,
+            log_bytes: 0,
+            journal_bytes: 0,
+            first_append: Timestamp::NONE,
+            max_timestamp: Timestamp::NONE,
+            offset_of_max: base,
+            log_indexed_at: 0,
+            journal_indexed_at: 0,
+            time_indexed: Timestamp::NONE,
+            index_rows: [0; 3],
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.end == self.base
+    }
+
+    pub fn file(&self, extension: &str) -> String {
+        numbered(self.base.0 as u64, extension)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Segment {
+    pub extent: Extent,
+    /// From a batch's last offset, less the base, to its position. This is Kafka's format.
+    pub offsets: Index,
+    /// From the latest time so far to the offset, less the base, that brought it. Kafka's format too.
+    pub times: Index,
+    /// From an entry's first offset, less the base, to its position in the journal.
+    pub entries: Index,
+}
+
+impl Segment {
+    pub fn new(extent: Extent) -> Segment {
+        let [offsets, times, entries] = extent.index_rows;
+        Segment {
+            extent,
+            offsets: Index::new(extent.file(OFFSET_INDEX), 4, offsets),
+            times: Index::new(extent.file(TIME_INDEX), 8, times),
+            entries: Index::new(extent.file(JOURNAL_INDEX), 4, entries),
+        }
+    }
+
+    pub fn indexes(&mut self) -> [&mut Index; 3] {
+        [&mut self.offsets, &mut self.times, &mut self.entries]
+    }
+
+    /// Accounts for a write that now stands at the end of the files.
+    pub fn note(
+        &mut self,
+        folder: &Folder,
+        entry: &Entry,
+        entry_bytes: u64,
+        batch: Option<&BatchHeader>,
+    ) {
+        let extent = &mut self.extent;
+        if extent.is_empty() {
+            extent.first_append = entry.context.appended_at;
+        }
+        if extent.journal_bytes - extent.journal_indexed_at >= INDEX_INTERVAL_BYTES {
+            self.entries.push(folder, (entry.base - extent.base, extent.journal_bytes as u32));
+            extent.journal_indexed_at = extent.journal_bytes;
+        }
+        if let Some(batch) = batch {
+            if batch.max_timestamp > extent.max_timestamp {
+                (extent.max_timestamp, extent.offset_of_max) =
+                    (batch.max_timestamp, batch.last_offset());
+            }
+            if extent.log_bytes - extent.log_indexed_at >= INDEX_INTERVAL_BYTES {
+                self.offsets
+                    .push(folder, (batch.last_offset() - extent.base, extent.log_bytes as u32));
+                extent.log_indexed_at = extent.log_bytes;
+                if extent.max_timestamp > extent.time_indexed {
+                    self.times.push(
+                        folder,
+                        (extent.max_timestamp.0, (extent.offset_of_max - extent.base) as u32),
+                    );
+                    extent.time_indexed = extent.max_timestamp;
+                }
+            }
+            extent.log_bytes += batch.size_bytes as u64;
+            extent.records_end = batch.last_offset() + 1;
+        }
+        extent.journal_bytes += entry_bytes;
+        extent.end = entry.end();
+        extent.index_rows = [self.offsets.rows(), self.times.rows(), self.entries.rows()];
+    }
+}
