@@ -1,1 +1,88 @@
-//! Weirlog's WebAssembly host.
+//! Weirlog's WebAssembly host: it checks, compiles, caches, calls and limits plugins.
+//!
+//! Nothing that a guest does reaches the caller, except as a verdict that has been checked.
+
+mod cache;
+mod check;
+mod console;
+mod error;
+mod fault;
+mod instance;
+mod limits;
+mod plugin;
+mod pool;
+mod reply;
+mod request;
+mod text;
+mod wasi;
+
+use std::{path::Path, sync::Arc};
+
+use wasmtime::{Config, Engine, Linker};
+use weirlog_abi::Kind;
+
+use crate::{
+    cache::Cache,
+    console::Logger,
+    instance::{Recipe, State},
+};
+pub use crate::{
+    check::MAX_MODULE_BYTES,
+    error::{LoadError, SetupError},
+    limits::Limits,
+    plugin::Plugin,
+};
+
+/// Loads plugins. Clones share one engine and one cache of compiled modules.
+#[derive(Clone)]
+pub struct Runtime(Arc<Shared>);
+
+struct Shared {
+    linker: Linker<State>,
+    cache: Cache,
+}
+
+impl Runtime {
+    /// Makes a runtime that keeps compiled modules in `cache_dir`, or only in memory.
+    ///
+    /// The folder holds machine code: whoever can write to it can run code as this process.
+    pub fn new(cache_dir: Option<&Path>) -> Result<Self, SetupError> {
+        let unavailable = |error| SetupError::Engine(format!("{error:#}"));
+        let mut config = Config::new();
+        config
+            .consume_fuel(true)
+            .max_wasm_stack(limits::STACK_BYTES)
+            .relaxed_simd_deterministic(true)
+            .wasm_memory64(false)
+            .wasm_multi_memory(false);
+        let engine = Engine::new(&config).map_err(unavailable)?;
+        let linker = wasi::linker(&engine).map_err(unavailable)?;
+        Ok(Self(Arc::new(Shared { linker, cache: Cache::open(engine, cache_dir)? })))
+    }
+
+    /// Checks, compiles, starts and configures `module`. `label` names the plugin in logs.
+    ///
+    /// This blocks, for seconds if a large module is not in the cache.
+    pub fn load(
+        &self,
+        module: &[u8],
+        kind: Kind,
+        config_json: &str,
+        limits: Limits,
+        label: &str,
+    ) -> Result<Plugin, LoadError> {
+        check::preamble(module)?;
+        let module = self.0.cache.compile(module)?;
+        let config_json = match config_json.trim() {
+            "" | "null" => "{}",
+            table => table,
+        };
+        Plugin::start(Recipe {
+            module: check::link(&self.0.linker, &module)?,
+            kind,
+            config_json: config_json.into(),
+            limits,
+            logger: Arc::new(Logger::new(label)),
+        })
+    }
+}

@@ -1,0 +1,137 @@
+//! A guest's standard output and error, as escaped lines in the broker's log at a bounded rate.
+
+use std::{
+    mem,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+
+use crate::text::printable;
+
+const MAX_LINE_BYTES: usize = 1024;
+const MAX_LINES_PER_PERIOD: u32 = 100;
+const PERIOD: Duration = Duration::from_secs(10);
+
+/// The log of one plugin, which all of its instances share.
+pub(crate) struct Logger {
+    label: String,
+    lines: Mutex<Quota>,
+    /// Apart from `lines`, so that a chatty plugin cannot hide its own faults.
+    faults: Mutex<Quota>,
+}
+
+impl Logger {
+    pub fn new(label: &str) -> Self {
+        let quota = || Mutex::new(Quota { since: Instant::now(), used: 0, skipped: 0 });
+        Self { label: printable(label.as_bytes(), 512).into(), lines: quota(), faults: quota() }
+    }
+
+    pub fn fault(&self, cause: &str) {
+        let Some(skipped) = self.faults.lock().take(Instant::now()) else { return };
+        tracing::warn!(plugin = %self.label, skipped = (skipped > 0).then_some(skipped), "{cause}");
+    }
+
+    fn line(&self, line: &[u8]) {
+        let Some(skipped) = self.lines.lock().take(Instant::now()) else { return };
+        tracing::info!(
+            target: "weirlog_plugin",
+            plugin = %self.label,
+            skipped = (skipped > 0).then_some(skipped),
+            "{}",
+            printable(line, MAX_LINE_BYTES),
+        );
+    }
+}
+
+struct Quota {
+    since: Instant,
+    used: u32,
+    skipped: u64,
+}
+
+impl Quota {
+    /// Allows a line or not. With an allowed one comes the count of those refused just before it.
+    fn take(&mut self, now: Instant) -> Option<u64> {
+        if now.duration_since(self.since) >= PERIOD {
+            (self.since, self.used) = (now, 0);
+        }
+        if self.used == MAX_LINES_PER_PERIOD {
+            self.skipped += 1;
+            return None;
+        }
+        self.used += 1;
+        Some(mem::take(&mut self.skipped))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Stream {
+    Output,
+    Error,
+}
+
+/// Gathers one instance's writes into lines, and remembers the one that best explains a crash.
+pub(crate) struct Console {
+    logger: Arc<Logger>,
+    unfinished: [Vec<u8>; 2],
+    last_words: Vec<u8>,
+}
+
+impl Console {
+    pub fn new(logger: Arc<Logger>) -> Self {
+        Self { logger, unfinished: Default::default(), last_words: Vec::new() }
+    }
+
+    pub fn write(&mut self, stream: Stream, bytes: &[u8]) {
+        for (index, piece) in bytes.split(|&byte| byte == b'\n').enumerate() {
+            if index > 0 {
+                self.end_line(stream);
+            }
+            let line = &mut self.unfinished[stream as usize];
+            line.extend_from_slice(&piece[..piece.len().min(MAX_LINE_BYTES - line.len())]);
+        }
+    }
+
+    /// Forgets what earlier calls said, which explains nothing about the next.
+    pub fn begin_call(&mut self) {
+        self.last_words.clear();
+    }
+
+    /// This call's panic message, or else its last line on standard error.
+    pub fn last_words(&mut self) -> Option<String> {
+        self.end_line(Stream::Output);
+        self.end_line(Stream::Error);
+        (!self.last_words.is_empty()).then(|| printable(&self.last_words, MAX_LINE_BYTES).into())
+    }
+
+    fn end_line(&mut self, stream: Stream) {
+        let line = &mut self.unfinished[stream as usize];
+        if line.is_empty() {
+            return;
+        }
+        self.logger.line(line);
+        // Go follows its message with a stack trace, which must not replace it.
+        let is_panic = |line: &[u8]| line.starts_with(b"panic") || line.starts_with(b"fatal error");
+        if stream == Stream::Error && !is_panic(&self.last_words) {
+            mem::swap(&mut self.last_words, line);
+        }
+        line.clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_spent_quota_returns_after_its_period_and_counts_what_it_refused() {
+        let start = Instant::now();
+        let mut quota = Quota { since: start, used: 0, skipped: 0 };
+        assert_eq!((0..130).filter_map(|_| quota.take(start)).count(), 100);
+        assert_eq!(quota.take(start + PERIOD / 2), None);
+        assert_eq!(quota.take(start + PERIOD), Some(31));
+        assert_eq!(quota.take(start + PERIOD), Some(0));
+    }
+}
