@@ -12,7 +12,7 @@ use crate::types::{Raft, Types};
 pub(crate) const SNAPSHOT_EVERY_ENTRIES: u64 = 1000;
 
 /// How far a peer may lag behind a snapshot and still catch up from the log.
-pub(crate) const KEPT_ENTRIES: u64 = 250;
+const KEPT_ENTRIES: u64 = 250;
 
 /// A log larger than this is replaced by a snapshot, however few entries it has.
 pub(crate) const MAX_LOG_BYTES: usize = 8 << 20;

@@ -140,3 +140,19 @@ async fn a_flipped_bit_is_reported_and_never_served() {
     let error = Quorum::open(&path, NODE).await.unwrap_err().to_string();
     assert!(error.contains("fails its checksum"), "{error}");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_task_that_waits_for_failure_hears_of_the_shutdown() {
+    let (_folder, path) = new_path();
+    let task = tokio::spawn(async move {
+        let quorum = Quorum::open(&path, NODE).await.unwrap();
+        let work = async {
+            populate(&quorum).await;
+            let (hash, bytes) = module(1, 10);
+            quorum.store_module(hash, bytes).await.unwrap();
+            quorum.shutdown().await;
+        };
+        tokio::join!(quorum.failed(), work).0
+    });
+    assert_eq!(task.await.unwrap(), Error::ShutDown);
+}

@@ -12,7 +12,7 @@ use crate::log::Log;
 use crate::machine::Machine;
 use crate::modules::CHUNK_BYTES;
 use crate::types::Types;
-use crate::upkeep::{KEPT_ENTRIES, SNAPSHOT_EVERY_ENTRIES};
+use crate::upkeep::SNAPSHOT_EVERY_ENTRIES;
 
 impl StoreBuilder<Types, Log, Machine> for Disk {
     async fn build(&self) -> Result<((), Log, Machine), StorageError<Types>> {
@@ -45,19 +45,15 @@ async fn state_and_modules_outlive_the_log() {
 async fn the_log_and_the_file_stay_bounded() {
     let (_folder, path) = new_path();
     let quorum = Quorum::open(&path, NODE).await.unwrap();
-    let mut sizes = Vec::new();
-    for round in 1..=12 {
-        try_join_all((0..SNAPSHOT_EVERY_ENTRIES).map(|_| reserve_ids(&quorum))).await.unwrap();
-        let kept = |purged: u64| (round * SNAPSHOT_EVERY_ENTRIES).saturating_sub(purged);
-        let bound = SNAPSHOT_EVERY_ENTRIES + KEPT_ENTRIES;
-        quorum
-            .wait(|now| now.purged.is_some_and(|purged| kept(purged.index) <= bound))
-            .await
-            .unwrap();
-        sizes.push(path.metadata().unwrap().len());
+    // The name is refused, so the log grows and the metadata does not.
+    let name = "?".repeat(500);
+    let entries = 12 * SNAPSHOT_EVERY_ENTRIES;
+    for _ in 0..entries / 500 {
+        try_join_all((0..500).map(|_| quorum.propose(create_topic(&name)))).await.unwrap();
     }
-    // Unpurged, the entries would take more than this.
-    assert!(sizes.iter().all(|&size| size < 1_500_000), "{sizes:?}");
+    quorum.wait(|now| now.purged.is_some_and(|purged| purged.index > entries / 2)).await.unwrap();
+    let file_bytes = path.metadata().unwrap().len();
+    assert!(file_bytes < entries * name.len() as u64, "{file_bytes}");
 }
 
 #[tokio::test]

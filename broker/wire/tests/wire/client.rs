@@ -59,7 +59,8 @@ async fn a_call_uses_the_highest_shared_version() {
     let mut client = connected().await;
     let error = client.call(&FetchRequest::default()).await.unwrap_err();
     assert!(error.to_string().contains("no version of Fetch"), "{error}");
-    assert_eq!(client.call(&MetadataRequest::default()).await.unwrap().throttle_time_ms, 9);
+    let call = tokio::spawn(async move { client.call(&MetadataRequest::default()).await });
+    assert_eq!(call.await.unwrap().unwrap().throttle_time_ms, 9);
 }
 
 #[tokio::test]
