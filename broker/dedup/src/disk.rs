@@ -1,7 +1,7 @@
 //! The layout in redb. A window's head and its chunks change in one transaction, so the file always
 //! holds every unexpired id below the head's stamp, and no other.
 
-use std::ops::Range;
+use std::ops::{Bound, Range};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -72,13 +72,8 @@ fn checksum(key: &[u8], payload: &[u8]) -> [u8; 4] {
     crc32c::crc32c_append(crc32c::crc32c(key), payload).to_le_bytes()
 }
 
-fn put<const N: usize>(
-    table: &mut Table<'_, Key<N>, Row>,
-    key: &[u8; N],
-    payload: &[u8],
-) -> Result<(), Error> {
-    let row = [payload, &checksum(key, payload)].concat();
-    table.insert(key, row.as_slice()).map(drop).map_err(Error::storage)
+fn row(key: &[u8], payload: &[u8]) -> Vec<u8> {
+    [payload, &checksum(key, payload)].concat()
 }
 
 fn checked<'a>(key: &[u8], row: &'a [u8]) -> Option<&'a [u8]> {
@@ -192,12 +187,21 @@ impl Reader {
     pub(crate) fn head(&self, partition: PartitionId) -> Result<Option<Head>, Error> {
         let key = head_key(partition);
         let heads = self.transaction.open_table(HEADS).map_err(Error::storage)?;
-        let Some(row) = heads.get(&key).map_err(Error::storage)? else { return Ok(None) };
-        let head = checked(&key, row.value()).and_then(Head::decode);
-        head.map(Some).ok_or_else(|| Error::DamagedWindow {
-            partition,
-            fault: "its stamp fails its checksum".into(),
-        })
+        let damaged = |fault: &str| Error::DamagedWindow { partition, fault: fault.into() };
+        if let Some(row) = heads.get(&key).map_err(Error::storage)? {
+            let head = checked(&key, row.value()).and_then(Head::decode);
+            return head.map(Some).ok_or_else(|| damaged("its stamp fails its checksum"));
+        }
+        let (start, end) = (chunk_key(partition, 0), chunk_key(partition, u64::MAX));
+        let has_chunks = self
+            .chunks
+            .range(&start..&end)
+            .and_then(|mut rows| Ok(rows.next().transpose()?.is_some()));
+        if has_chunks.map_err(Error::storage)? {
+            Err(damaged("its stamp is missing"))
+        } else {
+            Ok(None)
+        }
     }
 
     pub(crate) fn chunk(
@@ -222,31 +226,40 @@ pub(crate) struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    /// Stores the head, and deletes the chunks before its first.
-    pub(crate) fn put_head(&mut self, partition: PartitionId, head: &Head) -> Result<(), Error> {
-        put(&mut self.heads, &head_key(partition), &head.encode())?;
-        self.delete_chunks(partition, head.chunks.start)
-    }
-
-    pub(crate) fn put_chunk(
+    /// Stores the head, and deletes the chunks before its first. `newest` are the head's last chunks,
+    /// which take the place of any older copies.
+    pub(crate) fn put<'c>(
         &mut self,
         partition: PartitionId,
-        number: u64,
-        bytes: &[u8],
+        head: &Head,
+        newest: impl ExactSizeIterator<Item = &'c [u8]>,
     ) -> Result<(), Error> {
-        put(&mut self.chunks, &chunk_key(partition, number), bytes)
+        let key = head_key(partition);
+        self.heads.insert(&key, row(&key, &head.encode()).as_slice()).map_err(Error::storage)?;
+        let numbers = head.chunks.end - newest.len() as u64..head.chunks.end;
+        self.delete_chunks(partition, 0..head.chunks.start)?;
+        self.delete_chunks(partition, numbers.clone())?;
+
+        // A cursor rewrites the tree's branches once for many rows, and `insert` once for each.
+        let gap = Bound::Included(&chunk_key(partition, numbers.start));
+        let mut cursor = self.chunks.lower_bound_mut(gap).map_err(Error::storage)?;
+        for (number, bytes) in numbers.zip(newest) {
+            let key = chunk_key(partition, number);
+            cursor.insert_before(&key, row(&key, bytes).as_slice()).map_err(Error::storage)?;
+        }
+        cursor.close().map_err(Error::storage)
     }
 
     pub(crate) fn remove(&mut self, partition: PartitionId) -> Result<(), Error> {
         self.heads.remove(&head_key(partition)).map_err(Error::storage)?;
-        self.delete_chunks(partition, u64::MAX)
+        self.delete_chunks(partition, 0..u64::MAX)
     }
 
-    fn delete_chunks(&mut self, partition: PartitionId, before: u64) -> Result<(), Error> {
-        if before == 0 {
+    fn delete_chunks(&mut self, partition: PartitionId, numbers: Range<u64>) -> Result<(), Error> {
+        if numbers.is_empty() {
             return Ok(());
         }
-        let (start, end) = (chunk_key(partition, 0), chunk_key(partition, before));
+        let (start, end) = (chunk_key(partition, numbers.start), chunk_key(partition, numbers.end));
         self.chunks.retain_in(&start..&end, |_, _| false).map_err(Error::storage)
     }
 }

@@ -1,13 +1,25 @@
 //! What can go wrong. No error makes a window forget an id or guess an answer.
 
+use std::io::ErrorKind;
+use std::path::PathBuf;
+
 use weirlog_records::PartitionId;
 
 /// A failure of the id store.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    /// [`IdStore::open`](crate::IdStore::open) failed.
+    #[error("cannot open {path:?}: {cause}")]
+    Open {
+        /// The store's file.
+        path: PathBuf,
+        /// Why it failed.
+        cause: Box<Error>,
+    },
+
     /// The file could not be opened, read or written. The next call tries again.
     #[error(
-        "cannot use the id store's file: {0}; check the disk, its free space and the file's permissions"
+        "the id store's file failed: {0}; check the disk, its free space and the file's permissions"
     )]
     Storage(Box<redb::Error>),
 
@@ -41,6 +53,9 @@ impl Error {
     pub(crate) fn storage(error: impl Into<redb::Error>) -> Error {
         match error.into() {
             redb::Error::Corrupted(fault) => Error::DamagedFile(fault.escape_debug().to_string()),
+            redb::Error::Io(error) if error.kind() == ErrorKind::InvalidData => {
+                Error::DamagedFile(error.to_string())
+            }
             error => Error::Storage(Box::new(error)),
         }
     }

@@ -5,7 +5,6 @@
 //! A segment keeps its slots in order, each at its home or in an unbroken row after it. Each segment
 //! is resized alone, in one pass, so no step costs more than a few thousand slots.
 
-use std::hint::black_box;
 use std::ops::Range;
 
 use weirlog_records::RecordId;
@@ -21,8 +20,8 @@ const SPLIT_SLOTS: usize = 4096;
 const MERGE_SLOTS: usize = 1024;
 /// The most segments that one call of [`Index::shrink`] rebuilds.
 const SHRINK_STEPS: usize = 32;
-/// How many ids have their cache lines fetched together.
-pub(crate) const GROUP_IDS: usize = 256;
+/// How many ids ahead the cache lines of a batch are fetched.
+const LOOKAHEAD_IDS: usize = 16;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Fingerprint(u64);
@@ -59,6 +58,19 @@ fn chunk_from(start: u64, slot: u64) -> u64 {
     start + (slot.wrapping_sub(start) & CHUNK_MASK)
 }
 
+/// A large index is mostly outside the processor's caches. A plain load would fetch the line too, but
+/// would hold up the work on earlier ids until it came.
+#[cfg(target_arch = "x86_64")]
+#[expect(unsafe_code, reason = "stable Rust has no safe prefetch")]
+fn prefetch(slot: *const u64) {
+    use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+    // SAFETY: every x86-64 processor has SSE, and a prefetch of any address is only a hint.
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(slot.cast()) }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn prefetch(_slot: *const u64) {}
+
 #[derive(Default)]
 struct Segment {
     /// One for each home, and a few more for the last row to run into.
@@ -68,9 +80,9 @@ struct Segment {
 }
 
 impl Segment {
-    /// Builds a segment that is 70% full, or has `max_homes` if that is less.
+    /// Builds a segment that is two thirds full, or has `max_homes` if that is less.
     fn build(sorted: &[u64], max_homes: usize) -> Segment {
-        let homes = (sorted.len() * 10 / 7 + 8).min(max_homes);
+        let homes = (sorted.len() * 3 / 2 + 8).min(max_homes);
         let mut segment =
             Segment { slots: vec![EMPTY; homes + (homes / 8).min(32)], homes, used: sorted.len() };
         let mut next = 0;
@@ -93,13 +105,21 @@ impl Segment {
     }
 
     fn is_full(&self) -> bool {
-        self.used * 8 >= self.homes * 7
+        self.used * 6 >= self.homes * 5
     }
 
     /// The place of the first slot that is not less than this one.
     fn seek(&self, slot: u64) -> usize {
-        let home = fingerprint(slot).place(self.homes);
-        home + self.slots[home..].iter().take_while(|&&other| other < slot).count()
+        let mut place = fingerprint(slot).place(self.homes);
+        // The lesser slots come first, so counting finds their end with no branch to mispredict.
+        while let Some(line) = self.slots[place..].first_chunk::<8>() {
+            let lesser = line.iter().filter(|&&other| other < slot).count();
+            place += lesser;
+            if lesser < line.len() {
+                return place;
+            }
+        }
+        place + self.slots[place..].iter().take_while(|&&other| other < slot).count()
     }
 
     fn insert(&mut self, mut slot: u64) {
@@ -168,27 +188,36 @@ impl Index {
         std::hint::select_unpredictable(split < self.segments.len(), split, split & (mask >> 1))
     }
 
-    /// Loads the cache lines that these fingerprints will need. No load depends on another, so the
-    /// processor waits for many at once.
-    pub(crate) fn warm(&self, prints: impl Iterator<Item = Fingerprint>) {
-        let mut sum = 0;
-        for print in prints {
-            let Some(segment) = self.segments.get(self.segment_of(print)) else { return };
-            let home = print.place(segment.homes);
-            sum ^=
-                segment.slots.get(home).unwrap_or(&0) ^ segment.slots.get(home + 8).unwrap_or(&0);
-        }
-        black_box(sum);
+    /// Starts to fetch the cache lines that a search for this fingerprint, or its insertion, will need.
+    fn prefetch(&self, print: Fingerprint) {
+        let segment = &self.segments[self.segment_of(print)];
+        let home = segment.slots.as_ptr().wrapping_add(print.place(segment.homes));
+        prefetch(home);
+        prefetch(home.wrapping_add(8));
     }
 
-    /// Calls `found` with each of `chunks` that may hold an id with this fingerprint.
-    pub(crate) fn find(&self, print: Fingerprint, chunks: &Range<u64>, mut found: impl FnMut(u64)) {
-        let Some(segment) = self.segments.get(self.segment_of(print)) else { return };
-        let row = &segment.slots[segment.seek(print.0 << CHUNK_BITS)..];
-        for &slot in row.iter().take_while(|&&slot| fingerprint(slot).0 == print.0) {
-            (chunk_from(chunks.start, slot)..chunks.end)
-                .step_by(1 << CHUNK_BITS)
-                .for_each(&mut found);
+    /// Calls `found` with each of `chunks` that may hold one of the ids, and that id's place.
+    pub(crate) fn find(
+        &self,
+        ids: &[RecordId],
+        chunks: &Range<u64>,
+        mut found: impl FnMut(u64, usize),
+    ) {
+        if self.segments.is_empty() {
+            return;
+        }
+        ids.iter().take(LOOKAHEAD_IDS).for_each(|&id| self.prefetch(Fingerprint::of(id)));
+        for (place, &id) in ids.iter().enumerate() {
+            if let Some(&later) = ids.get(place + LOOKAHEAD_IDS) {
+                self.prefetch(Fingerprint::of(later));
+            }
+            let print = Fingerprint::of(id);
+            let segment = &self.segments[self.segment_of(print)];
+            let row = &segment.slots[segment.seek(print.0 << CHUNK_BITS)..];
+            for &slot in row.iter().take_while(|&&slot| fingerprint(slot).0 == print.0) {
+                let named = (chunk_from(chunks.start, slot)..chunks.end).step_by(1 << CHUNK_BITS);
+                named.for_each(|number| found(number, place));
+            }
         }
     }
 
@@ -196,15 +225,16 @@ impl Index {
         if self.segments.is_empty() && !slots.is_empty() {
             self.segments = vec![Segment::default()];
         }
-        for group in slots.chunks(GROUP_IDS) {
-            self.warm(group.iter().map(|slot| fingerprint(slot.0)));
-            for &Slot(slot) in group {
-                let number = self.segment_of(fingerprint(slot));
-                if self.segments[number].is_full() {
-                    self.rebuild(number, chunks, usize::MAX);
-                }
-                self.edit(number, |segment| segment.insert(slot));
+        slots.iter().take(LOOKAHEAD_IDS).for_each(|slot| self.prefetch(fingerprint(slot.0)));
+        for (place, &Slot(slot)) in slots.iter().enumerate() {
+            if let Some(later) = slots.get(place + LOOKAHEAD_IDS) {
+                self.prefetch(fingerprint(later.0));
             }
+            let number = self.segment_of(fingerprint(slot));
+            if self.segments[number].is_full() {
+                self.rebuild(number, chunks, usize::MAX);
+            }
+            self.edit(number, |segment| segment.insert(slot));
             if self.used > self.segments.len() * SPLIT_SLOTS {
                 self.split(chunks);
             }
@@ -279,5 +309,29 @@ impl Index {
         self.segments.pop();
         self.segments.shrink_to(last.next_power_of_two() * 2);
         self.replace(kept, &live, usize::MAX);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn chunks_are_found_when_their_numbers_pass_what_a_slot_can_hold() {
+        let wrap = 1 << CHUNK_BITS;
+        let ids = [RecordId(1), RecordId(2)];
+        let mut index = Index::default();
+        index.insert(
+            &[Slot::new(ids[0], wrap - 1), Slot::new(ids[1], wrap + 1)],
+            &(wrap - 1..wrap + 2),
+        );
+        let find = |chunks| {
+            let mut found = Vec::new();
+            index.find(&ids, &chunks, |number, place| found.push((place, number)));
+            found
+        };
+        assert_eq!(find(wrap - 1..wrap + 2), [(0, wrap - 1), (1, wrap + 1)]);
+        assert_eq!(find(wrap..wrap + 2), [(1, wrap + 1)]);
+        assert_eq!(find(0..wrap + 2), [(0, wrap - 1), (1, 1), (1, wrap + 1)]);
     }
 }

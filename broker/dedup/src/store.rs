@@ -44,6 +44,7 @@ struct Shared {
 #[derive(Clone)]
 struct Staged {
     head: Head,
+    /// The head's last chunks, without a gap.
     chunks: BTreeMap<u64, Arc<StagedChunk>>,
 }
 
@@ -55,7 +56,8 @@ struct StagedChunk {
 impl IdStore {
     /// Opens the file, or creates it, and locks it until the store and all its windows are dropped.
     pub fn open(path: &Path, options: Options) -> Result<IdStore, Error> {
-        IdStore::with_backend(backend::open_file(path)?, options)
+        let opened = backend::open_file(path).and_then(|file| IdStore::with_backend(file, options));
+        opened.map_err(|cause| Error::Open { path: path.into(), cause: Box::new(cause) })
     }
 
     /// Opens a store on any backend, of which it must be the only user.
@@ -91,10 +93,13 @@ impl IdStore {
         }
         self.0.disk.write(|writer| {
             written.iter().try_for_each(|(&partition, Staged { head, chunks })| {
-                writer.put_head(partition, head)?;
-                chunks.iter().try_for_each(|(&number, staged)| {
-                    writer.put_chunk(partition, number, staged.chunk.bytes())
-                })
+                debug_assert!(
+                    chunks
+                        .keys()
+                        .copied()
+                        .eq(head.chunks.end - chunks.len() as u64..head.chunks.end)
+                );
+                writer.put(partition, head, chunks.values().map(|staged| staged.chunk.bytes()))
             })
         })?;
         for (partition, written) in &written {

@@ -10,7 +10,7 @@ use crate::budget::Charge;
 use crate::chunk::{self, Sighting};
 use crate::disk::Head;
 use crate::history::History;
-use crate::index::{Fingerprint, GROUP_IDS, Index, Slot};
+use crate::index::{Fingerprint, Index, Slot};
 use crate::store::Lease;
 
 /// The ids that one partition has stored lately, each with its offset and time.
@@ -64,15 +64,10 @@ impl IdWindow {
     /// remembers nothing. After an error `fresh` is empty.
     pub fn screen(&mut self, ids: &[RecordId], fresh: &mut Vec<bool>) -> Result<(), Error> {
         mark_first_copies(ids, fresh);
-        let chunks = self.history.chunks();
         let mut suspects = Vec::new();
-        for (group, start) in ids.chunks(GROUP_IDS).zip((0..).step_by(GROUP_IDS)) {
-            self.index.warm(group.iter().map(|&id| Fingerprint::of(id)));
-            for (&id, place) in group.iter().zip(start..).filter(|&(_, place)| fresh[place]) {
-                self.index
-                    .find(Fingerprint::of(id), &chunks, |number| suspects.push((number, place)));
-            }
-        }
+        self.index.find(ids, &self.history.chunks(), |number, place| {
+            suspects.extend(fresh[place].then_some((number, place)));
+        });
 
         // By chunk, so that none is read twice.
         suspects.sort_unstable();
@@ -171,7 +166,7 @@ impl IdWindow {
     /// Where and when the id was last admitted, if it is in the window.
     pub fn lookup(&mut self, id: RecordId) -> Result<Option<Sighting>, Error> {
         let mut numbers = Vec::new();
-        self.index.find(Fingerprint::of(id), &self.history.chunks(), |number| numbers.push(number));
+        self.index.find(&[id], &self.history.chunks(), |number, _| numbers.push(number));
         numbers.sort_unstable();
         numbers.dedup();
         let mut latest = None;

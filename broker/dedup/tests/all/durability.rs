@@ -23,7 +23,8 @@ fn a_reopened_file_has_exactly_the_ids_below_the_stamp() {
     let path = folder.path().join("ids.redb");
     {
         let store = IdStore::open(&path, OPTIONS).unwrap();
-        assert!(matches!(IdStore::open(&path, OPTIONS), Err(Error::Locked)));
+        let error = IdStore::open(&path, OPTIONS).unwrap_err().to_string();
+        assert!(error.contains("ids.redb") && error.contains("in use"), "{error}");
         let mut window = store.window(partition(0)).unwrap();
         admit(&mut window, 0..1000, 0);
         window.stage(position(600));
@@ -41,7 +42,8 @@ fn a_file_of_another_kind_is_refused_and_left_alone() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let text = "not a database\n".repeat(1000);
     std::fs::write(&file, &text).unwrap();
-    IdStore::open(file.path(), OPTIONS).unwrap_err();
+    let error = IdStore::open(file.path(), OPTIONS).unwrap_err().to_string();
+    assert!(error.contains("damaged"), "{error}");
     assert_eq!(std::fs::read_to_string(&file).unwrap(), text);
 }
 
@@ -126,7 +128,7 @@ fn a_flipped_bit_is_an_error_of_that_partition_alone() {
     fill(&store, 0, 1000);
     fill(&store, 1, 100);
     let mut window = store.window(partition(0)).unwrap();
-    assert_ne!(disk.damage(id(400)), 0);
+    assert_ne!(disk.damage(&id(400).0.to_le_bytes()), 0);
 
     let error = window.screen(&[id(400)], &mut Vec::new()).unwrap_err();
     assert!(error.to_string().contains("chunk 1 fails its checksum"), "{error}");
@@ -136,6 +138,18 @@ fn a_flipped_bit_is_an_error_of_that_partition_alone() {
 
     store.remove(partition(0)).unwrap();
     assert!(store.window(partition(0)).unwrap().is_empty());
+}
+
+#[test]
+fn a_lost_stamp_is_an_error_and_not_an_empty_window() {
+    let disk = TestDisk::default();
+    let store = disk.store(0);
+    fill(&store, 0, 10);
+    // The head's key, which unlike a chunk's is followed by the stamp.
+    let head = [&partition(0).topic.0[..], &[0; 4], &position(10).epoch.0.to_le_bytes()].concat();
+    assert_ne!(disk.damage(&head), 0);
+    let error = store.window(partition(0)).unwrap_err();
+    assert!(error.to_string().contains("its stamp is missing"), "{error}");
 }
 
 #[test]

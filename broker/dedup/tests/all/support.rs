@@ -71,12 +71,11 @@ impl TestDisk {
         TestDisk::holding(self.0.lock().written.clone())
     }
 
-    /// Flips a bit in every copy of the id, and returns how many there are.
-    pub fn damage(&self, id: RecordId) -> usize {
+    /// Flips a bit in every copy of these bytes, and returns how many there are.
+    pub fn damage(&self, needle: &[u8]) -> usize {
         let bytes = &mut self.0.lock().written;
-        let needle = id.0.to_le_bytes();
         let places: Vec<_> =
-            (0..bytes.len()).filter(|&place| bytes[place..].starts_with(&needle)).collect();
+            (0..bytes.len()).filter(|&place| bytes[place..].starts_with(needle)).collect();
         places.iter().for_each(|&place| bytes[place] ^= 1);
         places.len()
     }
