@@ -39,13 +39,21 @@ impl<'a> Region<'a> {
     #[inline(always)]
     pub fn copy(&mut self, bytes: &[u8]) -> Span {
         let place = self.take(bytes.len());
-        place.bytes.copy_from_slice(bytes);
+        match bytes.len() {
+            8..=16 => copy_ends::<8>(place.bytes, bytes),
+            17..=32 => copy_ends::<16>(place.bytes, bytes),
+            33..=64 => copy_ends::<32>(place.bytes, bytes),
+            _ => place.bytes.copy_from_slice(bytes),
+        }
         Span { address: place.address, length: bytes.len() as u32 }
     }
 
     #[inline(always)]
     fn copy_or_null(&mut self, bytes: Option<&[u8]>) -> Span {
-        bytes.map_or(Span::default(), |bytes| self.copy(bytes))
+        match bytes {
+            Some(bytes) => self.copy(bytes),
+            None => Span::default(),
+        }
     }
 
     fn verdicts(&mut self, count: usize) -> Table {
@@ -53,6 +61,14 @@ impl<'a> Region<'a> {
         rows.bytes.fill(0);
         table
     }
+}
+
+/// Copies `N` to `2 * N` bytes in two moves, which for a key is far quicker than a call to `memcpy`.
+#[inline(always)]
+fn copy_ends<const N: usize>(to: &mut [u8], from: &[u8]) {
+    let tail = from.len() - N;
+    to[..N].copy_from_slice(&from[..N]);
+    to[tail..][..N].copy_from_slice(&from[tail..][..N]);
 }
 
 /// One call into a guest.
@@ -133,7 +149,7 @@ impl Request for Slice<'_> {
         let mut head = region.take(wire::Call::SIZE);
         let verdicts = region.verdicts(self.len());
         let (records, rows) = region.table::<wire::Record>(self.len());
-        let mut header_rows = region.take(self.header_count * wire::Header::SIZE);
+        let header_rows = region.take(self.header_count * wire::Header::SIZE);
         let mut call =
             wire::Call { size: wire::Call::SIZE as u32, records, verdicts, ..Default::default() };
         call.op = match self.call {
@@ -150,28 +166,40 @@ impl Request for Slice<'_> {
             }
         };
         head.push(call);
-        // A copy that nothing else has borrowed, so that the loop keeps it in registers.
-        let mut data = Region { ..region };
-        for (record, row) in
-            self.records.iter().zip(rows.bytes.chunks_exact_mut(wire::Record::SIZE))
-        {
-            let (key, value, headers) = wanted(record, self.fields);
-            wire::Record {
-                key: data.copy_or_null(key),
-                value: data.copy_or_null(value),
-                headers: header_rows.address,
-                header_count: headers.len() as u32,
-                timestamp_ms: record.timestamp_ms,
-                offset: record.offset,
-                seed: record.seed,
-            }
-            .write(row);
-            for header in headers {
-                let (key, value) = (data.copy(header.key), data.copy_or_null(header.value));
-                header_rows.push(wire::Header { key, value });
-            }
+        // With the fields constant, the usual partitioner gets a loop with nothing to decide.
+        match self.fields {
+            Fields::KEY => write_records(self.records, Fields::KEY, rows, header_rows, region),
+            fields => write_records(self.records, fields, rows, header_rows, region),
         }
         verdicts
+    }
+}
+
+#[inline(always)]
+fn write_records(
+    records: &[Record],
+    fields: Fields,
+    rows: Region,
+    mut header_rows: Region,
+    mut data: Region,
+) {
+    for (record, row) in records.iter().zip(rows.bytes.as_chunks_mut::<{ wire::Record::SIZE }>().0)
+    {
+        let (key, value, headers) = wanted(record, fields);
+        wire::Record {
+            key: data.copy_or_null(key),
+            value: data.copy_or_null(value),
+            headers: header_rows.address,
+            header_count: headers.len() as u32,
+            timestamp_ms: record.timestamp_ms,
+            offset: record.offset,
+            seed: record.seed,
+        }
+        .write(row);
+        for header in headers {
+            let (key, value) = (data.copy(header.key), data.copy_or_null(header.value));
+            header_rows.push(wire::Header { key, value });
+        }
     }
 }
 

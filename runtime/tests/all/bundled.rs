@@ -68,6 +68,14 @@ fn murmur2_places_keys_as_the_java_client_does_and_keyless_records_by_seed() {
 }
 
 #[test]
+fn murmur2_agrees_with_the_broker_on_keys_of_every_length() {
+    let text: String = (0..100).map(|n| char::from(b'!' + n % 90)).collect();
+    let cases: Vec<_> =
+        (0..100).map(|length| (keyed(&text[..length]), placed(&text[..length]))).collect();
+    assert_verdicts(&load("murmur2", json!({})), PLACE, &cases);
+}
+
+#[test]
 fn json_field_hashes_a_field_and_a_tombstone_by_its_key() {
     let cases = [
         (valued(r#"{"id.h": "caf\u00e9"}"#), placed("café")),
@@ -203,7 +211,6 @@ fn order_schema() -> Value {
         "required": ["id"],
         "properties": {
             "id": {"type": "string", "format": "uuid"},
-            "name": {"pattern": "^\\p{L}{1,40}$"},
             "items": {"items": {"$ref": "#/$defs/item"}},
         },
         "$defs": {"item": {"properties": {"price": {"minimum": 0}}}},
@@ -212,7 +219,7 @@ fn order_schema() -> Value {
 
 #[test]
 fn json_schema_names_the_field_and_the_rule() {
-    let good = json!({"id": UUID, "name": "Zoë", "items": [{"price": 1}]}).to_string();
+    let good = json!({"id": UUID, "items": [{"price": 1}]}).to_string();
     let prefixed = format!("\0\0\0\0\x01{good}");
     let negative = json!({"id": UUID, "items": [{}, {"price": -1}]}).to_string();
     let cases = [
@@ -242,9 +249,17 @@ fn json_schema_names_the_field_and_the_rule() {
     ];
     for schema in [order_schema(), format!("\u{feff}{}", order_schema()).into()] {
         let plugin = load("json-schema", json!({"schema": schema}));
-        // Alone first, with no neighbours' fuel to pay for what is set up lazily.
-        assert_verdicts(&plugin, Call::Validate, &cases[..1]);
         assert_verdicts(&plugin, Call::Validate, &cases);
+    }
+}
+
+#[test]
+fn json_schema_does_not_charge_a_lone_record_for_setting_up_its_patterns() {
+    let pattern = r"^\p{L}[\p{L}0-9]{1,60}$";
+    let schema = json!({"items": {"pattern": pattern}, "patternProperties": {pattern: true}});
+    for value in [r#"["Zoë"]"#, r#"{"Zoë": 1}"#] {
+        let plugin = load("json-schema", json!({"schema": schema}));
+        assert_verdicts(&plugin, Call::Validate, &[(valued(value), Verdict::Pass)]);
     }
 }
 

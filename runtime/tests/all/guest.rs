@@ -13,7 +13,10 @@ use weirlog_abi::{
 };
 use weirlog_runtime::{Limits, LoadError, Plugin, Runtime};
 
-pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new(None).unwrap());
+/// Keeps what it compiles between runs, since an unoptimised compiler is slow over `json-schema`.
+pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+    Runtime::new(Some(concat!(env!("CARGO_TARGET_TMPDIR"), "/compiled-plugins").as_ref())).unwrap()
+});
 
 pub const PLACE: Call = Call::Place { partitions: 12, chosen: 3 };
 

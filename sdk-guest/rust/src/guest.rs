@@ -88,7 +88,7 @@ pub fn partitioner<P: Partitioner + 'static>(plugin: P) -> Adapter {
     let fields = plugin.fields();
     let answer = move |batch: Batch<'_>| {
         let partitions = Partitions { count: batch.call.partitions, chosen: batch.call.chosen };
-        batch.answer(|_, record| {
+        batch.answer(plugin.fields(), |_, record| {
             Ok(Answer::Number(tag::PARTITION, plugin.place(record, partitions)?))
         });
     };
@@ -98,7 +98,7 @@ pub fn partitioner<P: Partitioner + 'static>(plugin: P) -> Adapter {
 pub fn dedup<P: Dedup + 'static>(plugin: P) -> Adapter {
     let fields = plugin.fields();
     let answer = move |batch: Batch<'_>| {
-        batch.answer(|_, record| {
+        batch.answer(plugin.fields(), |_, record| {
             Ok(plugin.id(record)?.map_or(Answer::Number(tag::PASS, 0), Answer::Id))
         });
     };
@@ -111,7 +111,7 @@ pub fn dead_letter<P: DeadLetter + 'static>(plugin: P) -> Adapter {
         if batch.call.op == op::ROUTE {
             return route(&plugin, batch);
         }
-        batch.answer(|_, record| match plugin.check(record)? {
+        batch.answer(plugin.fields(), |_, record| match plugin.check(record)? {
             Decision::Accept => Ok(Answer::Number(tag::PASS, 0)),
             Decision::Drop => Ok(Answer::Number(tag::DROP, 0)),
         });
@@ -124,7 +124,7 @@ fn route(plugin: &impl DeadLetter, batch: Batch<'_>) {
     // SAFETY: the host's table of topics holds spans of UTF-8.
     let topic = |index| unsafe { text(*row(topics, index)) };
     let topics: Vec<&str> = (0..topics.count).map(topic).collect();
-    batch.answer(|index, record| {
+    batch.answer(plugin.fields(), |index, record| {
         // SAFETY: the host gives a rejection for each record, with a reason in UTF-8.
         let (stage, reason) = unsafe {
             let rejection = *row::<wire::Rejection>(rejections, index);
@@ -148,18 +148,34 @@ enum Answer<'a> {
 }
 
 impl Batch<'_> {
+    #[inline(always)]
+    fn answer(
+        self,
+        fields: Fields,
+        decide: impl for<'r> Fn(u32, &Record<'r>) -> Result<Answer<'r>, Reject>,
+    ) {
+        // Even a call that is never made, to read headers, slows a tight loop.
+        if fields.contains(Fields::HEADERS) {
+            self.answer_each::<true>(decide);
+        } else {
+            self.answer_each::<false>(decide);
+        }
+    }
+
     // Inlined with `decide`, so that the parts of a record that it ignores cost nothing.
     #[inline(always)]
-    fn answer(self, decide: impl for<'r> Fn(u32, &Record<'r>) -> Result<Answer<'r>, Reject>) {
+    fn answer_each<const HEADERS: bool>(
+        self,
+        decide: impl for<'r> Fn(u32, &Record<'r>) -> Result<Answer<'r>, Reject>,
+    ) {
         let wire::Call { records, verdicts, .. } = *self.call;
         let mut headers = Vec::new();
         for index in 0..records.count {
             // SAFETY: both tables have this row, and the record's spans are the host's.
             let (record, verdict) = unsafe {
-                (
-                    record(&*row(records, index), &mut headers),
-                    &mut *row::<wire::Verdict>(verdicts, index),
-                )
+                let record = &*row::<wire::Record>(records, index);
+                let headers = if HEADERS { read_headers(record, &mut headers) } else { &[] };
+                (read_record(record, headers), &mut *row::<wire::Verdict>(verdicts, index))
             };
             match decide(index, &record) {
                 Ok(Answer::Number(tag, number)) => (verdict.tag, verdict.number) = (tag, number),
@@ -186,13 +202,13 @@ fn keep(bytes: Cow<'_, [u8]>, kept: &mut Vec<Vec<u8>>) -> Span {
 }
 
 #[inline(always)]
-unsafe fn record<'a>(row: &wire::Record, headers: &'a mut Vec<Header<'static>>) -> Record<'a> {
+unsafe fn read_record<'a>(row: &wire::Record, headers: &'a [Header<'a>]) -> Record<'a> {
     // SAFETY: the caller passes a row that the host wrote.
     unsafe {
         Record {
             key: bytes(row.key),
             value: bytes(row.value),
-            headers: if row.header_count == 0 { &[] } else { read_headers(row, headers) },
+            headers,
             timestamp_ms: row.timestamp_ms,
             offset: row.offset,
             seed: row.seed,
@@ -200,7 +216,6 @@ unsafe fn record<'a>(row: &wire::Record, headers: &'a mut Vec<Header<'static>>) 
     }
 }
 
-#[inline(never)]
 unsafe fn read_headers<'a>(
     row: &wire::Record,
     headers: &'a mut Vec<Header<'static>>,

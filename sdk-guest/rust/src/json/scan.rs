@@ -129,6 +129,10 @@ fn fail<T>(problem: &'static str, at: usize) -> Result<T, Error> {
 
 #[inline(always)]
 fn space(bytes: &[u8], mut at: usize) -> usize {
+    // Most documents have none, which one comparison then settles.
+    if bytes.get(at).is_some_and(|&byte| byte > b' ') {
+        return at;
+    }
     while matches!(bytes.get(at), Some(b' ' | b'\t' | b'\n' | b'\r')) {
         at += 1;
     }
