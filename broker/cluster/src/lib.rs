@@ -6,10 +6,12 @@
 mod delivery;
 mod metadata;
 mod producers;
+mod refusals;
 pub mod settings;
 mod watermark;
 
 pub use delivery::{Cursors, Outbox, Pending};
 pub use metadata::*;
 pub use producers::{Admission, Producers, SequenceError};
+pub use refusals::Refusals;
 pub use watermark::Watermark;

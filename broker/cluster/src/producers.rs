@@ -9,17 +9,11 @@ use weirlog_records::{Offset, ProducerEpoch, ProducerId, ProducerStamp, Sequence
 const BATCHES_REMEMBERED: usize = 5;
 /// The most producers that a partition tracks. A new one waits until an old one has expired.
 const MAX_PRODUCERS: usize = 100_000;
-/// How long a refused batch keeps its place after its last try. A client retries far sooner.
-const PLACE_KEPT_MS: i64 = 60_000;
 
 /// A partition's producers.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Producers {
     known: BTreeMap<ProducerId, Producer>,
-    /// The first batch of each producer that was pushed back and has not returned. Only the leader
-    /// that refused it needs to know, since a client starts over on a new connection.
-    #[serde(skip)]
-    refused: BTreeMap<ProducerId, (ProducerStamp, Timestamp)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -53,8 +47,6 @@ pub enum SequenceError {
     Fenced { sent: ProducerEpoch, current: ProducerEpoch },
     #[error("the batch starts at sequence {sent}, and {expected} is next")]
     OutOfOrder { sent: Sequence, expected: Sequence },
-    #[error("the batch at sequence {refused} was refused, and must be sent again first")]
-    BehindRefused { refused: Sequence },
     #[error(
         "the partition already tracks {MAX_PRODUCERS} producers, which is the limit; reuse producers"
     )]
@@ -76,9 +68,6 @@ impl Producers {
                 return Ok(Admission::Retry(batch.base));
             }
         }
-        if let Some(refused) = self.refused_ahead_of(stamp) {
-            return Err(SequenceError::BehindRefused { refused });
-        }
         let expected = match producer {
             None if self.known.len() >= MAX_PRODUCERS => {
                 return Err(SequenceError::TooManyProducers);
@@ -98,7 +87,6 @@ impl Producers {
 
     /// Notes a batch that was appended at `base`.
     pub fn appended(&mut self, stamp: ProducerStamp, records: i32, base: Offset, now: Timestamp) {
-        self.refused.remove(&stamp.id);
         let fresh = || Producer { epoch: stamp.epoch, last_write: now, batches: VecDeque::new() };
         let producer = self.known.entry(stamp.id).or_insert_with(fresh);
         if producer.epoch != stamp.epoch {
@@ -111,32 +99,9 @@ impl Producers {
         producer.last_write = now;
     }
 
-    /// Notes a batch that was refused as retriable, so that those behind it are refused the same
-    /// way. "Out of order" would be fatal to some clients, and taking them would break the order.
-    pub fn refused(&mut self, stamp: ProducerStamp, now: Timestamp) {
-        let has_room = self.refused.len() < MAX_PRODUCERS || self.refused.contains_key(&stamp.id);
-        if has_room && self.refused_ahead_of(stamp).is_none() {
-            self.refused.insert(stamp.id, (stamp, now));
-        }
-    }
-
-    /// Frees the place of a refused batch that has now failed for good, and so will not return.
-    pub fn rejected(&mut self, stamp: ProducerStamp) {
-        if self.refused.get(&stamp.id).is_some_and(|(refused, _)| *refused == stamp) {
-            self.refused.remove(&stamp.id);
-        }
-    }
-
-    /// Forgets producers that have not written for `expiration_ms`, and refusals that were given up.
+    /// Forgets the producers that have not written for `expiration_ms`.
     pub fn expire(&mut self, now: Timestamp, expiration_ms: i64) {
         self.known
             .retain(|_, producer| now.0.saturating_sub(producer.last_write.0) < expiration_ms);
-        self.refused.retain(|_, (_, at)| now.0.saturating_sub(at.0) < PLACE_KEPT_MS);
-    }
-
-    fn refused_ahead_of(&self, stamp: ProducerStamp) -> Option<Sequence> {
-        let (refused, _) = self.refused.get(&stamp.id)?;
-        (refused.epoch == stamp.epoch && refused.sequence.precedes(stamp.sequence))
-            .then_some(refused.sequence)
     }
 }

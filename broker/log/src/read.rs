@@ -20,6 +20,7 @@ pub struct Scan {
     reader: Reader,
     /// The last offset of the first batch, according to the index.
     hinted: Option<Offset>,
+    more_follows: bool,
 }
 
 /// Stored batches, to be sent as they are.
@@ -31,6 +32,8 @@ pub struct Span {
     pub range: Range<u64>,
     /// The size of the first batch.
     pub first_batch_bytes: usize,
+    /// Whether a later segment has committed records.
+    pub more_follows: bool,
 }
 
 impl Scan {
@@ -66,7 +69,12 @@ impl Scan {
             return Err(self.reader.damaged(format!("the batch for offset {offset} is missing")));
         };
         let Reader { file, at, end, .. } = self.reader;
-        Ok(Span { file, range: at..end, first_batch_bytes: header.size_bytes })
+        Ok(Span {
+            file,
+            range: at..end,
+            first_batch_bytes: header.size_bytes,
+            more_follows: self.more_follows,
+        })
     }
 
     /// The first record whose time is at least `time`: its offset and its own time.
@@ -183,6 +191,7 @@ impl Log {
         };
         let row = segment.offsets.floor(&self.folder, offset - extent.base)?;
         let reader = Reader::new(file, row.map_or(0, |(_, at)| at.into())..end, SCAN_BYTES);
-        Ok(Scan { reader, hinted: row.map(|(delta, _)| extent.base + delta) })
+        let more_follows = extent.records_end < self.readable_end();
+        Ok(Scan { reader, hinted: row.map(|(delta, _)| extent.base + delta), more_follows })
     }
 }

@@ -1,1 +1,27 @@
 //! The Weirlog broker, as a library.
+//!
+//! ```no_run
+//! # async fn run(plugins: std::sync::Arc<dyn weirlog_pipeline::PolicyLoader>) -> Result<(), Box<dyn std::error::Error>> {
+//! use weirlog_server::{Config, Server};
+//!
+//! let server = Server::start(Config::new("data"), plugins).await?;
+//! println!("bootstrap.servers={}", server.address());
+//! server.shutdown().await?;
+//! # Ok(())
+//! # }
+//! ```
+
+pub mod admin;
+mod api;
+mod config;
+mod connection;
+mod data_dir;
+mod http;
+mod node;
+mod partition;
+mod replica;
+mod response;
+mod server;
+
+pub use config::Config;
+pub use server::{Server, ServerError, StartError};

@@ -25,6 +25,7 @@ const PRODUCER_ID_BLOCK: i64 = 1000;
 /// An image of the cluster's metadata. Clones share their topics.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Metadata {
+    revision: u64,
     identity: Option<Identity>,
     brokers: BTreeMap<NodeId, Broker>,
     topics: BTreeMap<TopicId, Arc<Topic>>,
@@ -115,6 +116,11 @@ impl Topic {
 }
 
 impl Metadata {
+    /// Counts the commands that were carried out. Of two images, the later has the higher.
+    pub fn revision(&self) -> u64 {
+        self.revision
+    }
+
     /// The cluster's identity, which is all zeros until it is founded.
     pub fn identity(&self) -> Identity {
         self.identity.unwrap_or_default()
@@ -158,6 +164,10 @@ impl Metadata {
 
     /// Carries out a command, or refuses it and changes nothing.
     pub fn apply(&mut self, command: Command) -> Result<Outcome, Refusal> {
+        self.carry_out(command).inspect(|_| self.revision += 1)
+    }
+
+    fn carry_out(&mut self, command: Command) -> Result<Outcome, Refusal> {
         match command {
             Command::Register { node, broker, identity } => {
                 self.identity.get_or_insert(identity);

@@ -1,0 +1,131 @@
+//! The requests and answers of Weirlog's own APIs. They travel as MessagePack with named fields, so a
+//! later release can add fields.
+
+use bytes::Bytes;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use weirlog_cluster::Change;
+use weirlog_cluster::settings::{Fsync, Settings};
+use weirlog_pipeline::{PipelineSpec, TopicSpec};
+use weirlog_records::{
+    LeaderEpoch, ModuleHash, NodeId, Offset, PartitionIndex, PipelineVersion, Tally, TopicId,
+};
+use weirlog_wire::PRIVATE_KEY_BASE;
+
+/// A request that has a private API key on the Kafka port.
+pub trait Request: Serialize + DeserializeOwned {
+    /// Its API key.
+    const KEY: i16;
+    /// What it is answered with when it succeeds.
+    type Response: Serialize + DeserializeOwned;
+}
+
+macro_rules! keys {
+    ($($number:literal: $request:ty => $response:ty,)*) => {$(
+        impl Request for $request {
+            const KEY: i16 = PRIVATE_KEY_BASE + $number;
+            type Response = $response;
+        }
+    )*};
+}
+
+keys! {
+    0: UploadChunk => Upload,
+    1: Apply => Vec<Change>,
+    2: Describe => Vec<TopicReport>,
+    3: DeleteTopic => (),
+}
+
+/// A piece of a module. Pieces come in order, on one connection.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct UploadChunk {
+    pub hash: ModuleHash,
+    pub module_bytes: usize,
+    pub at: usize,
+    pub chunk: Bytes,
+}
+
+/// Whether the cluster now holds the whole module.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Upload {
+    pub stored: bool,
+}
+
+/// Makes topics match their specs, all or none, and returns when every partition has switched.
+/// Their modules must have been uploaded.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Apply {
+    /// The topics.
+    pub topics: Vec<TopicSpec>,
+    /// Check everything and report what would change, but change nothing.
+    pub dry_run: bool,
+}
+
+/// Asks about one topic, or all.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Describe {
+    /// The topic. It is an error if it does not exist.
+    pub topic: Option<String>,
+}
+
+/// Deletes a topic.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DeleteTopic {
+    /// The topic.
+    pub topic: String,
+    /// Delete it even though records to or from it are undelivered, and lose those.
+    pub force: bool,
+}
+
+/// A topic as it stands.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TopicReport {
+    /// Its name.
+    pub name: String,
+    /// Its id.
+    pub id: TopicId,
+    /// The settings that it states itself.
+    pub settings: Settings,
+    /// The mode in force.
+    pub fsync: Fsync,
+    /// The limit in force on the size of a batch.
+    pub max_message_bytes: usize,
+    /// Counts the changes of its pipeline.
+    pub pipeline_version: PipelineVersion,
+    /// Its pipeline.
+    pub pipeline: Option<PipelineSpec>,
+    /// Its partitions.
+    pub partitions: Vec<PartitionReport>,
+}
+
+/// A partition as it stands.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PartitionReport {
+    /// Its index.
+    pub index: PartitionIndex,
+    /// The node that leads it, if one does.
+    pub leader: Option<NodeId>,
+    /// The number of this leadership.
+    pub leader_epoch: LeaderEpoch,
+    /// The nodes that hold it.
+    pub replicas: Vec<NodeId>,
+    /// Those that are in sync.
+    pub isr: Vec<NodeId>,
+    /// Its leader's figures, or why it is offline.
+    pub status: Result<PartitionStatus, String>,
+}
+
+/// A leader's figures for one partition.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct PartitionStatus {
+    /// The first offset.
+    pub start_offset: Offset,
+    /// The offset after the last record that consumers can read.
+    pub end_offset: Offset,
+    /// The size of its `.log` files.
+    pub size_bytes: u64,
+    /// How many parcels of moved records and dead letters it has yet to deliver.
+    pub undelivered_parcels: usize,
+    /// What became of its records, since it was created.
+    pub tally: Tally,
+}

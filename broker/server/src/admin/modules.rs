@@ -1,0 +1,44 @@
+//! Receives a module in chunks. The cluster sees it only when it is whole and matches its hash.
+
+use weirlog_quorum::MAX_MODULE_BYTES;
+
+use super::Failure;
+use super::messages::{Upload, UploadChunk};
+use crate::node::Node;
+
+/// The part of a module that has come over one connection.
+#[derive(Default)]
+pub(crate) struct Uploading {
+    received: Vec<u8>,
+}
+
+impl Uploading {
+    pub(super) async fn take(
+        &mut self,
+        node: &Node,
+        piece: UploadChunk,
+    ) -> Result<Upload, Failure> {
+        let failed = |error: weirlog_quorum::Error| Failure::Failed(error.to_string());
+        let mut received = std::mem::take(&mut self.received);
+        if node.quorum.has_module(piece.hash).map_err(failed)? {
+            return Ok(Upload { stored: true });
+        }
+        if piece.module_bytes > MAX_MODULE_BYTES {
+            let bytes = piece.module_bytes;
+            return Err(Failure::Invalid(format!(
+                "the module has {bytes} bytes, and the limit is {MAX_MODULE_BYTES}"
+            )));
+        }
+        received.truncate(piece.at);
+        if received.len() != piece.at || piece.at + piece.chunk.len() > piece.module_bytes {
+            return Err(Failure::Invalid("the module's chunks came out of order".to_owned()));
+        }
+        received.extend_from_slice(&piece.chunk);
+        if received.len() < piece.module_bytes {
+            self.received = received;
+            return Ok(Upload { stored: false });
+        }
+        node.quorum.store_module(piece.hash, received.into()).await.map_err(failed)?;
+        Ok(Upload { stored: true })
+    }
+}

@@ -1,0 +1,45 @@
+//! ApiVersions: which APIs the broker speaks.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::api_versions_response::ApiVersion;
+use kafka_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse};
+use weirlog_wire::APIS;
+
+use super::Call;
+use crate::connection::Hangup;
+use crate::response::Response;
+
+/// A request of an unknown version is `None`. Its client is told the versions that it may try.
+pub(super) async fn handle(
+    call: Call,
+    request: Option<ApiVersionsRequest>,
+) -> Result<Response, Hangup> {
+    let is_named = |request: &ApiVersionsRequest| {
+        is_software_name(&request.client_software_name)
+            && is_software_name(&request.client_software_version)
+    };
+    let error = match request {
+        None => Some(ResponseError::UnsupportedVersion),
+        Some(request) if call.version >= 3 && !is_named(&request) => {
+            Some(ResponseError::InvalidRequest)
+        }
+        Some(_) => None,
+    };
+    let apis = APIS.iter().map(|api| {
+        ApiVersion::default()
+            .with_api_key(api.key)
+            .with_min_version(api.min_version)
+            .with_max_version(api.max_version)
+    });
+    let error_code = error.map_or(0, |error| error.code());
+    call.respond(
+        &ApiVersionsResponse::default().with_error_code(error_code).with_api_keys(apis.collect()),
+    )
+}
+
+fn is_software_name(text: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_alphanumeric();
+    text.starts_with(is_plain)
+        && text.ends_with(is_plain)
+        && text.chars().all(|c| is_plain(c) || c == '.' || c == '-')
+}

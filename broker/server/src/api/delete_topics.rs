@@ -1,0 +1,52 @@
+//! DeleteTopics, by name or by id. It never forces: a topic with records in transit stays.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::delete_topics_request::DeleteTopicState;
+use kafka_protocol::messages::delete_topics_response::DeletableTopicResult;
+use kafka_protocol::messages::{DeleteTopicsRequest, DeleteTopicsResponse};
+use kafka_protocol::protocol::StrBytes;
+use uuid::Uuid;
+
+use super::{ApiError, Call, find_topic};
+use crate::admin;
+use crate::connection::Hangup;
+use crate::response::Response;
+
+pub(super) async fn handle(call: Call, request: DeleteTopicsRequest) -> Result<Response, Hangup> {
+    let named = request
+        .topic_names
+        .into_iter()
+        .map(|name| DeleteTopicState::default().with_name(Some(name)));
+    let mut results = Vec::new();
+    for wanted in named.chain(request.topics) {
+        let mut result = DeletableTopicResult::default()
+            .with_name(wanted.name.clone())
+            .with_topic_id(wanted.topic_id);
+        if let Err(error) = delete(&call, &wanted, &mut result).await {
+            (result.error_code, result.error_message) = (error.code(), error.text());
+        }
+        results.push(result);
+    }
+    call.respond(&DeleteTopicsResponse::default().with_responses(results))
+}
+
+async fn delete(
+    call: &Call,
+    wanted: &DeleteTopicState,
+    result: &mut DeletableTopicResult,
+) -> Result<(), ApiError> {
+    let id = Some(wanted.topic_id).filter(|id| !id.is_nil());
+    if id.is_some() == wanted.name.is_some() {
+        return Err(ApiError::new(
+            ResponseError::InvalidRequest,
+            "give either a topic's name or its id",
+        ));
+    }
+    let topic =
+        find_topic(&call.node.view(), wanted.name.as_ref().map_or("", |name| name.as_str()), id)?
+            .topic
+            .clone();
+    result.name = Some(StrBytes::from_string(topic.name.to_string()).into());
+    result.topic_id = Uuid::from_bytes(topic.id.0);
+    Ok(admin::delete(&call.node, &topic, false).await?)
+}

@@ -1,0 +1,136 @@
+//! Which of Kafka's error codes each failure is. The code decides whether a client retries.
+
+use std::fmt::Display;
+
+use kafka_protocol::ResponseError as Code;
+use kafka_protocol::protocol::StrBytes;
+use weirlog_cluster::{Refusal, SequenceError};
+use weirlog_records::BatchError;
+
+use crate::admin::DeleteError;
+use crate::node::{Absent, ProposeError};
+use crate::partition::{PartitionError, Rejection};
+use crate::replica::WaitError;
+
+/// Well within the 32 KiB that a string may have in the older versions.
+const MAX_MESSAGE_CHARS: usize = 2000;
+
+/// A failure, as a client is told of it.
+#[derive(Clone, Debug)]
+pub(super) struct ApiError {
+    pub kind: Code,
+    pub message: String,
+}
+
+impl ApiError {
+    pub fn new(kind: Code, message: impl Display) -> ApiError {
+        ApiError { kind, message: message.to_string().chars().take(MAX_MESSAGE_CHARS).collect() }
+    }
+
+    pub fn code(&self) -> i16 {
+        self.kind.code()
+    }
+
+    pub fn text(self) -> Option<StrBytes> {
+        Some(StrBytes::from_string(self.message))
+    }
+}
+
+impl From<Absent> for ApiError {
+    fn from(absent: Absent) -> ApiError {
+        let kind = match absent {
+            Absent::Unknown => Code::UnknownTopicOrPartition,
+            Absent::Elsewhere | Absent::Opening => Code::NotLeaderOrFollower,
+            Absent::Offline(_) => Code::KafkaStorageError,
+        };
+        ApiError::new(kind, absent)
+    }
+}
+
+impl From<PartitionError> for ApiError {
+    fn from(error: PartitionError) -> ApiError {
+        let kind = match &error {
+            PartitionError::NotLeader => Code::NotLeaderOrFollower,
+            PartitionError::FencedEpoch => Code::FencedLeaderEpoch,
+            PartitionError::UnknownEpoch => Code::UnknownLeaderEpoch,
+            PartitionError::OutOfRange => Code::OffsetOutOfRange,
+            PartitionError::Rejected(rejection) => rejection_code(rejection),
+            PartitionError::Sequence(SequenceError::Fenced { .. }) => Code::InvalidProducerEpoch,
+            PartitionError::Sequence(SequenceError::OutOfOrder { .. }) => {
+                Code::OutOfOrderSequenceNumber
+            }
+            // Every client takes this code to mean that nothing was written, and tries again.
+            PartitionError::Sequence(SequenceError::TooManyProducers)
+            | PartitionError::Busy(_)
+            | PartitionError::Unavailable(_) => Code::NotEnoughReplicas,
+            PartitionError::Log(_) | PartitionError::Ids(_) => Code::KafkaStorageError,
+        };
+        ApiError::new(kind, error)
+    }
+}
+
+fn rejection_code(rejection: &Rejection) -> Code {
+    match rejection {
+        Rejection::Batch(BatchError::Crc { .. } | BatchError::Length(_)) => Code::CorruptMessage,
+        Rejection::Batch(BatchError::UnknownCodec(_)) => Code::UnsupportedCompressionType,
+        Rejection::Batch(BatchError::DecompressedTooLarge { .. })
+        | Rejection::TooLarge { .. }
+        | Rejection::TooManyRecords(_) => Code::MessageTooLarge,
+        Rejection::Batch(_) | Rejection::Invalid(_) | Rejection::MissingKey(_) => {
+            Code::InvalidRecord
+        }
+        Rejection::Timestamp { .. } | Rejection::LogAppendTime => Code::InvalidTimestamp,
+        Rejection::Transactional => Code::InvalidTxnState,
+    }
+}
+
+impl From<WaitError> for ApiError {
+    fn from(error: WaitError) -> ApiError {
+        match error {
+            WaitError::TimedOut => ApiError::new(Code::RequestTimedOut, error),
+            WaitError::Partition(error) => error.into(),
+        }
+    }
+}
+
+impl From<Refusal> for ApiError {
+    fn from(refusal: Refusal) -> ApiError {
+        let kind = match refusal {
+            Refusal::InvalidName { .. } | Refusal::NameCollision { .. } => {
+                Code::InvalidTopicException
+            }
+            Refusal::TopicExists { .. } => Code::TopicAlreadyExists,
+            Refusal::UnknownTopic => Code::UnknownTopicOrPartition,
+            Refusal::InvalidPartitions { .. } | Refusal::FewerPartitions { .. } => {
+                Code::InvalidPartitions
+            }
+            Refusal::InvalidReplicationFactor { .. } | Refusal::ReplicationFactorChanged { .. } => {
+                Code::InvalidReplicationFactor
+            }
+            Refusal::InvalidAssignment { .. } => Code::InvalidReplicaAssignment,
+            Refusal::InvalidSetting { .. } | Refusal::OwnDeadLetterTopic { .. } => {
+                Code::InvalidConfig
+            }
+            Refusal::DeadLetterTopicInUse { .. } => Code::PolicyViolation,
+        };
+        ApiError::new(kind, refusal)
+    }
+}
+
+impl From<ProposeError> for ApiError {
+    fn from(error: ProposeError) -> ApiError {
+        match error {
+            ProposeError::Refused(refusal) => refusal.into(),
+            ProposeError::Quorum(error) => ApiError::new(Code::RequestTimedOut, error),
+        }
+    }
+}
+
+impl From<DeleteError> for ApiError {
+    fn from(error: DeleteError) -> ApiError {
+        match error {
+            DeleteError::Undelivered(_) => ApiError::new(Code::PolicyViolation, error),
+            DeleteError::Propose(error) => error.into(),
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! The Kafka APIs, one to a file. Each answers as Apache Kafka 4 does, error codes included.
+
+mod api_versions;
+mod create_topics;
+mod delete_topics;
+mod errors;
+mod fetch;
+mod find_coordinator;
+mod init_producer_id;
+mod list_offsets;
+mod metadata;
+mod produce;
+
+use std::sync::Arc;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::protocol::{Encodable, HeaderVersion};
+use uuid::Uuid;
+use weirlog_cluster::Refusals;
+use weirlog_records::{LeaderEpoch, TopicId};
+use weirlog_wire::{Body, encode_response};
+
+use self::errors::ApiError;
+use crate::admin::{self, Uploading};
+use crate::connection::{Hangup, Reply};
+use crate::node::{Absent, Node, TopicView, View};
+use crate::response::Response;
+
+/// A request, apart from its body.
+pub(crate) struct Call {
+    pub node: Arc<Node>,
+    pub correlation_id: i32,
+    pub version: i16,
+}
+
+/// What a connection carries from one request to the next.
+#[derive(Default)]
+pub(crate) struct Session {
+    refusals: Refusals<produce::Target>,
+    uploading: Uploading,
+}
+
+/// Starts on a request. What must happen in the order of arrival is done when this returns.
+pub(crate) async fn dispatch(
+    call: Call,
+    body: Body,
+    session: &mut Session,
+) -> Result<Reply, Hangup> {
+    Ok(match body {
+        Body::Produce(request) => produce::handle(call, request, &mut session.refusals).await?,
+        Body::Fetch(request) => Box::pin(fetch::handle(call, request)),
+        Body::ListOffsets(request) => Box::pin(list_offsets::handle(call, request)),
+        Body::Metadata(request) => Box::pin(metadata::handle(call, request)),
+        Body::InitProducerId(request) => Box::pin(init_producer_id::handle(call, request)),
+        Body::FindCoordinator(request) => Box::pin(find_coordinator::handle(call, request)),
+        Body::CreateTopics(request) => Box::pin(create_topics::handle(call, request)),
+        Body::DeleteTopics(request) => Box::pin(delete_topics::handle(call, request)),
+        Body::ApiVersions(request) => Box::pin(api_versions::handle(call, Some(request))),
+        Body::ApiVersionsTooNew => {
+            Box::pin(api_versions::handle(Call { version: 0, ..call }, None))
+        }
+        Body::Private { key, payload } => {
+            admin::dispatch(call, key, payload, &mut session.uploading).await?
+        }
+    })
+}
+
+impl Call {
+    fn respond<M: Encodable + HeaderVersion>(&self, message: &M) -> Result<Response, Hangup> {
+        Ok(encode_response(self.correlation_id, self.version, message)?.into())
+    }
+}
+
+/// The topic that a request means: by id in the versions that have one, and by name before.
+fn find_topic<'v>(
+    view: &'v View,
+    name: &str,
+    id: Option<Uuid>,
+) -> Result<&'v Arc<TopicView>, ApiError> {
+    match id {
+        None => view.topic(name).ok_or_else(|| Absent::Unknown.into()),
+        Some(id) => view
+            .topic_by_id(TopicId(id.into_bytes()))
+            .ok_or_else(|| ApiError::new(ResponseError::UnknownTopicId, "no topic has this id")),
+    }
+}
+
+/// The leadership that a client believes in, if it says.
+fn claimed_epoch(epoch: i32) -> Option<LeaderEpoch> {
+    (epoch >= 0).then_some(LeaderEpoch(epoch))
+}

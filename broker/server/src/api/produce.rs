@@ -1,0 +1,182 @@
+//! Produce: appends each partition's batch at once, and answers when its `acks` are met.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::future::join_all;
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::produce_response::{PartitionProduceResponse, TopicProduceResponse};
+use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
+use tokio::time::Instant;
+use uuid::Uuid;
+use weirlog_cluster::Refusals;
+use weirlog_records::{BatchHeader, Codec, PartitionIndex, ProducerStamp};
+
+use super::{ApiError, Call, find_topic};
+use crate::connection::{Hangup, Reply};
+use crate::node::{Absent, View};
+use crate::partition::Receipt;
+use crate::replica::Replica;
+use crate::response::Response;
+
+const FIRST_VERSION_WITH_ZSTD: i16 = 7;
+const FIRST_VERSION_WITH_IDS: i16 = 13;
+/// A connection with this many refused batches outstanding is closed, which also starts it afresh.
+const MAX_REFUSALS: usize = 50_000;
+const MAX_TOPIC_CHARS: usize = 256;
+
+/// A partition as the client named it, whether or not it exists.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Target(String, Uuid, PartitionIndex);
+
+/// One partition's part of a request.
+struct Part<'r> {
+    topic: &'r str,
+    topic_id: Uuid,
+    index: PartitionIndex,
+    bytes: Bytes,
+    header: Option<BatchHeader>,
+}
+
+type Appended = Result<(Arc<Replica>, Receipt), ApiError>;
+
+pub(super) async fn handle(
+    call: Call,
+    mut request: ProduceRequest,
+    refusals: &mut Refusals<Target>,
+) -> Result<Reply, Hangup> {
+    let (acks, arrived, now_ms) = (request.acks, Instant::now(), call.node.now().monotonic_ms);
+    let pushback = Duration::from_millis(call.node.config.pushback_ms);
+    let deadline = arrived + pushback.max(Duration::from_millis(request.timeout_ms.max(0) as u64));
+
+    let mut parts = Vec::new();
+    for topic in &mut request.topic_data {
+        for partition in &mut topic.partition_data {
+            let bytes = partition.records.take().unwrap_or_default();
+            let (index, header) =
+                (PartitionIndex(partition.index), BatchHeader::parse(&bytes).ok());
+            parts.push(Part { topic: &topic.name, topic_id: topic.topic_id, index, bytes, header });
+        }
+    }
+    let is_blocked = |part: &Part<'_>| {
+        refusals.count() > 0
+            && part.stamp().is_some_and(|stamp| refusals.blocks(&part.target(), stamp, now_ms))
+    };
+    let blocked: Vec<bool> = parts.iter().map(is_blocked).collect();
+    let appends = parts.iter().zip(&blocked).map(async |(part, blocked)| match blocked {
+        true => Err(ApiError::new(
+            ResponseError::NotEnoughReplicas,
+            "an earlier batch was refused, and must come first",
+        )),
+        false => append(&call, part, acks, arrived + pushback).await,
+    });
+    let appended = join_all(appends).await;
+
+    let now_ms = call.node.now().monotonic_ms;
+    for ((part, blocked), outcome) in parts.iter().zip(blocked).zip(&appended) {
+        match (part.stamp().filter(|_| !blocked), outcome) {
+            (Some(stamp), Err(error)) if error.kind.is_retriable() => {
+                refusals.refused(part.target(), stamp, now_ms)
+            }
+            (Some(stamp), _) if refusals.count() > 0 => refusals.settled(part.target(), stamp),
+            _ => {}
+        }
+    }
+    if refusals.count() > MAX_REFUSALS {
+        return Err(Hangup::Client(format!(
+            "more than {MAX_REFUSALS} of its batches were refused and never sent again"
+        )));
+    }
+    if acks == 0 {
+        // Closing the connection is the only way to tell such a producer to look for the leader again.
+        return match appended.into_iter().find_map(Result::err) {
+            Some(error) => Err(Hangup::Client(format!(
+                "a batch sent with acks=0 was refused: {}",
+                error.message
+            ))),
+            None => Ok(Box::pin(std::future::ready(Ok(Response::default())))),
+        };
+    }
+
+    // The names are copied, so that the request's frame is freed while the answer waits.
+    let topics = request.topic_data.iter().map(|topic| {
+        let partition =
+            |index| PartitionProduceResponse::default().with_index(index).with_base_offset(-1);
+        TopicProduceResponse::default()
+            .with_name(
+                kafka_protocol::protocol::StrBytes::from_string(topic.name.to_string()).into(),
+            )
+            .with_topic_id(topic.topic_id)
+            .with_partition_responses(
+                topic.partition_data.iter().map(|data| partition(data.index)).collect(),
+            )
+    });
+    let response = ProduceResponse::default().with_responses(topics.collect());
+    Ok(Box::pin(answer(call, response, appended, acks == -1, deadline)))
+}
+
+async fn append(call: &Call, part: &Part<'_>, acks: i16, deadline: Instant) -> Appended {
+    if !(-1..=1).contains(&acks) {
+        return Err(ApiError::new(
+            ResponseError::InvalidRequiredAcks,
+            format!("acks is {acks}, and not 0, 1 or -1"),
+        ));
+    }
+    if call.version < FIRST_VERSION_WITH_ZSTD
+        && part.header.is_some_and(|header| header.codec() == Ok(Codec::Zstd))
+    {
+        return Err(ApiError::new(
+            ResponseError::UnsupportedCompressionType,
+            "zstd needs Produce version 7 or later",
+        ));
+    }
+    let id = (call.version >= FIRST_VERSION_WITH_IDS).then_some(part.topic_id);
+    let find =
+        |view: &View| find_topic(view, part.topic, id).map(|topic| topic.replica(part.index));
+    let is_opening = |found: &Result<_, _>| matches!(found, Ok(Err(Absent::Opening)));
+    let mut found = find(&call.node.view());
+    if is_opening(&found) {
+        found = find(&*call.node.view_when(deadline, |view| !is_opening(&find(view))).await);
+    }
+    let replica = found??;
+    let receipt = replica.produce(&call.node, part.bytes.clone(), acks == -1, deadline).await?;
+    Ok((replica, receipt))
+}
+
+async fn answer(
+    call: Call,
+    mut response: ProduceResponse,
+    appended: Vec<Appended>,
+    all_replicas: bool,
+    deadline: Instant,
+) -> Result<Response, Hangup> {
+    let partitions = response.responses.iter_mut().flat_map(|topic| &mut topic.partition_responses);
+    for (partition, appended) in partitions.collect::<Vec<_>>().into_iter().zip(appended) {
+        let settled = async {
+            let (replica, receipt) = appended?;
+            replica.settled(receipt, all_replicas, deadline).await?;
+            Ok::<_, ApiError>((
+                receipt.base.0,
+                replica.partition.start().map_or(-1, |start| start.0),
+            ))
+        };
+        match settled.await {
+            Ok(offsets) => (partition.base_offset, partition.log_start_offset) = offsets,
+            Err(error) => {
+                (partition.error_code, partition.error_message) = (error.code(), error.text())
+            }
+        }
+    }
+    call.respond(&response)
+}
+
+impl Part<'_> {
+    fn stamp(&self) -> Option<ProducerStamp> {
+        self.header?.producer()
+    }
+
+    fn target(&self) -> Target {
+        Target(self.topic.chars().take(MAX_TOPIC_CHARS).collect(), self.topic_id, self.index)
+    }
+}

@@ -1,0 +1,260 @@
+//! Makes a node match the metadata, and publishes the result as its view.
+//!
+//! Opening a partition and compiling a pipeline are slow, so they run as jobs beside the loop, and
+//! neither delays a change to anything else.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+use weirlog_cluster::{Command, Metadata, Topic};
+use weirlog_log::Trust;
+use weirlog_records::{PartitionId, PipelineVersion, TopicId};
+
+use super::{Absent, Node, TopicView, View, cores};
+use crate::partition::{Partition, Plan, Stages};
+use crate::replica::Replica;
+
+/// How long a partition or a pipeline that has failed is left alone.
+const RETRY: Duration = Duration::from_secs(1);
+
+struct Reconciler {
+    node: Arc<Node>,
+    topics: BTreeMap<TopicId, Tracked>,
+    jobs: JoinSet<Finished>,
+}
+
+struct Tracked {
+    view: Arc<TopicView>,
+    stages: Stages,
+    slots: Vec<Slot>,
+    threads: Arc<Semaphore>,
+    /// Whether a job has finished since `view` was made.
+    is_stale: bool,
+}
+
+#[derive(Clone)]
+struct Slot {
+    replica: Result<Arc<Replica>, Absent>,
+    /// Whether a job is opening it.
+    is_busy: bool,
+    trust: Trust,
+}
+
+enum Finished {
+    Opened(PartitionId, Result<Arc<Replica>, String>),
+    Loaded(TopicId, PipelineVersion, Stages),
+}
+
+pub(super) async fn run(node: Arc<Node>) {
+    let mut metadata = node.quorum.watch();
+    let mut reconciler =
+        Reconciler { node: node.clone(), topics: BTreeMap::new(), jobs: JoinSet::new() };
+    loop {
+        tokio::select! {
+            changed = metadata.changed() => if changed.is_err() { return },
+            Some(Ok(finished)) = reconciler.jobs.join_next() => reconciler.absorb(finished),
+            () = node.reconcile.notified() => reconciler.topics.values_mut().for_each(|topic| topic.is_stale = true),
+        }
+        while let Some(Ok(finished)) = reconciler.jobs.try_join_next() {
+            reconciler.absorb(finished);
+        }
+        let image = metadata.borrow_and_update().clone();
+        reconciler.drop_deleted(&image).await;
+        let topics =
+            image.topics().map(|topic| (topic.id, reconciler.follow(&image, topic))).collect();
+        node.view.send_replace(Arc::new(View { metadata: image, topics }));
+    }
+}
+
+impl Reconciler {
+    fn absorb(&mut self, finished: Finished) {
+        match finished {
+            Finished::Opened(id, replica) => {
+                let Some(tracked) = self.topics.get_mut(&id.topic) else { return };
+                let slot = &mut tracked.slots[id.index.0 as usize];
+                if let Err(cause) = &replica
+                    && !matches!(&slot.replica, Err(Absent::Offline(known)) if **known == **cause)
+                {
+                    tracing::error!("{}-{} is offline: {cause}", tracked.view.topic.name, id.index);
+                }
+                slot.replica = replica.map_err(|cause| Absent::Offline(cause.into()));
+                (slot.is_busy, tracked.is_stale) = (false, true);
+            }
+            Finished::Loaded(id, version, stages) => {
+                let Some(tracked) =
+                    self.topics.get_mut(&id).filter(|t| t.view.topic.pipeline_version == version)
+                else {
+                    return;
+                };
+                if matches!(stages, Stages::Broken(_)) {
+                    self.jobs.spawn(load(
+                        self.node.clone(),
+                        tracked.view.topic.clone(),
+                        10 * RETRY,
+                    ));
+                }
+                (tracked.stages, tracked.is_stale) = (stages, true);
+            }
+        }
+    }
+
+    /// Closes the partitions of deleted topics, and frees their folders' names before any is reused.
+    async fn drop_deleted(&mut self, metadata: &Arc<Metadata>) {
+        let deleted: Vec<TopicId> =
+            self.topics.keys().copied().filter(|id| metadata.was_deleted(*id)).collect();
+        for id in &deleted {
+            while self.topics[id].slots.iter().any(|slot| slot.is_busy) {
+                match self.jobs.join_next().await {
+                    Some(Ok(finished)) => self.absorb(finished),
+                    _ => break,
+                }
+            }
+            let Some(Tracked { view, slots, .. }) = self.topics.remove(id) else { continue };
+            for ((id, _), slot) in view.topic.assignments().zip(slots) {
+                if let Ok(replica) = &slot.replica {
+                    replica.close().await;
+                }
+                let (node, name) = (self.node.clone(), format!("{}-{}", view.topic.name, id.index));
+                let aside = self.node.on_disk(move || node.set_aside(&name, id)).await;
+                let node = self.node.clone();
+                self.node.spawn(async move {
+                    if let Ok(replica) = slot.replica {
+                        replica.release_window().await;
+                    }
+                    let remover = node.clone();
+                    if let Err(error) = aside.and(node.on_disk(move || remover.remove(id)).await) {
+                        tracing::error!("a deleted partition stays until the next start: {error}");
+                    }
+                });
+            }
+        }
+        if !deleted.is_empty() {
+            self.topics.values_mut().for_each(|topic| topic.is_stale = true);
+        }
+    }
+
+    /// Brings one topic's partitions in line with the metadata, and starts the jobs that they need.
+    fn follow(&mut self, metadata: &Metadata, topic: &Arc<Topic>) -> Arc<TopicView> {
+        let node = &self.node;
+        let known = self.topics.remove(&topic.id);
+        let stages = match &known {
+            Some(known) if known.view.topic.pipeline_version == topic.pipeline_version => {
+                known.stages.clone()
+            }
+            _ if topic.pipeline.is_none() => Stages::None,
+            _ => {
+                self.jobs.spawn(load(node.clone(), topic.clone(), Duration::ZERO));
+                Stages::Loading
+            }
+        };
+        let mut plan = Arc::new(node.plan(metadata, topic, stages.clone()));
+        let (mut slots, threads) = match known {
+            None => (Vec::new(), Arc::new(Semaphore::new(cores()))),
+            Some(known) => {
+                if known.view.plan.is_same(&plan) {
+                    plan = known.view.plan.clone();
+                    if !known.is_stale && Arc::ptr_eq(&known.view.topic, topic) {
+                        return self.topics.entry(topic.id).or_insert(known).view.clone();
+                    }
+                }
+                (known.slots, known.threads)
+            }
+        };
+
+        slots.resize(
+            topic.partitions.len(),
+            Slot { replica: Err(Absent::Elsewhere), is_busy: false, trust: Trust::Cache },
+        );
+        for ((id, assignment), slot) in topic.assignments().zip(&mut slots) {
+            let mut failed = None;
+            match &slot.replica {
+                _ if slot.is_busy || !assignment.replicas.contains(&node.id) => continue,
+                Ok(replica) => match replica.failure() {
+                    None => {
+                        replica.partition.forget(|other| metadata.was_deleted(other.topic));
+                        replica.partition.assign(plan.clone(), assignment, node.now());
+                        replica.stir(node);
+                        slot.trust = Trust::Cache;
+                        continue;
+                    }
+                    Some(cause) => {
+                        failed = Some(replica.clone());
+                        (slot.replica, slot.trust) =
+                            (Err(Absent::Offline(cause.into())), Trust::Nothing);
+                    }
+                },
+                Err(Absent::Offline(_)) => {}
+                Err(_) => slot.replica = Err(Absent::Opening),
+            }
+            let is_retry = failed.is_none() && matches!(slot.replica, Err(Absent::Offline(_)));
+            let name = format!("{}-{}", topic.name, id.index);
+            let job = Opening {
+                id,
+                name,
+                plan: plan.clone(),
+                threads: threads.clone(),
+                trust: slot.trust,
+                failed,
+            };
+            self.jobs.spawn(job.run(node.clone(), if is_retry { RETRY } else { Duration::ZERO }));
+            slot.is_busy = true;
+        }
+
+        let replicas = slots.iter().map(|slot| slot.replica.clone()).collect();
+        let view = Arc::new(TopicView { topic: topic.clone(), plan, replicas });
+        self.topics.insert(
+            topic.id,
+            Tracked { view: view.clone(), stages, slots, threads, is_stale: false },
+        );
+        view
+    }
+}
+
+async fn load(node: Arc<Node>, topic: Arc<Topic>, delay: Duration) -> Finished {
+    if !delay.is_zero() {
+        sleep(delay).await;
+    }
+    let (id, version, loader) = (topic.id, topic.pipeline_version, node.clone());
+    Finished::Loaded(id, version, node.compute(move || loader.load_stages(&topic)).await)
+}
+
+/// The job of opening one partition.
+struct Opening {
+    id: PartitionId,
+    name: String,
+    plan: Arc<Plan>,
+    threads: Arc<Semaphore>,
+    trust: Trust,
+    /// The replica that this one replaces.
+    failed: Option<Arc<Replica>>,
+}
+
+impl Opening {
+    async fn run(self, node: Arc<Node>, delay: Duration) -> Finished {
+        let Opening { id, name, plan, threads, trust, failed } = self;
+        if !delay.is_zero() {
+            sleep(delay).await;
+        }
+        if let Some(failed) = failed {
+            failed.close().await;
+            failed.release_window().await;
+        }
+        let (storage, dir, now) = (node.storage.clone(), node.folder(&name), node.now());
+        let opened = async {
+            let open = move || Partition::open(&storage, &dir, id, plan, trust, now);
+            let (partition, pen) = node.on_disk(open).await.map_err(|error| error.to_string())?;
+            if trust == Trust::Nothing {
+                // Recovery may have cut writes whose parcels were delivered, and their offsets will be used again.
+                node.propose(Command::RenewLeadership { partition: id })
+                    .await
+                    .map_err(|error| error.to_string())?;
+            }
+            Ok(Arc::new(Replica::new(partition, pen, name, threads)))
+        };
+        Finished::Opened(id, opened.await)
+    }
+}

@@ -1,0 +1,73 @@
+//! Checkpoints, which bound the work of recovery and let delivered payloads go.
+//!
+//! The steps are: [`Partition::capture`]; wait for [`Partition::is_durable`]; [`Partition::stage_ids`] and
+//! commit the id store; write the checkpoint; [`Partition::checkpointed`]. So neither an id nor a
+//! ledger reaches disk before the writes behind it are committed and synced.
+
+use weirlog_log::Checkpoint;
+
+use super::{Now, Partition, PartitionError, Pen};
+
+/// A checkpoint is due when recovery would have this much to read.
+const CHECKPOINT_BYTES: u64 = 64 << 20;
+/// Or when this many ids are only in memory, or any are and memory is this close to its budget.
+const CHECKPOINT_IDS: usize = 100_000;
+
+impl Partition {
+    /// Whether it is time for a checkpoint.
+    pub fn is_checkpoint_due(&self, pen: Option<&Pen>, now: Now) -> bool {
+        let ids_press = pen.map(|pen| &pen.window).is_some_and(|window| {
+            window.unstaged() >= CHECKPOINT_IDS
+                || window.unstaged() > 0 && !window.has_room(CHECKPOINT_IDS)
+        });
+        self.state().is_ok_and(|state| {
+            let is_old = now.monotonic_ms.saturating_sub(state.checkpointed_ms)
+                >= self.limits.checkpoint_interval_ms;
+            ids_press
+                || state.changed
+                    && (is_old || state.log.bytes_since_checkpoint() >= CHECKPOINT_BYTES)
+        })
+    }
+
+    /// Captures the partition at its end, unless the checkpoint on disk already says it all.
+    pub fn capture(&self, now: Now) -> Result<Option<Checkpoint>, PartitionError> {
+        let mut state = self.state()?;
+        if !state.changed && state.log.bytes_since_checkpoint() == 0 {
+            return Ok(None);
+        }
+        state.checkpointed_ms = now.monotonic_ms;
+        state.ledger.producers.expire(now.wall, self.limits.producer_id_expiration_ms);
+        let ledger = rmp_serde::to_vec_named(&state.ledger).expect("a ledger is plain data");
+        let undelivered = state.ledger.outbox.pending().map(|parcel| parcel.payload).collect();
+        let checkpoint = state.log.checkpoint(ledger.into(), undelivered)?;
+        state.changed = false;
+        Ok(Some(checkpoint))
+    }
+
+    /// Whether everything below a checkpoint is committed and synced.
+    pub fn is_durable(&self, checkpoint: &Checkpoint) -> Result<bool, PartitionError> {
+        let state = self.state()?;
+        Ok(checkpoint.end() <= state.log.committed().min(state.log.synced()))
+    }
+
+    /// Hands the ids below a durable checkpoint to the id store.
+    pub fn stage_ids(&self, pen: &mut Pen, checkpoint: &Checkpoint) -> Result<(), PartitionError> {
+        if pen.staged < self.state()?.ledger.ids_end.min(checkpoint.end()) {
+            pen.window.stage(checkpoint.position());
+            pen.staged = checkpoint.end();
+        }
+        Ok(())
+    }
+
+    /// Notes a checkpoint that was written.
+    pub fn checkpointed(&self, checkpoint: &Checkpoint) -> Result<(), PartitionError> {
+        Ok(self.state()?.log.checkpointed(checkpoint)?)
+    }
+
+    /// Notes a checkpoint that was captured and then given up, so that another becomes due.
+    pub fn checkpoint_failed(&self) {
+        if let Ok(mut state) = self.state() {
+            state.changed = true;
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Checks a producer's batch, by Kafka's rules. Nothing reaches a plugin or a log without passing here.
+
+use weirlog_cluster::settings::TopicConfig;
+use weirlog_records::{Batch, BatchError, BatchHeader, Record, Records, Timestamp};
+
+/// The most records in a batch for a topic with a pipeline, each of which costs memory to judge.
+pub(super) const MAX_JUDGED_RECORDS: i32 = 100_000;
+
+/// What a producer sent to one partition.
+#[derive(Clone, Copy, Debug)]
+pub struct Offer<'a> {
+    /// The batch.
+    pub bytes: &'a [u8],
+    /// Whether it asked for `acks=all`.
+    pub all_replicas: bool,
+}
+
+/// Why a batch can never be taken.
+#[derive(Debug, thiserror::Error)]
+pub enum Rejection {
+    #[error(transparent)]
+    Batch(#[from] BatchError),
+    #[error("the batch has {bytes} bytes, and the topic's max.message.bytes is {limit}")]
+    TooLarge { bytes: usize, limit: usize },
+    #[error(
+        "the batch has {0} records, and a topic with a pipeline takes at most {MAX_JUDGED_RECORDS}"
+    )]
+    TooManyRecords(i32),
+    #[error("{0}")]
+    Invalid(&'static str),
+    #[error("record {0} of the batch has no key, and the topic is compacted")]
+    MissingKey(i32),
+    #[error("record {index} has the timestamp {found}, and the topic takes {earliest} to {latest}")]
+    Timestamp { index: i32, found: Timestamp, earliest: i64, latest: i64 },
+    #[error("only a broker may mark a batch with LogAppendTime")]
+    LogAppendTime,
+    #[error("the batch is transactional, and this release has no transactions")]
+    Transactional,
+}
+
+/// Checks all that can be checked without reading the records.
+pub(super) fn check_batch<'a>(
+    bytes: &'a [u8],
+    config: &TopicConfig,
+) -> Result<Batch<'a>, Rejection> {
+    if bytes.is_empty() {
+        return Err(Rejection::Invalid("the request holds no batch for the partition"));
+    }
+    let size = BatchHeader::parse(bytes)?.size_bytes;
+    if size > config.max_message_bytes && size <= bytes.len() {
+        return Err(Rejection::TooLarge { bytes: size, limit: config.max_message_bytes });
+    }
+    let batch = Batch::parse(bytes)?;
+    let header = batch.header();
+    let rules = [
+        (size == bytes.len(), "a request may hold only one batch for each partition"),
+        (header.base_offset.0 == 0, "a producer's batch must have the base offset 0"),
+        (header.record_count > 0, "the batch holds no record"),
+        (
+            header.record_count.wrapping_sub(1) == header.last_offset_delta,
+            "the batch's offsets do not match its count",
+        ),
+        (!header.is_control(), "only a broker may write a control batch"),
+        (
+            header.producer().is_none_or(|stamp| stamp.sequence.0 >= 0),
+            "the batch has a producer id and no sequence",
+        ),
+    ];
+    if let Some((_, broken)) = rules.into_iter().find(|(holds, _)| !holds) {
+        return Err(Rejection::Invalid(broken));
+    }
+    if header.is_transactional() {
+        return Err(Rejection::Transactional);
+    }
+    if header.has_log_append_time() {
+        return Err(Rejection::LogAppendTime);
+    }
+    Ok(batch)
+}
+
+/// Checks each record and hands it to `keep`. Gives the latest time among them.
+pub(super) fn check_records<'a>(
+    records: Records<'a>,
+    config: &TopicConfig,
+    now: Timestamp,
+    mut keep: impl FnMut(Record<'a>),
+) -> Result<Timestamp, Rejection> {
+    let earliest = now.0.saturating_sub(config.timestamp_before_max_ms);
+    let latest = now.0.saturating_add(config.timestamp_after_max_ms);
+    let mut max_timestamp = Timestamp::NONE;
+    for (index, record) in (0..).zip(records) {
+        let record = record?;
+        if record.offset_delta != index {
+            return Err(Rejection::Invalid("the batch's records do not have consecutive offsets"));
+        }
+        if config.compacted && record.body.key.is_none() {
+            return Err(Rejection::MissingKey(index));
+        }
+        if record.timestamp != Timestamp::NONE && !(earliest..=latest).contains(&record.timestamp.0)
+        {
+            return Err(Rejection::Timestamp { index, found: record.timestamp, earliest, latest });
+        }
+        max_timestamp = max_timestamp.max(record.timestamp);
+        keep(record);
+    }
+    Ok(max_timestamp)
+}

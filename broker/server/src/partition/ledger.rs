@@ -1,0 +1,58 @@
+//! What a partition knows because of the writes in its log. It changes only by following an entry,
+//! so writing, recovering and replicating all reach the same ledger.
+
+use serde::{Deserialize, Serialize};
+use weirlog_cluster::{Cursors, Outbox, Pending, Producers};
+use weirlog_dedup::IdWindow;
+use weirlog_log::{Entry, Origin, WindowClock};
+use weirlog_records::{Offset, Position, Tally, Timestamp};
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct Ledger {
+    pub producers: Producers,
+    pub cursors: Cursors,
+    pub outbox: Outbox,
+    pub window: WindowClock,
+    /// The end of the last write that admitted an id.
+    pub ids_end: Offset,
+    pub tally: Tally,
+}
+
+impl Ledger {
+    pub fn follow(&mut self, entry: &Entry, now: Timestamp) {
+        match entry.context.origin {
+            Origin::Producer(Some(stamp)) => {
+                self.producers.appended(stamp, entry.reserved as i32, entry.base, now)
+            }
+            Origin::Delivery { source, cursor } => self.cursors.advance(source, cursor),
+            Origin::Producer(None) | Origin::Clock => {}
+        }
+        for leaving in &entry.leaving {
+            let position = Position { epoch: entry.context.epoch, offset: leaving.last_offset };
+            self.outbox.push(
+                leaving.destination,
+                Pending { position, payload: leaving.payload },
+                leaving.awaited,
+            );
+        }
+        if entry.context.journaled {
+            self.window = entry.context.window;
+        }
+        if !entry.ids.is_empty() {
+            self.ids_end = entry.end();
+        }
+        self.tally += entry.tally;
+    }
+}
+
+/// Has the id window follow an entry that is in the log. Nothing else puts an id there, or expires one.
+pub(super) fn remember(window: &mut IdWindow, entry: &Entry) {
+    if entry.context.journaled {
+        window.expire(entry.context.window.horizon);
+        window.admit(
+            entry.ids.iter().copied(),
+            entry.context.window.now,
+            entry.context.appended_at,
+        );
+    }
+}

@@ -1,0 +1,213 @@
+//! One replica of one partition: its log, and all that follows from the log.
+//!
+//! Nothing here is asynchronous or reads a clock. Writing takes the partition's one [`Pen`], which is
+//! held while plugins run; the lock inside is held only briefly, so readers never wait for a plugin.
+
+mod checkpoint;
+mod intake;
+mod ledger;
+mod open;
+mod outbox;
+mod read;
+mod write;
+
+use std::sync::Arc;
+
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+use weirlog_cluster::settings::{Fsync, NodeConfig, TopicConfig};
+use weirlog_cluster::{Assignment, SequenceError, Watermark};
+use weirlog_dedup::IdWindow;
+use weirlog_log::{Log, LogError, SyncJob};
+use weirlog_pipeline::Pipeline;
+use weirlog_records::{
+    LeaderEpoch, NodeId, Offset, PartitionId, PipelineVersion, Timestamp, WindowTime,
+};
+
+pub use intake::{Offer, Rejection};
+use ledger::Ledger;
+pub use open::Storage;
+pub use outbox::Shipment;
+pub use read::Moment;
+pub use write::Receipt;
+
+/// The time, on both of a node's clocks.
+#[derive(Clone, Copy, Debug)]
+pub struct Now {
+    /// The wall clock, which may jump.
+    pub wall: Timestamp,
+    /// Milliseconds since the node started.
+    pub monotonic_ms: u64,
+}
+
+/// What the metadata says of a topic, made ready for its partitions to use.
+pub struct Plan {
+    /// Its settings.
+    pub config: TopicConfig,
+    /// How many partitions it has.
+    pub partitions: u32,
+    /// The version of `stages`.
+    pub version: PipelineVersion,
+    /// Its pipeline.
+    pub stages: Stages,
+    /// Its dead-letter topics, each as its last partition.
+    pub dead_letter_topics: Vec<PartitionId>,
+}
+
+/// A topic's pipeline, as far as this node has got with it.
+#[derive(Clone)]
+pub enum Stages {
+    /// It has none.
+    None,
+    /// It is being compiled. Producers wait: no record is judged by a version that was replaced.
+    Loading,
+    /// It cannot run here, for this reason.
+    Broken(Arc<str>),
+    /// It runs.
+    Ready(Arc<Pipeline>),
+}
+
+/// Why a partition did not do what it was asked.
+#[derive(Debug, thiserror::Error)]
+pub enum PartitionError {
+    #[error("this node does not lead the partition")]
+    NotLeader,
+    #[error("the request's leader epoch is over")]
+    FencedEpoch,
+    #[error("the request's leader epoch has not reached this node yet")]
+    UnknownEpoch,
+    #[error("the offset is outside the log")]
+    OutOfRange,
+    #[error(transparent)]
+    Rejected(#[from] Rejection),
+    #[error(transparent)]
+    Sequence(#[from] SequenceError),
+    /// Nothing was appended, and the same write may succeed in a moment.
+    #[error("{0}")]
+    Busy(&'static str),
+    /// Nothing was appended, and waiting a moment will not help.
+    #[error("{0}")]
+    Unavailable(String),
+    #[error(transparent)]
+    Log(#[from] LogError),
+    #[error(transparent)]
+    Ids(#[from] weirlog_dedup::Error),
+}
+
+/// One replica of one partition.
+pub struct Partition {
+    id: PartitionId,
+    node: NodeId,
+    limits: NodeConfig,
+    /// `None` once it is closed.
+    state: Mutex<Option<State>>,
+}
+
+/// The right to write to a partition. Whoever holds it knows that the log's end stands still.
+pub struct Pen {
+    window: IdWindow,
+    /// The ids below this offset have been handed to redb.
+    staged: Offset,
+}
+
+struct State {
+    log: Log,
+    ledger: Ledger,
+    plan: Arc<Plan>,
+    leadership: Option<Leadership>,
+    /// When the last checkpoint was taken, and whether anything has changed since.
+    checkpointed_ms: u64,
+    changed: bool,
+}
+
+struct Leadership {
+    epoch: LeaderEpoch,
+    watermark: Watermark,
+    /// The window's time when this leadership began, and the monotonic clock then.
+    clock_origin: (WindowTime, u64),
+}
+
+impl Partition {
+    /// Which partition this is.
+    pub fn id(&self) -> PartitionId {
+        self.id
+    }
+
+    /// Follows the metadata. A batch that is with the plugins now will be judged again.
+    pub fn assign(&self, plan: Arc<Plan>, assignment: &Assignment, now: Now) {
+        let Ok(mut state) = self.state() else { return };
+        let (epoch, leads) = (assignment.leader_epoch, assignment.leader == self.node);
+        let kept = state.leadership.take().filter(|leadership| leadership.epoch == epoch);
+        let mut leadership = kept.unwrap_or_else(|| Leadership {
+            epoch,
+            watermark: Watermark::new(state.log.committed()),
+            clock_origin: (state.ledger.window.now, now.monotonic_ms),
+        });
+        leadership.watermark.set_isr(&assignment.isr, plan.config.min_insync_replicas);
+        state.leadership = leads.then_some(leadership);
+        state.plan = plan;
+        state.advance(self.node);
+    }
+
+    /// Lets go of the files. Every later call fails as on a node that does not lead.
+    pub fn close(&self) {
+        self.state.lock().take();
+    }
+
+    /// Whether writes wait for a sync before they count.
+    pub fn awaits_sync(&self) -> bool {
+        self.state().is_ok_and(|state| {
+            state.plan.config.fsync == Fsync::Always && state.log.synced() < state.log.end()
+        })
+    }
+
+    /// Whether any write is not yet on disk.
+    pub fn has_unsynced(&self) -> bool {
+        self.state().is_ok_and(|state| state.log.synced() < state.log.end())
+    }
+
+    /// Whether it has ever admitted an id.
+    pub fn has_window(&self) -> bool {
+        self.state().is_ok_and(|state| state.ledger.ids_end > Offset(0))
+    }
+
+    /// The next group commit, if any write needs one. Run one at a time.
+    pub fn sync_job(&self) -> Option<SyncJob> {
+        self.state().ok()?.log.sync_job()
+    }
+
+    /// Notes a group commit that has run.
+    pub fn synced_to(&self, end: Offset) {
+        if let Ok(mut state) = self.state() {
+            state.log.synced_to(end);
+            state.advance(self.node);
+        }
+    }
+
+    fn state(&self) -> Result<MappedMutexGuard<'_, State>, PartitionError> {
+        MutexGuard::try_map(self.state.lock(), Option::as_mut)
+            .map_err(|_| PartitionError::NotLeader)
+    }
+}
+
+impl State {
+    fn leadership(&self) -> Result<&Leadership, PartitionError> {
+        self.leadership.as_ref().ok_or(PartitionError::NotLeader)
+    }
+
+    /// How far this replica may say that it has written.
+    fn reportable(&self) -> Offset {
+        match self.plan.config.fsync {
+            Fsync::Always => self.log.synced(),
+            Fsync::Interval => self.log.end(),
+        }
+    }
+
+    /// Commits whatever the in-sync replicas all have.
+    fn advance(&mut self, node: NodeId) {
+        let reportable = self.reportable();
+        if let Some(leadership) = &mut self.leadership {
+            leadership.watermark.report(node, reportable);
+            self.log.commit(leadership.watermark.high());
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Brings a partition back from its files: the checkpoint's ledger and the ids in redb, each carried
+//! forward by the journal from where it stops.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use weirlog_cluster::settings::NodeConfig;
+use weirlog_dedup::{IdStore, IdWindow};
+use weirlog_log::disk::Disk;
+use weirlog_log::{Log, LogError, Recovered, Trust};
+use weirlog_records::{NodeId, PartitionId, Position};
+
+use super::ledger::{Ledger, remember};
+use super::{Now, Partition, Pen, Plan, State};
+
+/// What all the partitions of a node share.
+#[derive(Clone)]
+pub struct Storage {
+    /// The node.
+    pub node: NodeId,
+    /// Its settings.
+    pub limits: NodeConfig,
+    /// Where the logs are.
+    pub disk: Arc<dyn Disk>,
+    /// Where the id windows are.
+    pub ids: IdStore,
+}
+
+/// Why a partition cannot be opened.
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error(transparent)]
+    Log(#[from] LogError),
+    #[error(transparent)]
+    Ids(#[from] weirlog_dedup::Error),
+    #[error("the checkpoint in {dir:?} cannot be read: {cause}")]
+    Ledger { dir: PathBuf, cause: rmp_serde::decode::Error },
+}
+
+impl Partition {
+    /// Opens a partition, or creates it. It blocks. The partition leads once it is assigned.
+    pub fn open(
+        storage: &Storage,
+        dir: &Path,
+        id: PartitionId,
+        plan: Arc<Plan>,
+        trust: Trust,
+        now: Now,
+    ) -> Result<(Partition, Pen), OpenError> {
+        let Recovered { log, state } = Log::open(storage.disk.clone(), dir, id, trust)?;
+        let mut ledger = match state.is_empty() {
+            true => Ledger::default(),
+            false => rmp_serde::from_slice(&state)
+                .map_err(|cause| OpenError::Ledger { dir: dir.to_owned(), cause })?,
+        };
+        let mut window = open_window(&storage.ids, id, &log)?;
+        let staged = window.stamp().map_or(log.start(), |stamp| stamp.offset);
+
+        let checkpoint = log.committed();
+        let mut entries = log.entries(if staged < ledger.ids_end { staged } else { checkpoint })?;
+        window.expire(ledger.window.horizon);
+        while let Some((entry, _)) = entries.read()? {
+            if entry.base >= checkpoint {
+                ledger.follow(&entry, now.wall);
+            }
+            if entry.base >= staged {
+                remember(&mut window, &entry);
+            }
+        }
+        window.expire(ledger.window.horizon);
+
+        let changed = log.end() > checkpoint || log.holds_payloads() || staged < ledger.ids_end;
+        let state = State {
+            log,
+            ledger,
+            plan,
+            leadership: None,
+            checkpointed_ms: now.monotonic_ms,
+            changed,
+        };
+        let partition = Partition {
+            id,
+            node: storage.node,
+            limits: storage.limits,
+            state: Mutex::new(Some(state)),
+        };
+        Ok((partition, Pen { window, staged }))
+    }
+}
+
+/// A window that knows of writes which the log lacks could drop unique records, so it is discarded,
+/// and the journal fills a new one.
+fn open_window(
+    ids: &IdStore,
+    id: PartitionId,
+    log: &Log,
+) -> Result<IdWindow, weirlog_dedup::Error> {
+    let window = ids.window(id)?;
+    let is_in_log = |stamp: Position| {
+        stamp.offset <= log.end() && log.epoch_at(stamp.offset + -1) == Some(stamp.epoch)
+    };
+    if window.stamp().is_none_or(is_in_log) {
+        return Ok(window);
+    }
+    tracing::warn!(
+        "the id window of partition {id} is ahead of its log, and is built again from the journal"
+    );
+    drop(window);
+    ids.remove(id)?;
+    ids.window(id)
+}

@@ -1,0 +1,75 @@
+//! The source's side of a delivery. Only committed parcels leave, and each stays until confirmed.
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use weirlog_records::{PartitionId, Position};
+
+use super::{Partition, PartitionError};
+
+/// A shipment takes parcels up to this size, and always at least one.
+const SHIPMENT_BYTES: usize = 1 << 20;
+
+/// Parcels on their way from one partition to another.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Shipment {
+    /// Where they come from.
+    pub source: PartitionId,
+    /// Where they go.
+    pub destination: PartitionId,
+    /// Each one's position in the source and its payload, in order.
+    pub parcels: Vec<(Position, Bytes)>,
+}
+
+impl Partition {
+    /// The partitions for which this leader has committed parcels.
+    pub fn destinations(&self) -> Vec<PartitionId> {
+        let Some(state) = self.state().ok().filter(|state| state.leadership.is_some()) else {
+            return Vec::new();
+        };
+        let outbox = &state.ledger.outbox;
+        outbox
+            .destinations()
+            .filter(|to| outbox.ready(*to, state.log.committed()).next().is_some())
+            .collect()
+    }
+
+    /// The next parcels for a destination, if any are committed.
+    pub fn shipment(&self, destination: PartitionId) -> Result<Option<Shipment>, PartitionError> {
+        let state = self.state()?;
+        state.leadership()?;
+        let (mut parcels, mut bytes) = (Vec::new(), 0);
+        for parcel in state.ledger.outbox.ready(destination, state.log.committed()) {
+            bytes += parcel.payload.len as usize;
+            if bytes > SHIPMENT_BYTES && !parcels.is_empty() {
+                break;
+            }
+            parcels.push((parcel.position, state.log.payload(parcel.payload)?.into()));
+        }
+        Ok((!parcels.is_empty()).then_some(Shipment { source: self.id, destination, parcels }))
+    }
+
+    /// Forgets the parcels that a destination has committed.
+    pub fn confirm(&self, destination: PartitionId, cursor: Position) {
+        if let Ok(mut state) = self.state() {
+            state.ledger.outbox.confirm(destination, cursor);
+            state.changed = true;
+        }
+    }
+
+    /// Forgets the parcels for, and the cursors of, partitions that were deleted.
+    pub fn forget(&self, is_deleted: impl Fn(PartitionId) -> bool) {
+        let Ok(mut state) = self.state() else { return };
+        for destination in
+            state.ledger.outbox.destinations().filter(|to| is_deleted(*to)).collect::<Vec<_>>()
+        {
+            state.ledger.outbox.abandon(destination);
+            state.changed = true;
+        }
+        state.ledger.cursors.forget(is_deleted);
+    }
+
+    /// The partitions that have not confirmed all that was addressed to them.
+    pub fn owed(&self) -> Vec<PartitionId> {
+        self.state().map(|state| state.ledger.outbox.destinations().collect()).unwrap_or_default()
+    }
+}

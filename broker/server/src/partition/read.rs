@@ -1,0 +1,114 @@
+//! What consumers see of a partition: committed records only, and never a hole at the end.
+
+use weirlog_log::Span;
+use weirlog_records::{LeaderEpoch, Offset, Timestamp};
+
+use super::{Partition, PartitionError, State};
+use crate::admin::PartitionStatus;
+
+/// The answer to a fetch.
+#[derive(Debug)]
+pub struct Located {
+    /// The log's first offset.
+    pub start: Offset,
+    /// The end that this consumer is told of.
+    pub end: Offset,
+    /// The batches from its offset on, if there are any.
+    pub span: Option<Span>,
+}
+
+/// A place in a log that a client can ask for.
+#[derive(Clone, Copy, Debug)]
+pub enum Moment {
+    /// The start.
+    Earliest,
+    /// The end.
+    Latest,
+    /// The record with the latest time.
+    MaxTimestamp,
+    /// The first record whose time is at least this.
+    At(Timestamp),
+}
+
+impl Partition {
+    /// Finds the batches from `offset` on. `epoch` is the leadership that the client believes in.
+    pub fn locate(
+        &self,
+        offset: Offset,
+        epoch: Option<LeaderEpoch>,
+    ) -> Result<Located, PartitionError> {
+        let state = self.state()?;
+        state.check_epoch(epoch)?;
+        let log = &state.log;
+        if offset < log.start() || offset > log.end() {
+            return Err(PartitionError::OutOfRange);
+        }
+        // A consumer inside the trailing hole is at the end, and must not be told that it is past it.
+        let end = if offset <= log.committed() {
+            log.readable_end().max(offset)
+        } else {
+            log.readable_end()
+        };
+        let (start, scan) = (log.start(), log.scan_offset(offset)?);
+        drop(state);
+        Ok(Located { start, end, span: scan.map(|scan| scan.span_from(offset)).transpose()? })
+    }
+
+    /// The offset of a moment, with its record's time and the epoch that wrote it. It may block.
+    pub fn offset_at(
+        &self,
+        moment: Moment,
+        epoch: Option<LeaderEpoch>,
+    ) -> Result<Option<(Offset, Timestamp, LeaderEpoch)>, PartitionError> {
+        let state = self.state()?;
+        let current = state.check_epoch(epoch)?;
+        let log = &state.log;
+        let time = match moment {
+            Moment::Earliest => {
+                return Ok(Some((
+                    log.start(),
+                    Timestamp::NONE,
+                    log.epoch_at(log.start()).unwrap_or(current),
+                )));
+            }
+            Moment::Latest => return Ok(Some((log.readable_end(), Timestamp::NONE, current))),
+            Moment::MaxTimestamp => log.max_timestamp(),
+            Moment::At(time) => time,
+        };
+        let scan = log.scan_time(time)?;
+        drop(state);
+        let Some((offset, time)) = scan.map_or(Ok(None), |scan| scan.first_at(time))? else {
+            return Ok(None);
+        };
+        Ok(Some((offset, time, self.state()?.log.epoch_at(offset).unwrap_or(current))))
+    }
+
+    /// The log's first offset.
+    pub fn start(&self) -> Result<Offset, PartitionError> {
+        Ok(self.state()?.log.start())
+    }
+
+    /// Its figures.
+    pub fn status(&self) -> Result<PartitionStatus, PartitionError> {
+        let state = self.state()?;
+        Ok(PartitionStatus {
+            start_offset: state.log.start(),
+            end_offset: state.log.readable_end(),
+            size_bytes: state.log.size_bytes(),
+            undelivered_parcels: state.ledger.outbox.pending().count(),
+            tally: state.ledger.tally,
+        })
+    }
+}
+
+impl State {
+    /// The epoch under which this replica leads, if the caller has no other in mind.
+    fn check_epoch(&self, claimed: Option<LeaderEpoch>) -> Result<LeaderEpoch, PartitionError> {
+        let current = self.leadership()?.epoch;
+        match claimed {
+            Some(claimed) if claimed < current => Err(PartitionError::FencedEpoch),
+            Some(claimed) if claimed > current => Err(PartitionError::UnknownEpoch),
+            _ => Ok(current),
+        }
+    }
+}

@@ -1,0 +1,311 @@
+//! The leader's writes. An id, a sequence or a cursor is remembered only after its append succeeded.
+
+use std::sync::Arc;
+
+use weirlog_cluster::Admission;
+use weirlog_log::{Context, Origin, RollPolicy, WindowClock};
+use weirlog_pipeline::{Delivery, Pipeline, Source};
+use weirlog_records::{
+    Append, Batch, BatchHeader, Codec, LeaderEpoch, Offset, PartitionId, PartitionIndex, Position,
+    RecordId, WindowTime,
+};
+
+use super::intake::{self, MAX_JUDGED_RECORDS};
+use super::ledger::remember;
+use super::{Now, Offer, Partition, PartitionError, Pen, Plan, Rejection, Shipment, Stages, State};
+
+/// An idle window's clock moves on this many times a window, so ids outlive it by at most that share.
+const CLOCK_STEPS: u64 = 16;
+const MIN_CLOCK_STEP_MS: u64 = 1000;
+
+/// The offsets that a write reserved, and the leadership that reserved them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Receipt {
+    /// The leadership.
+    pub epoch: LeaderEpoch,
+    /// The first offset.
+    pub base: Offset,
+    /// The offset after the last.
+    pub end: Offset,
+}
+
+/// What a write was prepared under. If either has changed by the append, it is prepared again.
+struct Basis {
+    plan: Arc<Plan>,
+    epoch: LeaderEpoch,
+    base: Offset,
+}
+
+impl Partition {
+    /// Whether [`Partition::produce`] is quick for these bytes: it has nothing to decompress or judge.
+    pub fn is_light(&self, bytes: &[u8]) -> bool {
+        let is_compressed =
+            BatchHeader::parse(bytes).is_ok_and(|header| header.codec() != Ok(Codec::None));
+        !is_compressed && self.state().is_ok_and(|state| matches!(state.plan.stages, Stages::None))
+    }
+
+    /// Takes a producer's batch. A retry runs no plugin, and gets the receipt of the first try.
+    pub fn produce(
+        &self,
+        pen: &mut Pen,
+        offer: Offer<'_>,
+        now: Now,
+    ) -> Result<Receipt, PartitionError> {
+        let basis = self.state()?.basis()?;
+        let config = &basis.plan.config;
+        let batch = intake::check_batch(offer.bytes, config)?;
+        let header = *batch.header();
+        if let Some(receipt) = self.admit(&header, offer.all_replicas)? {
+            return Ok(receipt);
+        }
+        let pipeline = match &basis.plan.stages {
+            Stages::None => None,
+            Stages::Loading => {
+                return Err(PartitionError::Busy("the topic's pipeline is being compiled"));
+            }
+            Stages::Broken(cause) => return Err(PartitionError::Unavailable(cause.to_string())),
+            Stages::Ready(_) if header.record_count > MAX_JUDGED_RECORDS => {
+                return Err(Rejection::TooManyRecords(header.record_count).into());
+            }
+            Stages::Ready(pipeline) => Some(pipeline),
+        };
+        let append = match pipeline {
+            Some(pipeline) => self.judge(pen, pipeline, &batch, &basis, now)?,
+            None => {
+                let mut scratch = Vec::new();
+                let records = batch
+                    .records(&mut scratch, self.limits.decompressed_max_bytes)
+                    .map_err(Rejection::from)?;
+                let max_timestamp = intake::check_records(records, config, now.wall, drop)?;
+                Append::whole(
+                    batch.with_max_timestamp(max_timestamp).placed(basis.base, basis.epoch),
+                )
+            }
+        };
+        self.write(pen, append, Origin::Producer(header.producer()), &basis, now)
+    }
+
+    /// Takes parcels from another partition's outbox, and skips those that it already has. Once the
+    /// receipt is committed, the source may forget all up to the cursor.
+    pub fn deliver(
+        &self,
+        pen: &mut Pen,
+        shipment: &Shipment,
+        now: Now,
+    ) -> Result<(Position, Receipt), PartitionError> {
+        let (basis, taken) = {
+            let state = self.state()?;
+            (state.basis()?, state.ledger.cursors.get(shipment.source))
+        };
+        let parcels = &shipment.parcels
+            [shipment.parcels.partition_point(|(position, _)| Some(*position) <= taken)..];
+        if parcels.is_empty() {
+            let receipt = Receipt { epoch: basis.epoch, base: basis.base, end: basis.base };
+            return Ok((taken.unwrap_or_default(), receipt));
+        }
+        let delivery = Delivery::unpack(parcels.iter().map(|(_, payload)| &payload[..]))
+            .map_err(|malformed| PartitionError::Unavailable(malformed.to_string()))?;
+        let cursor = parcels[delivery.parcels() - 1].0;
+        let fresh = pen.screen(&delivery.ids())?;
+        let append = delivery.into_append(&fresh, basis.base);
+        Ok((
+            cursor,
+            self.write(
+                pen,
+                append,
+                Origin::Delivery { source: shipment.source, cursor },
+                &basis,
+                now,
+            )?,
+        ))
+    }
+
+    /// Journals the window's time if an idle spell has left it behind, since ids expire by that alone.
+    /// Says whether it wrote.
+    pub fn keep_time(&self, pen: &mut Pen, now: Now) -> Result<bool, PartitionError> {
+        let state = self.state()?;
+        let (basis, journaled, live) =
+            (state.basis(), state.ledger.window, state.window_clock(now));
+        drop(state);
+        // Each call gives back some memory.
+        pen.window.expire(journaled.horizon);
+        let step_ms = (live.window_ms / CLOCK_STEPS).max(MIN_CLOCK_STEP_MS);
+        match basis {
+            Ok(basis) if live.now.0 - journaled.now.0 >= step_ms && !pen.window.is_empty() => {
+                self.write(pen, Append::hole(), Origin::Clock, &basis, now).map(|_| true)
+            }
+            _ => Ok(false),
+        }
+    }
+
+    /// Decides whether a batch may be appended now. A receipt means that it was before.
+    fn admit(
+        &self,
+        header: &BatchHeader,
+        all_replicas: bool,
+    ) -> Result<Option<Receipt>, PartitionError> {
+        let state = self.state()?;
+        let leadership = state.leadership()?;
+        if let Some(stamp) = header.producer()
+            && let Admission::Retry(base) =
+                state.ledger.producers.check(stamp, header.record_count)?
+        {
+            return Ok(Some(Receipt {
+                epoch: leadership.epoch,
+                base,
+                end: base + header.record_count.into(),
+            }));
+        }
+        if all_replicas && !leadership.watermark.can_commit() {
+            return Err(PartitionError::Busy(
+                "fewer replicas are in sync than min.insync.replicas",
+            ));
+        }
+        if state.ledger.outbox.weight_bytes() >= self.limits.outbox_max_bytes {
+            return Err(PartitionError::Busy(
+                "the outbox is full: a partition or dead-letter topic is not taking records",
+            ));
+        }
+        Ok(None)
+    }
+
+    fn judge<'b>(
+        &self,
+        pen: &mut Pen,
+        pipeline: &Pipeline,
+        batch: &'b Batch<'_>,
+        basis: &Basis,
+        now: Now,
+    ) -> Result<Append<'b>, PartitionError> {
+        let (plan, count) = (&basis.plan, batch.header().record_count as usize);
+        if pipeline.window_ms().is_some() {
+            pen.check_room(count)?;
+        }
+        let (mut scratch, mut records) = (Vec::new(), Vec::with_capacity(count));
+        let codec = batch.header().codec().map_err(Rejection::from)?;
+        let unchecked = batch
+            .records(&mut scratch, self.limits.decompressed_max_bytes)
+            .map_err(Rejection::from)?;
+        let max_timestamp = intake::check_records(unchecked, &plan.config, now.wall, |record| {
+            records.push(record)
+        })?;
+
+        let share = |last: &PartitionId| PartitionId {
+            index: PartitionIndex(self.id.index.0 % (last.index.0 + 1)),
+            ..*last
+        };
+        let dead_letter_partitions = &plan.dead_letter_topics.iter().map(share).collect::<Vec<_>>();
+        let source = Source {
+            partition: self.id,
+            partitions: plan.partitions,
+            base: basis.base,
+            dead_letter_partitions,
+        };
+        let judged = pipeline
+            .judge(&records, source)
+            .map_err(|fault| PartitionError::Unavailable(fault.to_string()))?;
+        let fresh = pen.screen(&judged.local_ids())?;
+        let whole =
+            batch.borrowed().with_max_timestamp(max_timestamp).placed(basis.base, basis.epoch);
+        Ok(judged.into_append(whole, codec, &fresh, now.wall))
+    }
+
+    fn write(
+        &self,
+        pen: &mut Pen,
+        append: Append<'_>,
+        origin: Origin,
+        basis: &Basis,
+        now: Now,
+    ) -> Result<Receipt, PartitionError> {
+        let mut state = self.state()?;
+        let is_judged = matches!(origin, Origin::Producer(_));
+        if state.leadership()?.epoch != basis.epoch
+            || is_judged && !Arc::ptr_eq(&state.plan, &basis.plan)
+        {
+            return Err(PartitionError::Busy(
+                "the topic changed while the batch was being checked",
+            ));
+        }
+        let context = Context {
+            epoch: basis.epoch,
+            appended_at: now.wall,
+            origin,
+            pipeline: basis.plan.version,
+            window: state.window_clock(now),
+            journaled: !is_judged || !matches!(basis.plan.stages, Stages::None),
+        };
+        let config = &basis.plan.config;
+        let roll =
+            RollPolicy { segment_bytes: config.segment_bytes, segment_ms: config.segment_ms };
+        let entry = state.log.append(append, context, roll)?;
+        state.ledger.follow(&entry, now.wall);
+        state.changed = true;
+        state.advance(self.node);
+        drop(state);
+        remember(&mut pen.window, &entry);
+        Ok(Receipt { epoch: basis.epoch, base: entry.base, end: entry.end() })
+    }
+
+    /// Whether a write may be acknowledged: for `all_replicas`, once it is committed and the records
+    /// that it moved are too. It fails if the leadership that made the write is over.
+    pub fn is_settled(&self, receipt: Receipt, all_replicas: bool) -> Result<bool, PartitionError> {
+        let state = self.state()?;
+        if state.leadership()?.epoch != receipt.epoch {
+            return Err(PartitionError::NotLeader);
+        }
+        Ok(match all_replicas {
+            true => {
+                receipt.end <= state.log.committed()
+                    && state.ledger.outbox.has_landed(receipt.base..receipt.end)
+            }
+            false => receipt.end <= state.reportable(),
+        })
+    }
+}
+
+impl Pen {
+    fn check_room(&self, ids: usize) -> Result<(), PartitionError> {
+        match ids == 0 || self.window.has_room(ids) {
+            true => Ok(()),
+            false => {
+                Err(PartitionError::Busy("the id windows have used up weirlog.dedup.memory.bytes"))
+            }
+        }
+    }
+
+    /// For each id, whether it is new.
+    fn screen(&mut self, ids: &[RecordId]) -> Result<Vec<bool>, PartitionError> {
+        let mut fresh = Vec::new();
+        if !ids.is_empty() {
+            self.window.screen(ids, &mut fresh)?;
+            self.check_room(fresh.iter().filter(|fresh| **fresh).count())?;
+        }
+        Ok(fresh)
+    }
+}
+
+impl State {
+    fn basis(&self) -> Result<Basis, PartitionError> {
+        Ok(Basis { plan: self.plan.clone(), epoch: self.leadership()?.epoch, base: self.log.end() })
+    }
+
+    /// The window's clock as the next write will journal it.
+    fn window_clock(&self, now: Now) -> WindowClock {
+        let last = self.ledger.window;
+        let Some(leadership) = &self.leadership else { return last };
+        let (origin, origin_ms) = leadership.clock_origin;
+        let time = last.now.max(WindowTime(origin.0 + now.monotonic_ms.saturating_sub(origin_ms)));
+        let window_ms = match &self.plan.stages {
+            Stages::Ready(pipeline) => pipeline.window_ms().unwrap_or(last.window_ms),
+            // A delivery may bring ids whose window this node has yet to learn.
+            Stages::Loading | Stages::Broken(_) => return WindowClock { now: time, ..last },
+            Stages::None => last.window_ms,
+        };
+        WindowClock {
+            now: time,
+            horizon: last.horizon.max(WindowTime(time.0.saturating_sub(window_ms))),
+            window_ms,
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! A partition on tokio: who waits for what, and which thread does the work.
+//!
+//! Syncing, delivering and checkpointing each run as a task that exists only while it has work, so
+//! an idle partition costs no wakeups.
+
+mod courier;
+mod upkeep;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use tokio::sync::futures::Notified;
+use tokio::sync::{Mutex, Notify, OwnedMutexGuard, Semaphore};
+use tokio::time::{Instant, timeout_at};
+use weirlog_records::{PartitionId, Position};
+
+use crate::node::Node;
+use crate::partition::{Now, Offer, Partition, PartitionError, Pen, Receipt, Shipment};
+
+/// How often a write that was pushed back is tried again, should nothing here signal a change.
+const BUSY_RETRY: Duration = Duration::from_millis(50);
+
+pub(crate) struct Replica {
+    pub partition: Partition,
+    /// `topic-index`, for logs.
+    pub name: String,
+    /// `None` once it is closed. The queue for it is fair, which keeps a connection's batches in order.
+    pen: Arc<Mutex<Option<Pen>>>,
+    /// Shared by a topic's partitions, so that one topic's plugins cannot take every thread.
+    topic_threads: Arc<Semaphore>,
+    progress: Notify,
+    /// Held while a checkpoint is being written, so that closing can wait for it.
+    checkpointing: Arc<Mutex<()>>,
+    tasks: parking_lot::Mutex<Tasks>,
+}
+
+#[derive(Default)]
+struct Tasks {
+    syncing: bool,
+    /// Whether a sync was asked for that the `fsync` mode does not call for.
+    sync_wanted: bool,
+    delivering: BTreeSet<PartitionId>,
+    /// Why the partition had to close itself.
+    failure: Option<String>,
+}
+
+/// How a wait ended, when it was not with what it waited for.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum WaitError {
+    #[error("the write was appended but is not yet committed, so it may still land")]
+    TimedOut,
+    #[error(transparent)]
+    Partition(#[from] PartitionError),
+}
+
+impl Replica {
+    pub fn new(
+        partition: Partition,
+        pen: Pen,
+        name: String,
+        topic_threads: Arc<Semaphore>,
+    ) -> Replica {
+        let pen = Arc::new(Mutex::new(Some(pen)));
+        let (progress, checkpointing, tasks) = Default::default();
+        Replica { partition, name, pen, topic_threads, progress, checkpointing, tasks }
+    }
+
+    /// Appends a producer's batch. While the partition is busy it tries until `deadline`.
+    pub async fn produce(
+        self: &Arc<Self>,
+        node: &Arc<Node>,
+        bytes: Bytes,
+        all_replicas: bool,
+        deadline: Instant,
+    ) -> Result<Receipt, PartitionError> {
+        loop {
+            let progress = self.progress();
+            let bytes = bytes.clone();
+            let pen = self.pen.clone().lock_owned().await;
+            let is_light = self.partition.is_light(&bytes);
+            let produce = move |partition: &Partition, pen: &mut Pen, now: Now| {
+                partition.produce(pen, Offer { bytes: &bytes, all_replicas }, now)
+            };
+            let outcome = if is_light {
+                self.write(node, pen, produce)
+            } else {
+                let share = self.topic_threads.clone().acquire_owned().await;
+                let (replica, on) = (self.clone(), node.clone());
+                node.compute(move || (share, replica.write(&on, pen, produce)).1).await
+            };
+            match outcome {
+                Err(PartitionError::Busy(_)) if Instant::now() < deadline => {
+                    let _ = timeout_at(deadline.min(Instant::now() + BUSY_RETRY), progress).await;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// Takes a shipment, and gives the cursor for its source once that is committed.
+    pub async fn deliver(
+        self: &Arc<Self>,
+        node: &Arc<Node>,
+        shipment: Shipment,
+        deadline: Instant,
+    ) -> Result<Position, WaitError> {
+        let deliver = move |partition: &Partition, pen: &mut Pen, now: Now| {
+            partition.deliver(pen, &shipment, now)
+        };
+        let (replica, on, pen) = (self.clone(), node.clone(), self.pen.clone().lock_owned().await);
+        let (cursor, receipt) = node.compute(move || replica.write(&on, pen, deliver)).await?;
+        self.settled(receipt, true, deadline).await?;
+        Ok(cursor)
+    }
+
+    /// Waits until a write may be acknowledged.
+    pub async fn settled(
+        &self,
+        receipt: Receipt,
+        all_replicas: bool,
+        deadline: Instant,
+    ) -> Result<(), WaitError> {
+        self.wait(deadline, |partition| partition.is_settled(receipt, all_replicas)).await
+    }
+
+    /// Resolves at the next change after this call, whenever it is first polled.
+    pub fn progress(&self) -> Notified<'_> {
+        self.progress.notified()
+    }
+
+    /// Tells the waiters, and starts whatever work the partition now has. Call it after any change.
+    pub fn stir(self: &Arc<Self>, node: &Arc<Node>) {
+        self.progress.notify_waiters();
+        if self.partition.awaits_sync() {
+            self.start_syncing(node);
+        }
+        self.start_couriers(node);
+    }
+
+    /// Why the partition closed itself, if it did.
+    pub fn failure(&self) -> Option<String> {
+        self.tasks.lock().failure.clone()
+    }
+
+    /// Stops the partition. When this returns, nothing more will be written to its folder.
+    pub async fn close(&self) {
+        self.partition.close();
+        self.progress.notify_waiters();
+        drop(self.checkpointing.lock().await);
+    }
+
+    /// Lets go of a closed partition's id window, once any plugin that is running has finished.
+    pub async fn release_window(&self) {
+        self.pen.lock().await.take();
+    }
+
+    /// The follow-up happens here and not in the caller, which may have been cancelled.
+    fn write<T>(
+        self: &Arc<Self>,
+        node: &Arc<Node>,
+        mut pen: OwnedMutexGuard<Option<Pen>>,
+        write: impl FnOnce(&Partition, &mut Pen, Now) -> Result<T, PartitionError>,
+    ) -> Result<T, PartitionError> {
+        let outcome =
+            write(&self.partition, pen.as_mut().ok_or(PartitionError::NotLeader)?, node.now());
+        drop(pen);
+        match &outcome {
+            Ok(_) => self.stir(node),
+            Err(
+                error @ (PartitionError::Log(_)
+                | PartitionError::Ids(_)
+                | PartitionError::Unavailable(_)),
+            ) => {
+                node.warn(format_args!("{}: a write was refused: {error}", self.name));
+            }
+            Err(_) => {}
+        }
+        outcome
+    }
+
+    async fn wait(
+        &self,
+        deadline: Instant,
+        is_done: impl Fn(&Partition) -> Result<bool, PartitionError>,
+    ) -> Result<(), WaitError> {
+        loop {
+            let progress = self.progress();
+            if is_done(&self.partition)? {
+                return Ok(());
+            }
+            timeout_at(deadline, progress).await.map_err(|_| WaitError::TimedOut)?;
+        }
+    }
+}
