@@ -1,0 +1,61 @@
+//! One module a command, and the flags that several share.
+
+pub mod apply;
+pub mod consume;
+pub mod dev;
+pub mod log;
+pub mod produce;
+pub mod serve;
+pub mod topic;
+
+use std::time::Duration;
+
+use weirlog_cluster::settings::SettingError;
+use weirlog_pipeline::file::setting_value;
+
+/// Where a broker listens, and clients look for one, unless told otherwise.
+const DEFAULT_ADDRESS: &str = "127.0.0.1:9092";
+
+/// How to reach the cluster.
+#[derive(clap::Args)]
+struct Connection {
+    /// A broker of the cluster
+    #[arg(long, global = true, env = "WEIRLOG_BOOTSTRAP", value_name = "HOST:PORT")]
+    #[arg(default_value = DEFAULT_ADDRESS, value_parser = address)]
+    bootstrap: String,
+}
+
+/// How long to bear with a cluster that is failing.
+#[derive(clap::Args)]
+struct Patience {
+    /// Give up when a request has been failing for this long
+    #[arg(long, env = "WEIRLOG_TIMEOUT", value_name = "TIME", default_value = "1m")]
+    #[arg(value_parser = humantime::parse_duration)]
+    timeout: Duration,
+}
+
+/// Accepts `HOST:PORT`.
+fn address(text: &str) -> Result<String, String> {
+    let is_host = |host: &str| !host.is_empty() && !host.contains(['/', ',', ' ']);
+    match text.rsplit_once(':') {
+        Some((host, port)) if is_host(host) && port.parse::<u16>().is_ok() => Ok(text.to_owned()),
+        _ => Err(format!("{text:?} is not one HOST:PORT, such as {DEFAULT_ADDRESS}")),
+    }
+}
+
+/// Accepts a name that a topic may have.
+fn topic_name(text: &str) -> Result<String, weirlog_cluster::Refusal> {
+    weirlog_cluster::check_topic_name(text).map(|()| text.to_owned())
+}
+
+/// Accepts `NAME=VALUE`, if `check` does once the value's unit is converted.
+fn setting(
+    text: &str,
+    check: fn(&str, &str) -> Result<(), SettingError>,
+) -> Result<(String, String), String> {
+    let (name, value) = text.split_once('=').ok_or(format!("{text:?} is not NAME=VALUE"))?;
+    let name = name.trim();
+    let value = setting_value(name, value.trim()).map_err(|error| error.to_string())?;
+    check(name, &value).map_err(|error| error.to_string())?;
+    Ok((name.to_owned(), value))
+}

@@ -1,0 +1,147 @@
+//! `weirlog serve`: runs a broker. A flag overrides a variable, which overrides the node's TOML.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+use weirlog_cluster::settings::{Settings, check_node_setting};
+use weirlog_pipeline::file::{Entry, PipelineFile, read_toml};
+use weirlog_records::NodeId;
+use weirlog_server::Config;
+
+use super::{DEFAULT_ADDRESS, address, apply, setting};
+use crate::exit::usage;
+use crate::terminal::{say, say_json};
+use crate::{node, pipeline_file};
+
+const DEFAULT_DATA_DIR: &str = "weirlog-data";
+const DEFAULT_HTTP_ADDRESS: &str = "127.0.0.1:9644";
+const NO_HTTP: &str = "off";
+const SET_VARIABLE: &str = "WEIRLOG_SET";
+const LOG_FILTER: &str = "warn,weirlog=info";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A TOML file with these options, under the same names with underscores
+    #[arg(long, env = "WEIRLOG_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    options: Options,
+    /// Print the addresses as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+/// What the flags and variables say, or what the file says.
+#[derive(clap::Args, Default)]
+struct Options {
+    /// Where the data is kept [default: weirlog-data]
+    #[arg(long, env = "WEIRLOG_DATA_DIR", value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// Where Kafka clients connect; port 0 takes a free one [default: 127.0.0.1:9092]
+    #[arg(long, env = "WEIRLOG_LISTEN", value_name = "HOST:PORT", value_parser = address)]
+    listen: Option<String>,
+    /// The address that clients are told to use [default: the one listened on]
+    #[arg(long, env = "WEIRLOG_ADVERTISE", value_name = "HOST:PORT", value_parser = address)]
+    advertise: Option<String>,
+    /// Where /healthz and /readyz are served, or "off" [default: 127.0.0.1:9644]
+    #[arg(long, env = "WEIRLOG_HTTP", value_name = "HOST:PORT", value_parser = http_address)]
+    http: Option<String>,
+    /// A pipeline file to apply before the first client is served
+    #[arg(long, env = "WEIRLOG_APPLY", value_name = "FILE")]
+    apply: Option<PathBuf>,
+    /// This node's id [default: 1]
+    #[arg(long, env = "WEIRLOG_NODE_ID", value_name = "N", value_parser = clap::value_parser!(i32).range(0..))]
+    node_id: Option<i32>,
+    /// A broker setting, under Kafka's name; may be repeated [env: WEIRLOG_SET, joined by ";"]
+    #[arg(long, value_name = "NAME=VALUE", value_parser = node_setting)]
+    set: Vec<(String, String)>,
+}
+
+fn http_address(text: &str) -> Result<String, String> {
+    if text == NO_HTTP { Ok(text.to_owned()) } else { address(text) }
+}
+
+fn node_setting(text: &str) -> Result<(String, String), String> {
+    setting(text, check_node_setting)
+}
+
+impl Options {
+    /// Paths in the file are relative to it.
+    fn from_file(path: &Path) -> anyhow::Result<Options> {
+        let folder = path.parent().unwrap_or(Path::new(""));
+        let read = |root: &Entry<'_>| {
+            root.allow(&["data_dir", "listen", "advertise", "http", "apply", "node_id", "set"]);
+            let path = |key| Some(folder.join(root.get(key)?.text()?));
+            let parsed = |key, parse: fn(&str) -> Result<String, String>| {
+                root.get(key).and_then(|entry| entry.check(parse(entry.text()?)))
+            };
+            let check = |name: &str, value: &str| {
+                check_node_setting(name, value).map_err(|error| error.to_string())
+            };
+            Options {
+                data_dir: path("data_dir"),
+                listen: parsed("listen", address),
+                advertise: parsed("advertise", address),
+                http: parsed("http", http_address),
+                apply: path("apply"),
+                node_id: root.get("node_id").and_then(|id| id.integer(0..=i32::MAX)),
+                set: root.get("set").iter().flat_map(|table| table.settings(&check)).collect(),
+            }
+        };
+        read_toml(path, read).map_err(usage)
+    }
+}
+
+/// Read apart from `--set`, so that a flag overrides one of the variable's settings and not all.
+fn settings_from_variable() -> anyhow::Result<Settings> {
+    let text = std::env::var_os(SET_VARIABLE).unwrap_or_default();
+    (text.to_string_lossy().split([';', '\n']))
+        .filter(|part| !part.trim().is_empty())
+        .map(|part| node_setting(part).map_err(|cause| usage(format!("{SET_VARIABLE}: {cause}"))))
+        .collect()
+}
+
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    let given = args.options;
+    let filed = args.config.as_deref().map(Options::from_file).transpose()?.unwrap_or_default();
+    let data_dir = given.data_dir.or(filed.data_dir).unwrap_or(DEFAULT_DATA_DIR.into());
+    let http = given.http.or(filed.http).unwrap_or(DEFAULT_HTTP_ADDRESS.into());
+    let mut config = Config::new(data_dir);
+    config.node = given.node_id.or(filed.node_id).map_or(config.node, NodeId);
+    config.listen = given.listen.or(filed.listen).unwrap_or(DEFAULT_ADDRESS.into());
+    config.advertise = given.advertise.or(filed.advertise);
+    config.http = (http != NO_HTTP).then_some(http);
+    config.settings =
+        filed.set.into_iter().chain(settings_from_variable()?).chain(given.set).collect();
+    let file = match given.apply.or(filed.apply) {
+        Some(path) => pipeline_file::read(&path).result.map_err(usage)?,
+        None => PipelineFile::default(),
+    };
+
+    node::start_logging(LOG_FILTER)?;
+    let stop = node::stop_signal(|| ())?;
+    let server = node::start(config, &file).await?;
+    for remark in file
+        .topics
+        .iter()
+        .filter_map(|topic| apply::idle_settings_note(&topic.name, &topic.settings))
+    {
+        tracing::warn!("{remark}");
+    }
+    drop(file);
+
+    let (kafka, http) = (server.address(), server.http_address());
+    // The broker runs on whether or not anyone reads this.
+    let _ = if args.json {
+        say_json(&json!({ "kafka": kafka, "http": http }))
+    } else {
+        let http = http.map_or(NO_HTTP.to_owned(), |http| http.to_string());
+        say(format!("Weirlog is ready: kafka={kafka} http={http}"))
+    };
+    let outcome = tokio::select! {
+        _ = stop => Ok(()),
+        error = server.failed() => Err(anyhow::anyhow!("the broker had to stop: {error}")),
+    };
+    let stopped = server.shutdown().await;
+    outcome.and(stopped.map_err(Into::into))
+}

@@ -1,0 +1,301 @@
+//! `weirlog topic`: lists, describes, creates and deletes topics.
+
+use bytesize::ByteSize;
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
+use kafka_protocol::messages::{CreateTopicsRequest, TopicName};
+use serde_json::{Value, json};
+use weirlog_abi::Kind;
+use weirlog_cluster::settings::{Fsync, Settings, check_topic_setting};
+use weirlog_pipeline::{PipelineSpec, Scope};
+use weirlog_records::{NodeId, Tally};
+use weirlog_server::admin::{self, DeleteTopic, PartitionReport, PartitionStatus, TopicReport};
+use weirlog_wire::Client;
+
+use super::{Connection, apply, setting, topic_name};
+use crate::client;
+use crate::exit::usage;
+use crate::terminal::{counted, duration, grouped, note, say, say_json, table};
+
+/// How CreateTopics asks for the broker's default.
+const DEFAULT: i16 = -1;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+    /// Report as JSON
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// List the topics
+    List,
+    /// Show a topic's settings, pipeline and partitions, and what became of its records
+    Describe {
+        /// The topic
+        #[arg(value_parser = topic_name)]
+        topic: String,
+    },
+    /// Create a topic without a pipeline
+    Create(Create),
+    /// Delete a topic and its records
+    Delete {
+        /// The topic
+        #[arg(value_parser = topic_name)]
+        topic: String,
+        /// Delete it even if records to or from it are undelivered, and lose those
+        #[arg(long)]
+        force: bool,
+    },
+}
+
+#[derive(clap::Args)]
+struct Create {
+    /// The topic
+    #[arg(value_parser = topic_name)]
+    topic: String,
+    /// How many partitions [default: the broker's num.partitions]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(i32).range(1..))]
+    partitions: Option<i32>,
+    /// How many nodes hold each [default: 3, or as many as there are]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(i16).range(1..))]
+    replication_factor: Option<i16>,
+    /// A topic setting, under Kafka's name; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = |text: &str| setting(text, check_topic_setting))]
+    config: Vec<(String, String)>,
+}
+
+pub async fn run(Args { action, json, connection }: Args) -> anyhow::Result<()> {
+    let client = &mut client::connect(&connection.bootstrap).await?;
+    match action {
+        Action::List => {
+            let mut topics = client::describe_all(client).await?;
+            topics.sort_by(|one, other| one.name.cmp(&other.name));
+            if json {
+                say_json(&topics.iter().map(overview_json).collect::<Value>())
+            } else {
+                list(&topics)
+            }
+        }
+        Action::Describe { topic } => {
+            let topic = client::describe(client, &topic).await?;
+            if json { say_json(&description_json(&topic)) } else { describe(&topic) }
+        }
+        Action::Create(args) => {
+            let topic = create(client, args).await?;
+            if json {
+                return say_json(&description_json(&topic));
+            }
+            let partitions = counted(topic.partitions.len() as u64, "partition");
+            say(format!("Created topic {} with {partitions}.", topic.name))
+        }
+        Action::Delete { topic, force } => {
+            client::describe(client, &topic).await?;
+            admin::call(client, &DeleteTopic { topic: topic.clone(), force }).await?;
+            if json {
+                say_json(&json!({ "deleted": topic }))
+            } else {
+                say(format!("Deleted topic {topic}."))
+            }
+        }
+    }
+}
+
+async fn create(client: &mut Client, args: Create) -> anyhow::Result<TopicReport> {
+    let settings = Settings::from_iter(args.config);
+    let configs = settings.clone().into_iter().map(|(name, value)| {
+        CreatableTopicConfig::default().with_name(name.into()).with_value(Some(value.into()))
+    });
+    let topic = CreatableTopic::default()
+        .with_name(TopicName(args.topic.clone().into()))
+        .with_num_partitions(args.partitions.unwrap_or(DEFAULT.into()))
+        .with_replication_factor(args.replication_factor.unwrap_or(DEFAULT))
+        .with_configs(configs.collect());
+    let response = client.call(&CreateTopicsRequest::default().with_topics(vec![topic])).await?;
+    for answer in &response.topics {
+        use ResponseError::{
+            InvalidConfig, InvalidPartitions, InvalidReplicationFactor, InvalidTopicException,
+        };
+        if let Some(error) = ResponseError::try_from_code(answer.error_code) {
+            let refusal = client::refusal(error, answer.error_message.as_ref());
+            return Err(match error {
+                InvalidConfig
+                | InvalidPartitions
+                | InvalidReplicationFactor
+                | InvalidTopicException => usage(refusal),
+                _ => refusal,
+            });
+        }
+    }
+    if let Some(remark) = apply::idle_settings_note(&args.topic, &settings) {
+        note(format!("note: {remark}"));
+    }
+    client::describe(client, &args.topic).await
+}
+
+/// The figures of the partitions that are online.
+pub fn statuses(topic: &TopicReport) -> impl Iterator<Item = &PartitionStatus> {
+    topic.partitions.iter().filter_map(|partition| partition.status.as_ref().ok())
+}
+
+/// What became of the topic's records, over the partitions that are online.
+pub fn tally(topic: &TopicReport) -> Tally {
+    let mut sum = Tally::default();
+    statuses(topic).for_each(|status| sum += status.tally);
+    sum
+}
+
+/// One row a stage: its kind, its plugin, and what else there is to know.
+pub fn stage_rows(pipeline: &PipelineSpec) -> impl Iterator<Item = Vec<String>> {
+    pipeline.stages().map(|(kind, stage)| {
+        let mut details = Vec::from_iter((stage.config != "{}").then(|| excerpt(&stage.config)));
+        if let Some(dedup) = pipeline.dedup.as_ref().filter(|_| kind == Kind::Dedup) {
+            let scope = if dedup.scope == Scope::Partition { " in each partition" } else { "" };
+            details.push(format!("for {}{scope}", duration(dedup.window_ms)));
+        }
+        vec![kind.to_string(), stage.plugin.clone(), details.join(" ")]
+    })
+}
+
+fn excerpt(text: &str) -> String {
+    const MAX_CHARS: usize = 60;
+    text.char_indices()
+        .nth(MAX_CHARS)
+        .map_or(text.to_owned(), |(end, _)| format!("{}...", &text[..end]))
+}
+
+fn size_bytes(topic: &TopicReport) -> u64 {
+    statuses(topic).map(|status| status.size_bytes).sum()
+}
+
+fn replication_factor(topic: &TopicReport) -> usize {
+    topic.partitions.first().map_or(0, |partition| partition.replicas.len())
+}
+
+fn list(topics: &[TopicReport]) -> anyhow::Result<()> {
+    if topics.is_empty() {
+        note("There are no topics. `weirlog apply` and `weirlog topic create` make them.");
+        return Ok(());
+    }
+    let heading =
+        ["TOPIC", "PARTITIONS", "REPLICAS", "STORED", "SIZE", "PIPELINE"].map(String::from);
+    let rows = topics.iter().map(|topic| {
+        let stages = topic.pipeline.iter().flat_map(PipelineSpec::stages);
+        let offline = topic.partitions.len() - statuses(topic).count();
+        let offline = if offline == 0 { String::new() } else { format!(" ({offline} offline)") };
+        vec![
+            topic.name.clone(),
+            format!("{}{offline}", topic.partitions.len()),
+            replication_factor(topic).to_string(),
+            grouped(tally(topic).stored),
+            ByteSize(size_bytes(topic)).to_string(),
+            stages.map(|(_, stage)| stage.plugin.as_str()).collect::<Vec<_>>().join(", "),
+        ]
+    });
+    say(table(0, &[1, 2, 3, 4], [heading.to_vec()].into_iter().chain(rows)))
+}
+
+fn describe(topic: &TopicReport) -> anyhow::Result<()> {
+    let partitions = counted(topic.partitions.len() as u64, "partition");
+    let replicas = counted(replication_factor(topic) as u64, "replica");
+    let fsync = if topic.fsync == Fsync::Always { "always" } else { "interval" };
+    say(format!("Topic {}: {partitions}, {replicas}, fsync {fsync}", topic.name))?;
+    topic.settings.iter().try_for_each(|(name, value)| say(format!("  {name} = {value}")))?;
+    if let Some(pipeline) = &topic.pipeline {
+        let (version, dead_letters) =
+            (topic.pipeline_version, pipeline.dead_letter_topics.join(", "));
+        say(format!("\nPipeline version {version}, with dead letters to {dead_letters}"))?;
+        say(table(2, &[], stage_rows(pipeline)))?;
+    }
+    let sum = tally(topic);
+    let [received, stored, duplicates, dead, dropped] =
+        [sum.received, sum.stored, sum.duplicates, sum.dead_lettered, sum.dropped].map(grouped);
+    say(format!(
+        "\nRecords: {received} received, {stored} stored, {duplicates} duplicate, {dead} dead-lettered, {dropped} dropped\n"
+    ))?;
+    let heading =
+        ["PARTITION", "LEADER", "IN SYNC", "START", "END", "STORED", "SIZE"].map(String::from);
+    let rows = topic.partitions.iter().map(partition_row);
+    say(table(0, &[0, 1, 2, 3, 4, 5, 6], [heading.to_vec()].into_iter().chain(rows)))
+}
+
+fn partition_row(partition: &PartitionReport) -> Vec<String> {
+    let mut row = vec![
+        partition.index.to_string(),
+        partition.leader.map_or("none".to_owned(), |leader| leader.to_string()),
+        partition.isr.iter().map(NodeId::to_string).collect::<Vec<_>>().join(","),
+    ];
+    row.extend(match &partition.status {
+        Ok(status) => [
+            status.start_offset.to_string(),
+            status.end_offset.to_string(),
+            grouped(status.tally.stored),
+            ByteSize(status.size_bytes).to_string(),
+            match status.undelivered_parcels {
+                0 => String::new(),
+                parcels => format!("{} undelivered", counted(parcels as u64, "parcel")),
+            },
+        ],
+        Err(cause) => ["-", "-", "-", "-", &format!("offline: {cause}")].map(String::from),
+    });
+    row
+}
+
+fn overview_json(topic: &TopicReport) -> Value {
+    json!({
+        "name": topic.name,
+        "partitions": topic.partitions.len(),
+        "offline_partitions": topic.partitions.len() - statuses(topic).count(),
+        "replication_factor": replication_factor(topic),
+        "pipeline_version": topic.pipeline.as_ref().map(|_| topic.pipeline_version),
+        "size_bytes": size_bytes(topic),
+        "tally": tally(topic),
+    })
+}
+
+fn description_json(topic: &TopicReport) -> Value {
+    let pipeline = topic.pipeline.as_ref().map(|pipeline| {
+        let stages = pipeline.stages().map(|(kind, stage)| {
+            json!({
+                "kind": kind.to_string(),
+                "plugin": stage.plugin,
+                "module": stage.module.to_string(),
+                "config": serde_json::from_str::<Value>(&stage.config).ok(),
+                "on_error": stage.on_error,
+                "limits": stage.limits,
+            })
+        });
+        json!({
+            "version": topic.pipeline_version,
+            "stages": stages.collect::<Value>(),
+            "window_ms": pipeline.dedup.as_ref().map(|dedup| dedup.window_ms),
+            "scope": pipeline.dedup.as_ref().map(|dedup| dedup.scope),
+            "dead_letter_topics": pipeline.dead_letter_topics,
+        })
+    });
+    let partitions = topic.partitions.iter().map(|partition| {
+        json!({
+            "index": partition.index,
+            "leader": partition.leader,
+            "leader_epoch": partition.leader_epoch,
+            "replicas": partition.replicas,
+            "isr": partition.isr,
+            "status": partition.status.as_ref().ok(),
+            "offline": partition.status.as_ref().err(),
+        })
+    });
+    json!({
+        "name": topic.name,
+        "id": topic.id.to_string(),
+        "settings": topic.settings,
+        "fsync": topic.fsync,
+        "pipeline": pipeline,
+        "tally": tally(topic),
+        "partitions": partitions.collect::<Value>(),
+    })
+}

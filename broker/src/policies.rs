@@ -1,0 +1,68 @@
+//! Joins the WebAssembly runtime to the broker, which knows plugins only as policies.
+
+use std::error::Error;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use weirlog_abi::host::{Call, Record, Verdicts};
+use weirlog_abi::{Fields, Kind};
+use weirlog_pipeline::{LimitsSpec, Policy, PolicyLoader, StageSpec};
+use weirlog_runtime::{Limits, Plugin, Runtime, SetupError};
+
+/// Loads modules, and keeps their compiled code in a folder.
+pub struct WasmLoader {
+    cache_dir: PathBuf,
+    /// Made at the first load: until the broker has locked the data folder, nothing may be put there.
+    runtime: Mutex<Option<Runtime>>,
+}
+
+impl WasmLoader {
+    pub fn new(cache_dir: PathBuf) -> WasmLoader {
+        WasmLoader { cache_dir, runtime: Mutex::default() }
+    }
+
+    fn runtime(&self) -> Result<Runtime, SetupError> {
+        let mut slot = self.runtime.lock().unwrap_or_else(PoisonError::into_inner);
+        match &*slot {
+            Some(runtime) => Ok(runtime.clone()),
+            None => Ok(slot.insert(Runtime::new(Some(&self.cache_dir))?).clone()),
+        }
+    }
+}
+
+impl PolicyLoader for WasmLoader {
+    fn load(
+        &self,
+        topic: &str,
+        kind: Kind,
+        stage: &StageSpec,
+        module: &[u8],
+    ) -> Result<Arc<dyn Policy>, Box<dyn Error + Send + Sync>> {
+        let label = format!("{topic}/{kind}");
+        let plugin =
+            self.runtime()?.load(module, kind, &stage.config, limits(stage.limits), &label)?;
+        Ok(Arc::new(WasmPolicy(plugin)))
+    }
+}
+
+fn limits(stated: LimitsSpec) -> Limits {
+    let default = Limits::default();
+    Limits {
+        memory_bytes: stated.memory_bytes.unwrap_or(default.memory_bytes),
+        fuel_per_call: stated.fuel_per_call.unwrap_or(default.fuel_per_call),
+        fuel_per_record: stated.fuel_per_record.unwrap_or(default.fuel_per_record),
+        fuel_per_byte: stated.fuel_per_byte.unwrap_or(default.fuel_per_byte),
+    }
+}
+
+struct WasmPolicy(Plugin);
+
+impl Policy for WasmPolicy {
+    fn fields(&self) -> Fields {
+        self.0.fields()
+    }
+
+    fn call(&self, call: Call<'_>, records: &[Record<'_>], out: &mut Verdicts) {
+        self.0.call(call, records, out);
+    }
+}

@@ -1,0 +1,127 @@
+//! What the program prints. Results go to standard output and remarks to standard error, and text
+//! from records or files never reaches a terminal as control characters.
+
+use std::fmt::{Display, Write as _};
+use std::io::{self, Write};
+
+use comfy_table::{CellAlignment, Table, presets};
+use indicatif::{ProgressBar, ProgressStyle};
+use serde::Serialize;
+
+use crate::exit::ClosedPipe;
+
+/// Spells out control characters, and those that reorder the text around them.
+pub fn escape(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            '\n' | '\r' | '\t' => escaped.extend(c.escape_default()),
+            _ if c.is_control()
+                || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}') =>
+            {
+                // JSON's own form, so that escaped JSON still means the same.
+                let _ = write!(escaped, "\\u{:04x}", u32::from(c));
+            }
+            _ => escaped.push(c),
+        }
+    }
+    escaped
+}
+
+/// Like [`escape`], and spells out the bytes that are not UTF-8.
+pub fn escape_bytes(bytes: &[u8]) -> String {
+    let chunks = bytes.utf8_chunks();
+    chunks
+        .map(|chunk| format!("{}{}", escape(chunk.valid()), chunk.invalid().escape_ascii()))
+        .collect()
+}
+
+fn escape_lines(text: impl Display) -> String {
+    text.to_string().split('\n').map(escape).collect::<Vec<_>>().join("\n")
+}
+
+/// The error for a failed write to standard output.
+pub fn output_error(error: io::Error) -> anyhow::Error {
+    match error.kind() {
+        io::ErrorKind::BrokenPipe => ClosedPipe.into(),
+        _ => anyhow::Error::new(error).context("cannot write to standard output"),
+    }
+}
+
+/// Prints lines to standard output.
+pub fn say(text: impl Display) -> anyhow::Result<()> {
+    writeln!(io::stdout(), "{}", escape_lines(text)).map_err(output_error)
+}
+
+/// Prints a value to standard output as one line of JSON.
+pub fn say_json(value: &impl Serialize) -> anyhow::Result<()> {
+    say(serde_json::to_string(value)?)
+}
+
+/// Prints lines to standard error. If that fails, there is nowhere to say so.
+pub fn note(text: impl Display) {
+    let _ = writeln!(io::stderr(), "{}", escape_lines(text));
+}
+
+/// A number with commas between its thousands.
+pub fn grouped(number: u64) -> String {
+    indicatif::HumanCount(number).to_string()
+}
+
+/// As in "1 record" and "1,200 records".
+pub fn counted(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
+}
+
+/// A length of time, as in "7d" or "1h 30m".
+pub fn duration(ms: u64) -> String {
+    const DAY_MS: u64 = 24 * 60 * 60 * 1000;
+    match ms {
+        DAY_MS => "24h".to_owned(),
+        _ if ms.is_multiple_of(DAY_MS) => format!("{}d", ms / DAY_MS),
+        _ => humantime::format_duration(std::time::Duration::from_millis(ms)).to_string(),
+    }
+}
+
+/// Lines rows up in columns, `indent` spaces in. Those in `numeric` are set to the right.
+pub fn table(
+    indent: usize,
+    numeric: &[usize],
+    rows: impl IntoIterator<Item = Vec<String>>,
+) -> String {
+    let mut table = Table::new();
+    table.load_preset(presets::NOTHING);
+    for row in rows {
+        table.add_row(row.iter().map(|cell| escape(cell)));
+    }
+    for (index, column) in table.column_iter_mut().enumerate() {
+        column.set_padding((if index == 0 { indent as u16 } else { 2 }, 0));
+        if numeric.contains(&index) {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    table.trim_fmt()
+}
+
+/// A line of progress, drawn only if standard error is a terminal, and cleared when dropped.
+pub fn progress(doing: &str, unit: &str, total: Option<u64>) -> ProgressBar {
+    let (bar, template) = match total {
+        Some(total) => {
+            (ProgressBar::new(total), "{prefix} {bar:30} {human_pos} of {human_len} {msg}")
+        }
+        None => (ProgressBar::no_length(), "{prefix}: {human_pos} {msg}"),
+    };
+    let style = ProgressStyle::with_template(template).expect("the template is valid");
+    bar.with_style(style).with_prefix(escape(doing)).with_message(unit.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn control_characters_and_stray_bytes_are_spelt_out() {
+        let text = b"\x1b[2J\r\n\xc2\x9b \xff caf\xc3\xa9 \xe2\x80\xae";
+        assert_eq!(escape_bytes(text), r"\u001b[2J\r\n\u009b \xff café \u202e");
+    }
+}
