@@ -1,0 +1,11 @@
+//! Black-box tests: each runs the `weirlog` program as a user would.
+
+mod bad_input;
+mod dev;
+mod harness;
+mod input_files;
+mod log;
+mod pipelines;
+mod round_trips;
+mod serve;
+mod topics;
