@@ -20,7 +20,7 @@ pub struct Entry {
     pub reserved: u32,
     /// Who wrote it, and when.
     pub context: Context,
-    /// The size and CRC of its batch, if any record stayed.
+    /// The size of its batch, and its CRC carried on over its base offset, if any record stayed.
     pub batch: Option<(u32, u32)>,
     /// The ids that it admits to the window, by ascending offset.
     pub ids: Vec<(RecordId, Offset)>,
@@ -106,7 +106,7 @@ impl Entry {
                 window: WindowClock::default(),
                 journaled: false,
             },
-            batch: Some((header.size_bytes as u32, header.crc)),
+            batch: Some(digest(header)),
             ids: Vec::new(),
             leaving: Vec::new(),
             tally: Tally { received: records, stored: records, ..Tally::default() },
@@ -262,6 +262,15 @@ impl Origin {
             _ => return Ok(None),
         }))
     }
+}
+
+/// What an entry knows its batch by. A batch's own CRC leaves out its offset, which among holes
+/// could then change unnoticed.
+pub(crate) fn digest(header: &BatchHeader) -> (u32, u32) {
+    (
+        header.size_bytes as u32,
+        crc32c::crc32c_append(header.crc, &header.base_offset.0.to_be_bytes()),
+    )
 }
 
 fn put_partition(out: &mut Vec<u8>, partition: PartitionId) {

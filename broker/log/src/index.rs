@@ -41,6 +41,15 @@ impl Index {
         self.key_bytes + 4
     }
 
+    fn encode(&self, rows: &[Row]) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        for (key, value) in rows {
+            bytes.extend(&key.to_be_bytes()[8 - self.key_bytes..]);
+            bytes.extend(value.to_be_bytes());
+        }
+        bytes
+    }
+
     pub fn push(&mut self, folder: &Folder, row: Row) {
         self.tail.push(row);
         self.rows += 1;
@@ -55,11 +64,8 @@ impl Index {
         if self.rows == self.written {
             return Ok(());
         }
-        let mut bytes = Vec::new();
-        for (key, value) in &self.tail[self.tail.len() - (self.rows - self.written) as usize..] {
-            bytes.extend(&key.to_be_bytes()[8 - self.key_bytes..]);
-            bytes.extend(value.to_be_bytes());
-        }
+        let bytes =
+            self.encode(&self.tail[self.tail.len() - (self.rows - self.written) as usize..]);
         let (file, at) = (
             folder.open(&self.name, Access::Write)?,
             u64::from(self.written) * self.row_bytes() as u64,
@@ -84,8 +90,35 @@ impl Index {
         Ok(needed == 0 || folder.size(&self.name)?.is_some_and(|size| size >= needed))
     }
 
-    /// The last row whose key is at most `key`.
-    pub fn floor(&self, folder: &Folder, key: i64) -> Result<Option<Row>, LogError> {
+    /// Checks that the file starts with these rows.
+    pub fn verify(&self, folder: &Folder, rows: &[Row]) -> Result<(), LogError> {
+        const REMEDY: &str =
+            "no record is lost, and the next start rebuilds an index that is absent";
+        let expected = self.encode(rows);
+        let size = folder.size(&self.name)?.unwrap_or(0);
+        let mut found = vec![0; size.min(expected.len() as u64) as usize];
+        if !found.is_empty() {
+            folder.open(&self.name, Access::Read)?.read(&mut found, 0)?;
+        }
+        match (0..expected.len()).find(|at| found.get(*at) != expected.get(*at)) {
+            None => Ok(()),
+            Some(at) => {
+                let fault = if at < found.len() { "wrong" } else { "missing or short" };
+                Err(folder.damaged(
+                    &self.name,
+                    at as u64,
+                    format!("the index is {fault}; {REMEDY}"),
+                ))
+            }
+        }
+    }
+
+    /// The last row whose key is at most `key`. It is a hint, so a file that cannot be read gives none.
+    pub fn floor(&self, folder: &Folder, key: i64) -> Option<Row> {
+        self.search(folder, key).ok().flatten()
+    }
+
+    fn search(&self, folder: &Folder, key: i64) -> Result<Option<Row>, LogError> {
         if let Some(row) = self.tail[..self.tail.partition_point(|row| row.0 <= key)].last() {
             return Ok(Some(*row));
         }

@@ -9,8 +9,10 @@ use weirlog_records::{Batch, Offset};
 use crate::checkpoint::{self, Manifest};
 use crate::disk::Disk;
 use crate::folder::{Folder, parse_numbered};
+use crate::index::Row;
+use crate::log::epoch_at;
 use crate::recovery::{check_sizes, read_manifest};
-use crate::segment::{Extent, JOURNAL, LOG};
+use crate::segment::{Extent, JOURNAL, LOG, Segment};
 use crate::spool::Spool;
 use crate::walk::{Place, Walk};
 use crate::{Entry, LogError};
@@ -26,7 +28,8 @@ pub struct Report {
     pub records: u64,
     /// The offset after the last whole write.
     pub end: Offset,
-    /// Damage below the checkpoint: data that was safely stored, and is not as it was.
+    /// Damage below the checkpoint: data that was safely stored, and is not as it was. An index
+    /// that is wrong or missing counts too.
     pub damage: Vec<LogError>,
     /// A write above the checkpoint that is not whole. A crash leaves one, and the broker cuts it
     /// and all after it when it starts. It does not occur after a clean stop.
@@ -53,7 +56,7 @@ pub fn partitions(disk: &dyn Disk, path: &Path) -> Vec<PathBuf> {
     found
 }
 
-/// Checks every write of a partition and its undelivered payloads, and shows each
+/// Checks every write of a partition, its indexes and its undelivered payloads, and shows each
 /// write to `visit`. `path` is a partition's folder, or one segment's file for that segment alone.
 pub fn walk(
     disk: Arc<dyn Disk>,
@@ -88,24 +91,44 @@ pub fn walk(
         });
     }
     for (extent, is_sealed) in segments {
-        if report.unfinished.is_some() {
-            break;
+        // As in recovery, a segment above the checkpoint counts only if it starts where the last ended.
+        let is_above = extent.is_empty() && report.segments > 0;
+        if is_above && report.damage.is_empty() && extent.base != report.end {
+            if extent.base > report.end {
+                let what = format!("the writes from offset {} up to it are missing", report.end);
+                report.unfinished.get_or_insert(folder.damaged(&extent.file(LOG), 0, what));
+            }
+            continue;
         }
+        report.unfinished = None;
         report.segments += 1;
         report.end = extent.base;
+        let mut seen = Extent::empty(extent.base, extent.base, extent.journaled);
+        let mut rows: [Vec<Row>; 3] = Default::default();
         let mut check = || {
             check_sizes(&folder, &extent)?;
             let end = is_sealed.then(|| Place::end_of(&extent));
             let mut walk = Walk::open(&folder, &extent, Place::start_of(&extent), end)?;
             while !walk.is_done() {
                 let step = walk.step()?;
-                if clean_end.is_some_and(|end| step.entry.base >= end) {
+                let header = step.batch.as_ref().map(Batch::header);
+                if let Some(manifest) = manifest.as_ref().filter(|_| step.entry.base < extent.end) {
+                    // No CRC covers the epoch of a batch that has no journal entry.
+                    if epoch_at(&manifest.epochs, step.entry.base) != Some(step.entry.context.epoch)
+                    {
+                        let what =
+                            "the batch's leader epoch is not the one that the checkpoint has";
+                        return Err(folder.damaged(&extent.file(LOG), seen.log_bytes, what));
+                    }
+                    let added = seen.note(&step.entry, step.entry_bytes, header);
+                    rows.iter_mut().zip(added).for_each(|(rows, row)| rows.extend(row));
+                } else if clean_end.is_some() {
                     step.entry
                         .leaving
                         .iter()
                         .try_for_each(|leaving| spool.read(leaving.payload).map(drop))?;
                 }
-                if let Some(header) = step.batch.as_ref().map(Batch::header) {
+                if let Some(header) = header {
                     report.batches += 1;
                     report.records += header.record_count as u64;
                 }
@@ -124,6 +147,9 @@ pub fn walk(
             }
             Err(error) => report.damage.push(error),
         }
+        for (index, rows) in Segment::new(extent).indexes().into_iter().zip(rows) {
+            report.damage.extend(index.verify(&folder, &rows).err());
+        }
     }
     Ok(report)
 }
@@ -137,7 +163,8 @@ fn segments(manifest: Option<&Manifest>, names: &[String]) -> Vec<(Extent, bool)
             && let Ok(base) = i64::try_from(base).map(Offset)
             && extents.last().is_none_or(|last| base > last.base)
         {
-            extents.push(Extent::empty(base, base, false));
+            let journaled = extents.last().is_some_and(|last| last.journaled);
+            extents.push(Extent::empty(base, base, journaled));
         }
     }
     for extent in extents.iter_mut().filter(|extent| extent.is_empty()) {

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use weirlog_records::{Append, BatchHeader, LeaderEpoch, Offset, PartitionId, Position, Spooled};
 
 use crate::checkpoint::Manifest;
+use crate::entry::digest;
 use crate::folder::{Folder, Handle};
 use crate::segment::{Extent, JOURNAL, LOG, Segment};
 use crate::spool::Spool;
@@ -66,6 +67,10 @@ impl SyncJob {
     }
 }
 
+pub(crate) fn epoch_at(starts: &[Position], offset: Offset) -> Option<LeaderEpoch> {
+    starts[..starts.partition_point(|start| start.offset <= offset)].last().map(|start| start.epoch)
+}
+
 impl Log {
     /// The first offset.
     pub fn start(&self) -> Offset {
@@ -100,9 +105,7 @@ impl Log {
 
     /// The epoch under which an offset was written, or the last if it is the end.
     pub fn epoch_at(&self, offset: Offset) -> Option<LeaderEpoch> {
-        self.epochs[..self.epochs.partition_point(|start| start.offset <= offset)]
-            .last()
-            .map(|start| start.epoch)
+        epoch_at(&self.epochs, offset)
     }
 
     pub(crate) fn active(&self) -> &Extent {
@@ -133,12 +136,11 @@ impl Log {
                 awaited: parcel.awaited,
                 payload,
             });
-        let digest = header.map(|header| (header.size_bytes as u32, header.crc));
         let entry = Entry {
             base: self.end(),
             reserved,
             context,
-            batch: digest,
+            batch: header.as_ref().map(digest),
             ids,
             leaving: leaving.collect(),
             tally,

@@ -20,6 +20,8 @@ pub struct Scan {
     reader: Reader,
     /// The last offset of the first batch, according to the index.
     hinted: Option<Offset>,
+    /// A batch's last offset and latest time, before which no time is later, according to the time index.
+    hinted_time: Option<(Offset, Timestamp)>,
     more_follows: bool,
 }
 
@@ -43,9 +45,7 @@ impl Scan {
         wanted: impl Fn(&BatchHeader) -> bool,
     ) -> Result<Option<BatchHeader>, LogError> {
         if let Some(hinted) = self.hinted.take() {
-            let is_hinted = |header: BatchHeader| {
-                header.base_offset.0.checked_add(header.last_offset_delta.into()) == Some(hinted.0)
-            };
+            let is_hinted = |header: BatchHeader| header.last_offset() == hinted;
             if !read_header(&mut self.reader).is_ok_and(is_hinted) {
                 self.reader.at = 0;
             }
@@ -79,6 +79,14 @@ impl Scan {
 
     /// The first record whose time is at least `time`: its offset and its own time.
     pub fn first_at(mut self, time: Timestamp) -> Result<Option<(Offset, Timestamp)>, LogError> {
+        if let Some((offset, latest)) = self.hinted_time {
+            let found = self.seek(|header| header.last_offset() >= offset)?;
+            if found.map(|header| (header.last_offset(), header.max_timestamp))
+                != Some((offset, latest))
+            {
+                self.reader.at = 0;
+            }
+        }
         let Some(header) = self.seek(|header| header.max_timestamp >= time)? else {
             return Ok(None);
         };
@@ -114,13 +122,16 @@ impl Log {
     /// Starts a search for the first committed record whose time is at least `time`, if there may be one.
     pub fn scan_time(&self, time: Timestamp) -> Result<Option<Scan>, LogError> {
         let reaches = |segment: &&Segment| {
-            segment.extent.max_timestamp >= time && self.committed_bytes(segment) > 0
+            let is_last = segment.extent.base == self.committed.base;
+            let extent = if is_last { &self.committed } else { &segment.extent };
+            extent.max_timestamp >= time && self.committed_bytes(segment) > 0
         };
         let Some(segment) = self.segments.iter().find(reaches) else { return Ok(None) };
-        let earlier = segment.times.floor(&self.folder, time.0.saturating_sub(1))?;
-        let from = segment.extent.base + earlier.map_or(0, |(_, delta)| delta.into());
-        self.scan(segment, from.min(self.readable_end() + -1), self.committed_bytes(segment))
-            .map(Some)
+        let base = segment.extent.base;
+        let earlier = segment.times.floor(&self.folder, time.0.saturating_sub(1));
+        let hinted_time = earlier.map(|(latest, delta)| (base + delta.into(), Timestamp(latest)));
+        let from = hinted_time.map_or(base, |(offset, _)| offset);
+        Ok(Some(Scan { hinted_time, ..self.scan(segment, from, self.committed_bytes(segment))? }))
     }
 
     /// The latest time of any committed record.
@@ -153,7 +164,7 @@ impl Log {
         if extent.journaled {
             let file = self.folder.open(&extent.file(JOURNAL), Access::Read)?;
             let (delta, at) =
-                segment.entries.floor(&self.folder, offset - extent.base)?.unwrap_or((0, 0));
+                segment.entries.floor(&self.folder, offset - extent.base).unwrap_or((0, 0));
             let mut journal = Reader::new(file, at.into()..extent.journal_bytes, SCAN_BYTES);
             if !read_entry(&mut journal).is_ok_and(|(entry, _)| entry.base == extent.base + delta) {
                 journal.at = 0;
@@ -189,9 +200,14 @@ impl Log {
             true => self.log_file.clone(),
             false => self.folder.open(&extent.file(LOG), Access::Read)?,
         };
-        let row = segment.offsets.floor(&self.folder, offset - extent.base)?;
+        let row = segment.offsets.floor(&self.folder, offset - extent.base);
         let reader = Reader::new(file, row.map_or(0, |(_, at)| at.into())..end, SCAN_BYTES);
         let more_follows = extent.records_end < self.readable_end();
-        Ok(Scan { reader, hinted: row.map(|(delta, _)| extent.base + delta), more_follows })
+        Ok(Scan {
+            reader,
+            hinted: row.map(|(delta, _)| extent.base + delta),
+            hinted_time: None,
+            more_follows,
+        })
     }
 }

@@ -173,26 +173,23 @@ impl Log {
             parse_numbered(name)
                 .is_some_and(|(base, extension)| EXTENSIONS.contains(&extension) && !is_kept(base))
         };
-        let mut changed = self.active().base != self.checkpointed.base
-            || !names.contains(&self.active().file(LOG));
         for name in names.iter().filter(is_stray).chain(unused.iter().map(|(name, _)| name)) {
             self.folder.remove(name)?;
-            changed = true;
         }
+        // What looks settled may be the unsynced work of an opening that was killed, so all is synced.
         for (name, clean_bytes, size) in files {
             let file = self.folder.open(&name, Access::Write)?;
-            if file.size()? > clean_bytes {
+            if file.size()? > size {
                 file.truncate(size)?;
-                if trust == Trust::Nothing {
-                    file.rewrite(clean_bytes..size)?;
-                }
-                file.sync()?;
-                changed = true;
             }
+            if trust == Trust::Nothing {
+                file.rewrite(clean_bytes..size)?;
+            }
+            file.sync()?;
         }
-        // A journal that a killed process had just created may have no durable name.
-        if changed || self.active().is_empty() && self.active().journaled {
-            self.folder.sync()?;
+        self.folder.sync()?;
+        if let Some(parent) = self.folder.dir.parent().filter(|_| self.checkpointed.is_empty()) {
+            self.folder.disk.sync_dir(parent).map_err(failed("sync", parent))?;
         }
         self.synced = self.end();
         Ok(())
@@ -223,9 +220,6 @@ fn create(folder: &Folder, partition: PartitionId) -> Result<Manifest, LogError>
         Manifest { partition, segments: vec![first], epochs, spool_end: 0, undelivered, state };
     folder.create(&first.file(LOG))?;
     manifest.write(folder)?;
-    if let Some(parent) = folder.dir.parent() {
-        folder.disk.sync_dir(parent).map_err(failed("sync", parent))?;
-    }
     Ok(manifest)
 }
 

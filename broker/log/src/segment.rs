@@ -5,7 +5,7 @@ use weirlog_records::{BatchHeader, Offset, Timestamp};
 
 use crate::Entry;
 use crate::folder::{Folder, numbered};
-use crate::index::Index;
+use crate::index::{Index, Row};
 
 pub(crate) const LOG: &str = "log";
 pub(crate) const JOURNAL: &str = "journal";
@@ -66,6 +66,46 @@ impl Extent {
     pub fn file(&self, extension: &str) -> String {
         numbered(self.base.0 as u64, extension)
     }
+
+    /// Takes in a write, and gives the rows that it adds to the offset, time and journal indexes.
+    pub fn note(
+        &mut self,
+        entry: &Entry,
+        entry_bytes: u64,
+        batch: Option<&BatchHeader>,
+    ) -> [Option<Row>; 3] {
+        let [mut by_offset, mut by_time, mut by_entry] = [None; 3];
+        if self.is_empty() {
+            self.first_append = entry.context.appended_at;
+        }
+        if self.journal_bytes - self.journal_indexed_at >= INDEX_INTERVAL_BYTES {
+            by_entry = Some((entry.base - self.base, self.journal_bytes as u32));
+            self.journal_indexed_at = self.journal_bytes;
+        }
+        if let Some(batch) = batch {
+            if batch.max_timestamp > self.max_timestamp {
+                (self.max_timestamp, self.offset_of_max) =
+                    (batch.max_timestamp, batch.last_offset());
+            }
+            if self.log_bytes - self.log_indexed_at >= INDEX_INTERVAL_BYTES {
+                by_offset = Some((batch.last_offset() - self.base, self.log_bytes as u32));
+                self.log_indexed_at = self.log_bytes;
+                if self.max_timestamp > self.time_indexed {
+                    by_time = Some((self.max_timestamp.0, (self.offset_of_max - self.base) as u32));
+                    self.time_indexed = self.max_timestamp;
+                }
+            }
+            self.log_bytes += batch.size_bytes as u64;
+            self.records_end = batch.last_offset() + 1;
+        }
+        self.journal_bytes += entry_bytes;
+        self.end = entry.end();
+        let rows = [by_offset, by_time, by_entry];
+        for (count, row) in self.index_rows.iter_mut().zip(rows) {
+            *count += u32::from(row.is_some());
+        }
+        rows
+    }
 }
 
 #[derive(Debug)]
@@ -102,36 +142,11 @@ impl Segment {
         entry_bytes: u64,
         batch: Option<&BatchHeader>,
     ) {
-        let extent = &mut self.extent;
-        if extent.is_empty() {
-            extent.first_append = entry.context.appended_at;
-        }
-        if extent.journal_bytes - extent.journal_indexed_at >= INDEX_INTERVAL_BYTES {
-            self.entries.push(folder, (entry.base - extent.base, extent.journal_bytes as u32));
-            extent.journal_indexed_at = extent.journal_bytes;
-        }
-        if let Some(batch) = batch {
-            if batch.max_timestamp > extent.max_timestamp {
-                (extent.max_timestamp, extent.offset_of_max) =
-                    (batch.max_timestamp, batch.last_offset());
+        let rows = self.extent.note(entry, entry_bytes, batch);
+        for (index, row) in self.indexes().into_iter().zip(rows) {
+            if let Some(row) = row {
+                index.push(folder, row);
             }
-            if extent.log_bytes - extent.log_indexed_at >= INDEX_INTERVAL_BYTES {
-                self.offsets
-                    .push(folder, (batch.last_offset() - extent.base, extent.log_bytes as u32));
-                extent.log_indexed_at = extent.log_bytes;
-                if extent.max_timestamp > extent.time_indexed {
-                    self.times.push(
-                        folder,
-                        (extent.max_timestamp.0, (extent.offset_of_max - extent.base) as u32),
-                    );
-                    extent.time_indexed = extent.max_timestamp;
-                }
-            }
-            extent.log_bytes += batch.size_bytes as u64;
-            extent.records_end = batch.last_offset() + 1;
         }
-        extent.journal_bytes += entry_bytes;
-        extent.end = entry.end();
-        extent.index_rows = [self.offsets.rows(), self.times.rows(), self.entries.rows()];
     }
 }

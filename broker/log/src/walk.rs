@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use weirlog_records::{Batch, BatchHeader, Offset};
 
 use crate::disk::Access;
-use crate::entry::FRAME_BYTES;
+use crate::entry::{FRAME_BYTES, digest};
 use crate::folder::{Folder, Reader};
 use crate::segment::{Extent, JOURNAL, LOG};
 use crate::{Entry, LogError};
@@ -89,8 +89,8 @@ impl Walk {
                 let batch = Batch::parse(self.log.take(bytes as usize)?)
                     .map_err(|cause| file.damaged(at, cause))?;
                 let header = batch.header();
-                let agrees = (header.size_bytes, header.crc, header.leader_epoch)
-                    == (bytes as usize, crc, entry.context.epoch);
+                let agrees =
+                    digest(header) == (bytes, crc) && header.leader_epoch == entry.context.epoch;
                 if !agrees
                     || !(entry.base..entry.end()).contains(&header.base_offset)
                     || header.last_offset() >= entry.end()
