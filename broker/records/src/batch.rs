@@ -144,7 +144,8 @@ impl BatchHeader {
 
     /// The offset of the last record.
     pub fn last_offset(&self) -> Offset {
-        self.base_offset + i64::from(self.last_offset_delta)
+        // No CRC covers the base offset, so it may be anything.
+        Offset(self.base_offset.0.saturating_add(self.last_offset_delta.into()))
     }
 
     /// The producer's stamp, if it is idempotent.

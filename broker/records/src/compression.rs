@@ -9,6 +9,8 @@ use crate::BatchError;
 const XERIAL_HEADER: &[u8; 16] = b"\x82SNAPPY\0\0\0\0\x01\0\0\0\x01";
 const XERIAL_MAGIC_BYTES: usize = 8;
 const XERIAL_BLOCK_BYTES: usize = 32 << 10;
+const LZ4_MAGIC: &[u8] = b"\x04\x22\x4d\x18";
+const LZ4_INDEPENDENT_BLOCKS_BIT: u8 = 0x20;
 /// A streaming encoder at zstd's highest level asks for a window of this size, and no client for more.
 /// The decoder touches only as much of it as it writes.
 const ZSTD_WINDOW_LOG_MAX: u32 = 27;
@@ -86,11 +88,19 @@ fn read_within(reader: impl Read, out: &mut Vec<u8>, limit_bytes: usize) -> io::
     Ok(out.len() <= limit_bytes)
 }
 
-fn unlz4(mut input: &[u8], out: &mut Vec<u8>, limit_bytes: usize) -> io::Result<bool> {
+/// Takes only what every consumer can read: one finished frame of independent blocks.
+fn unlz4(input: &[u8], out: &mut Vec<u8>, limit_bytes: usize) -> io::Result<bool> {
+    // The decoder takes the end of its input for the end of a frame. This makes it fail there.
+    const OVERSIZED_BLOCK: &[u8] = &[0xff; 4];
+    let flags = input.strip_prefix(LZ4_MAGIC).and_then(|rest| rest.first());
+    if flags.is_none_or(|flags| flags & LZ4_INDEPENDENT_BLOCKS_BIT == 0) {
+        return Err(io::Error::other("it is not a frame of independent blocks"));
+    }
+    let mut input = input.chain(OVERSIZED_BLOCK);
     let fits = read_within(lz4_flex::frame::FrameDecoder::new(&mut input), out, limit_bytes)?;
     // Some consumers would read a second frame, and so see records that no plugin saw.
-    if fits && !input.is_empty() {
-        return Err(io::Error::other("bytes follow the frame"));
+    if fits && input.into_inner() != (&[], OVERSIZED_BLOCK) {
+        return Err(io::Error::other("the frame does not end where the batch does"));
     }
     Ok(fits)
 }
