@@ -146,9 +146,8 @@ impl Pipeline {
             stage.policy.call(call, &views, &mut verdicts);
             judged.follow(stage, &verdicts)?;
         }
-        if matches!(self.dedup, Some((_, Scope::Topic))) && self.stage(Kind::Partitioner).is_none()
-        {
-            judged.gather_copies();
+        if self.stage(Kind::Partitioner).is_none() {
+            (0..records.len()).for_each(|index| judged.gather(index));
         }
         if let Some(router) =
             self.stage(Kind::DeadLetter).filter(|_| self.dead_letter_topics.len() > 1)
@@ -289,6 +288,7 @@ impl<'a> Judged<'a> {
             };
             match stage.on_error {
                 OnError::DeadLetter => self.reject(index, stage, format!("plugin fault: {fault}")),
+                OnError::Pass if stage.kind == Kind::Partitioner => self.gather(index),
                 OnError::Pass => {}
                 OnError::Retry => {
                     let (plugin, cause) = (stage.plugin.clone(), fault.to_owned());
@@ -322,21 +322,19 @@ impl<'a> Judged<'a> {
         });
     }
 
-    /// Places records by key, else by id, so that copies meet whichever client sent them.
-    fn gather_copies(&mut self) {
-        for index in 0..self.fates.len() {
-            match (self.fates[index], self.records[index].body.key) {
-                ((Fate::Stay, _), Some(key)) => {
-                    self.place(index, partition_for(key, self.source.partitions))
-                }
-                ((Fate::Stay, Some(_)), None) => {
-                    self.place(
-                        index,
-                        (self.seed(index) % u64::from(self.source.partitions)) as u32,
-                    );
-                }
-                _ => {}
+    /// Places a record that no partitioner has, by key or else by id, so that its copies meet
+    /// whichever client sent them.
+    fn gather(&mut self, index: usize) {
+        if !matches!(self.pipeline.dedup, Some((_, Scope::Topic))) {
+            return;
+        }
+        let partitions = self.source.partitions;
+        match (self.fates[index], self.records[index].body.key) {
+            ((Fate::Stay, _), Some(key)) => self.place(index, partition_for(key, partitions)),
+            ((Fate::Stay, Some(_)), None) => {
+                self.place(index, (self.seed(index) % u64::from(partitions)) as u32);
             }
+            _ => {}
         }
     }
 
