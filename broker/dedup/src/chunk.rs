@@ -23,6 +23,7 @@ pub struct Sighting {
 }
 
 impl Sighting {
+    #[inline]
     fn later_by(self, offsets: usize) -> Sighting {
         Sighting { offset: Offset(self.offset.0.wrapping_add(offsets as i64)), ..self }
     }
@@ -54,6 +55,7 @@ impl Chunk {
     }
 
     /// Adds an id, or returns false if it does not fit.
+    #[inline]
     pub(crate) fn push(&mut self, id: RecordId, sighting: Sighting) -> bool {
         if self.len > 0 && sighting == self.last.later_by(1) {
             if !self.reserve(ID_BYTES) {
@@ -84,6 +86,7 @@ impl Chunk {
         fits
     }
 
+    #[inline]
     fn reserve(&mut self, more_bytes: usize) -> bool {
         let wanted = self.bytes.len() + more_bytes;
         if wanted > MAX_CHUNK_BYTES {

@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use weirlog_records::{Offset, RecordId, WindowTime};
+use weirlog_records::{Offset, RecordId, Timestamp, WindowTime};
 
 use crate::chunk::{self, Chunk, MAX_CHUNK_BYTES, Sighting};
 
@@ -20,13 +20,17 @@ impl Summary {
     const EMPTY: Summary =
         Summary { ids: 0, earliest: WindowTime(u64::MAX), latest: WindowTime(0) };
 
-    fn with(self, at: WindowTime) -> Summary {
-        Summary { ids: self.ids + 1, earliest: self.earliest.min(at), latest: self.latest.max(at) }
+    fn with(self, ids: usize, at: WindowTime) -> Summary {
+        Summary {
+            ids: self.ids + ids,
+            earliest: self.earliest.min(at),
+            latest: self.latest.max(at),
+        }
     }
 
     fn of(bytes: &[u8]) -> Summary {
         chunk::entries(bytes)
-            .fold(Summary::EMPTY, |summary, (_, sighting)| summary.with(sighting.at))
+            .fold(Summary::EMPTY, |summary, (_, sighting)| summary.with(1, sighting.at))
     }
 }
 
@@ -101,22 +105,40 @@ impl History {
                 .map_or(0, |last| (self.held.len() - 1) * MAX_CHUNK_BYTES + last.heap_bytes())
     }
 
-    /// Adds an id, and returns the number of its chunk.
-    pub(crate) fn push(&mut self, id: RecordId, sighting: Sighting) -> u64 {
-        if !self.held.back_mut().is_some_and(|last| last.push(id, sighting)) {
-            // Most windows that have filled no chunk lately are slow ones, and there may be thousands.
-            let mut next =
-                if self.held.len() > 1 { Chunk::preallocated() } else { Chunk::default() };
-            next.push(id, sighting);
-            self.held.push_back(next);
-            self.summaries.push_back(Summary::EMPTY);
+    /// Adds ids that share their times, and tells `added` of each and of its chunk.
+    pub(crate) fn extend(
+        &mut self,
+        ids: impl Iterator<Item = (RecordId, Offset)>,
+        at: WindowTime,
+        wall: Timestamp,
+        mut added: impl FnMut(RecordId, u64),
+    ) {
+        let mut ids = ids.peekable();
+        while ids.peek().is_some() {
+            let end = self.chunks().end;
+            if let (Some(last), Some(summary)) = (self.held.back_mut(), self.summaries.back_mut()) {
+                while let Some((id, _)) =
+                    ids.next_if(|&(id, offset)| last.push(id, Sighting { offset, at, wall }))
+                {
+                    added(id, end - 1);
+                }
+                let count = last.len() - summary.ids;
+                if count > 0 {
+                    *summary = summary.with(count, at);
+                    self.ids += count;
+                    self.unstaged_ids += count;
+                }
+            }
+            if ids.peek().is_some() {
+                // Most windows that have filled no chunk lately are slow ones, and there may be thousands.
+                self.held.push_back(if self.held.len() > 1 {
+                    Chunk::preallocated()
+                } else {
+                    Chunk::default()
+                });
+                self.summaries.push_back(Summary::EMPTY);
+            }
         }
-        if let Some(summary) = self.summaries.back_mut() {
-            *summary = summary.with(sighting.at);
-        }
-        self.ids += 1;
-        self.unstaged_ids += 1;
-        self.chunks().end - 1
     }
 
     /// Drops the oldest chunks, as far as all their ids are from before `horizon`.

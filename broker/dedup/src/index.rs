@@ -27,6 +27,7 @@ const LOOKAHEAD_IDS: usize = 16;
 pub(crate) struct Fingerprint(u64);
 
 impl Fingerprint {
+    #[inline]
     pub(crate) fn of(id: RecordId) -> Fingerprint {
         // Ids are uniform already. Mixing costs one multiplication, and keeps ids that are not
         // (a counter, in a test or a simulation) from sharing one home.
@@ -44,6 +45,7 @@ impl Fingerprint {
 pub(crate) struct Slot(u64);
 
 impl Slot {
+    #[inline]
     pub(crate) fn new(id: RecordId, chunk: u64) -> Slot {
         Slot((Fingerprint::of(id).0 << CHUNK_BITS) | (chunk & CHUNK_MASK))
     }

@@ -95,10 +95,9 @@ impl IdWindow {
         at: WindowTime,
         wall: Timestamp,
     ) {
-        let slots = ids.into_iter().map(|(id, offset)| {
-            Slot::new(id, self.history.push(id, Sighting { offset, at, wall }))
-        });
-        let slots: Vec<_> = slots.collect();
+        let ids = ids.into_iter();
+        let mut slots = Vec::with_capacity(ids.size_hint().0);
+        self.history.extend(ids, at, wall, |id, number| slots.push(Slot::new(id, number)));
         self.index.insert(&slots, &self.history.chunks());
         self.update_charge();
     }
