@@ -3,6 +3,7 @@
 mod bad_input;
 mod dev;
 mod harness;
+mod hostile_plugins;
 mod input_files;
 mod log;
 mod pipelines;
