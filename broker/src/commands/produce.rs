@@ -173,7 +173,7 @@ struct Sending {
 impl Sending {
     /// With `live`, what has been read is sent whenever the input pauses.
     async fn pump(&mut self, input: &Input, live: bool) -> anyhow::Result<()> {
-        let mut chunks = read_ahead(input.clone());
+        let (mut chunks, mut warned) = (read_ahead(input.clone()), false);
         while let Some(chunk) = chunks.recv().await {
             for record in chunk {
                 let checked = record.and_then(|record| match self.producer.check_size(&record) {
@@ -184,6 +184,10 @@ impl Sending {
                     Ok(record) => record,
                     Err(bad_line) => return self.flush().await.and(Err(bad_line)),
                 };
+                if let Some(doubt) = record.doubt.filter(|_| !warned) {
+                    self.bar.suspend(|| note(format!("warning: {}", input.at(record.line, doubt))));
+                    warned = true;
+                }
                 while !self.producer.offer(&record) {
                     self.flush().await?;
                 }
@@ -206,13 +210,15 @@ impl Sending {
     fn account(&self) -> String {
         let Mark { records, line } = self.acknowledged;
         let sure = format!("Sent {}, up to and including line {line}", counted(records, "record"));
-        let unsure =
-            format!("lines {} to {} may or may not be stored", line + 1, self.offered.line);
+        let unsure = match (line + 1, self.offered.line) {
+            (first, last) if first == last => format!("Line {last}"),
+            (first, last) => format!("Lines {first} to {last}"),
+        } + " may or may not be stored, and nothing later was sent.";
         match (records, self.offered.records - records) {
             (0, 0) => "Nothing was sent.".to_owned(),
             (_, 0) => format!("{sure}, and nothing after it."),
-            (0, _) => format!("The records of {unsure}, and nothing after them was sent."),
-            _ => format!("{sure}. Those of {unsure}, and nothing after them was sent."),
+            (0, _) => unsure,
+            _ => format!("{sure}. {unsure}"),
         }
     }
 }

@@ -17,6 +17,12 @@ pub use pointer::Pointer;
 use weirlog_records::{Body, Header, Timestamp, encode_body};
 use whole_record::WholeRecord;
 
+const SPREAD_JSON: &str = "this looks like JSON spread over several lines, but each line is one \
+                           record; `jq -c .` joins them, and `jq -c '.[]'` unpacks an array";
+const SECONDS: &str = "this timestamp falls early in 1970; it is read as milliseconds, not seconds";
+/// The years 2001 to 2065, if the unit is seconds.
+const LIKELY_SECONDS: std::ops::Range<i64> = 1_000_000_000..3_000_000_000;
+
 /// A record that is ready to be sent.
 pub struct Outgoing {
     /// The line that it came from.
@@ -24,6 +30,8 @@ pub struct Outgoing {
     pub timestamp: Timestamp,
     /// Its key, value and headers, as a batch holds them.
     pub body: Vec<u8>,
+    /// Why the line, though valid, is probably not what was meant.
+    pub doubt: Option<&'static str>,
 }
 
 impl Outgoing {
@@ -85,6 +93,10 @@ impl Input {
     }
 
     fn record(&self, line: u64, text: &[u8]) -> Result<Outgoing, String> {
+        let is_opening = matches!(text.trim_ascii(), b"[" | b"{");
+        if is_opening && (self.whole_records || self.key_pointer.is_some()) {
+            return Err(SPREAD_JSON.to_owned());
+        }
         let whole =
             if self.whole_records { WholeRecord::parse(text)? } else { WholeRecord::default() };
         let value = if self.whole_records { whole.value.as_deref() } else { Some(text) };
@@ -96,7 +108,10 @@ impl Input {
             .map(|(key, value)| Header { key: key.as_bytes(), value: Some(value.as_bytes()) });
         let mut body = Vec::with_capacity(text.len() + 16);
         encode_body(&mut body, key.as_deref(), value, own.chain(added));
-        Ok(Outgoing { line, timestamp: whole.timestamp.unwrap_or_else(now), body })
+        let timestamp = whole.timestamp.unwrap_or_else(now);
+        let in_seconds = LIKELY_SECONDS.contains(&timestamp.0);
+        let doubt = is_opening.then_some(SPREAD_JSON).or(in_seconds.then_some(SECONDS));
+        Ok(Outgoing { line, timestamp, body, doubt })
     }
 }
 

@@ -75,6 +75,17 @@ fn a_file_with_any_flaw_is_refused_before_anything_is_sent() {
 }
 
 #[test]
+fn a_line_that_is_probably_a_mistake_is_sent_with_one_warning() {
+    let broker = Broker::start();
+    let output = broker.pipe("produce t", "[\n  {\n  }\n]");
+    output.expect(0, &["warning: standard input:1: ", "jq -c"]);
+    assert_eq!(output.stderr.matches("warning").count(), 1);
+    assert_eq!(broker.values("t"), ["[", "  {", "  }", "]"]);
+    broker.pipe("produce t --records", "[\n{}\n]").expect(1, &["jq -c"]);
+    broker.pipe("produce t --records", r#"{"timestamp": 1700000000}"#).expect(0, &["not seconds"]);
+}
+
+#[test]
 fn a_stream_is_sent_up_to_its_bad_line_and_no_further() {
     let broker = Broker::start();
     let output = broker.pipe(

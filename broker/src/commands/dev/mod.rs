@@ -37,6 +37,9 @@ pub struct Args {
     /// Where Kafka clients connect [default: 127.0.0.1:9092, or a free port if that is taken]
     #[arg(long, env = "WEIRLOG_LISTEN", value_name = "HOST:PORT", value_parser = address)]
     listen: Option<String>,
+    /// The address that clients are told to use [default: the one listened on]
+    #[arg(long, env = "WEIRLOG_ADVERTISE", value_name = "HOST:PORT", value_parser = address)]
+    advertise: Option<String>,
     /// How many nodes to run
     #[arg(long, value_name = "N", default_value_t = 1)]
     nodes: u32,
@@ -74,6 +77,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let stop = node::stop_signal(move || drop(std::fs::remove_dir_all(doomed)))?;
     let mut config = Config::new(data_dir.path());
     config.listen = args.listen.clone().unwrap_or_else(|| default_address(args.once).to_owned());
+    config.advertise = args.advertise.clone();
     let server = node::start(config, &file).await?;
 
     let bootstrap = server.address().to_string();

@@ -125,11 +125,7 @@ impl Fates {
         }
         say(format!("\n  {} received", counted(self.received, "record")))?;
         let row = |count: u64, fate: &str| {
-            vec![
-                grouped(count),
-                format!("{:.0}%", 100.0 * count as f64 / self.received as f64),
-                fate.to_owned(),
-            ]
+            vec![grouped(count), share(count, self.received), fate.to_owned()]
         };
         let mut rows = vec![row(self.stored, "stored")];
         if let Some(pipeline) = &self.pipeline {
@@ -173,6 +169,15 @@ impl Fates {
             vec![format!("{partition}:"), grouped(*stored), bar]
         });
         say(table(4, &[0, 1], rows))
+    }
+}
+
+/// A percentage that rounds neither some to none, nor most to all.
+fn share(part: u64, whole: u64) -> String {
+    match (part * 100 + whole / 2) / whole {
+        0 if part > 0 => "<1%".to_owned(),
+        100 if part < whole => ">99%".to_owned(),
+        percent => format!("{percent}%"),
     }
 }
 
