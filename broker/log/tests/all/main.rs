@@ -1,0 +1,6 @@
+//! The log's behaviour, through its public API.
+
+mod damage;
+mod fixture;
+mod model;
+mod opening;
