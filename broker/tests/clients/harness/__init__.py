@@ -1,0 +1,1 @@
+"""Runs real brokers on loopback, and outside Kafka clients against them."""
