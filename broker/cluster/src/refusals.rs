@@ -33,9 +33,11 @@ impl<P: Ord + Clone> Refusals<P> {
         })
     }
 
-    /// Notes a batch that was not blocked, and was refused as retriable.
+    /// Notes a batch that was refused as retriable. An earlier one keeps its place.
     pub fn refused(&mut self, partition: P, stamp: ProducerStamp, now_ms: u64) {
-        self.first.insert((partition, stamp.id), (stamp, now_ms));
+        if !self.blocks(&partition, stamp, now_ms) {
+            self.first.insert((partition, stamp.id), (stamp, now_ms));
+        }
     }
 
     /// Notes a batch that was taken, or has failed for good: either way it will not come again.

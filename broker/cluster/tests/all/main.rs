@@ -1,0 +1,7 @@
+//! Each state machine by itself.
+
+mod delivery;
+mod metadata;
+mod producers;
+mod settings;
+mod watermark;

@@ -1,0 +1,116 @@
+//! The commands on the metadata.
+
+use weirlog_cluster::settings::Settings;
+use weirlog_cluster::{
+    Broker, Change, Command, Identity, MAX_PARTITIONS, Metadata, Outcome, PipelineRequest, Refusal,
+    TopicRequest,
+};
+use weirlog_records::{NodeId, PipelineVersion, Timestamp};
+
+fn register(metadata: &mut Metadata, node: i32, seed: u8) {
+    let broker = Broker { host: "localhost".into(), port: 9092 };
+    let identity = Identity { cluster_id: [seed; 16], id_key: [seed; 16] };
+    metadata.apply(Command::Register { node: NodeId(node), broker, identity }).unwrap();
+}
+
+fn cluster(nodes: i32, seed: u8) -> Metadata {
+    let mut metadata = Metadata::default();
+    (0..nodes).for_each(|node| register(&mut metadata, node, seed));
+    metadata
+}
+
+fn topic(name: &str, partitions: i32, dead_letters: Option<&str>) -> TopicRequest {
+    let pipeline = dead_letters.map(|to| PipelineRequest {
+        definition: "stages".into(),
+        modules: Vec::new(),
+        dead_letter_topics: vec![to.into()],
+    });
+    let (name, partitions, settings) = (name.into(), Some(partitions), Settings::new());
+    TopicRequest { name, partitions, replication_factor: None, settings, pipeline }
+}
+
+fn apply(metadata: &mut Metadata, topics: &[TopicRequest]) -> Result<Outcome, Refusal> {
+    let at = Timestamp(metadata.revision() as i64);
+    metadata.apply(Command::Apply { topics: topics.to_vec(), at })
+}
+
+#[test]
+fn leaders_are_dealt_round_the_nodes_with_three_replicas_each() {
+    let mut metadata = cluster(4, 1);
+    apply(&mut metadata, &[topic("a", 3, None), topic("b", 2, None)]).unwrap();
+    let partitions = || metadata.topics().flat_map(|topic| &topic.partitions);
+    assert!(partitions().map(|held| held.leader.0).eq([0, 1, 2, 3, 0]));
+    assert!(partitions().all(|held| held.replicas.len() == 3 && held.isr == held.replicas));
+}
+
+#[test]
+fn a_node_that_returns_leads_under_new_epochs_in_the_same_cluster() {
+    let mut metadata = cluster(2, 1);
+    apply(&mut metadata, &[topic("t", 2, None)]).unwrap();
+    register(&mut metadata, 1, 9);
+    let partitions = &metadata.topic("t").unwrap().partitions;
+    assert!(partitions.iter().map(|held| held.leader_epoch.0).eq([0, 1]));
+    assert_eq!(metadata.identity(), cluster(1, 1).identity());
+}
+
+#[test]
+fn applying_twice_changes_nothing_and_a_removal_is_a_version() {
+    let mut metadata = cluster(1, 1);
+    apply(&mut metadata, &[topic("t", 1, Some("dead"))]).unwrap();
+    let unchanged = Change { topic: "t".into(), ..Change::default() };
+    let again = apply(&mut metadata, &[topic("t", 1, Some("dead"))]);
+    assert_eq!(again, Ok(Outcome::Applied(vec![unchanged])));
+    apply(&mut metadata, &[topic("t", 1, None)]).unwrap();
+    assert_eq!(metadata.topic("t").unwrap().pipeline_version, PipelineVersion(2));
+}
+
+#[test]
+fn a_missing_dead_letter_topic_is_created_and_a_described_one_is_as_described() {
+    let mut metadata = cluster(1, 1);
+    let topics = [topic("t", 4, Some("x")), topic("u", 4, Some("y")), topic("y", 2, None)];
+    apply(&mut metadata, &topics).unwrap();
+    let [x, y] = ["x", "y"].map(|name| metadata.topic(name).unwrap());
+    assert_eq!((x.partitions.len(), &*x.settings["retention.ms"]), (1, "2592000000"));
+    assert_eq!((y.partitions.len(), y.settings.len()), (2, 0));
+}
+
+#[test]
+fn one_refused_topic_leaves_all_as_it_was() {
+    let mut metadata = cluster(1, 1);
+    apply(&mut metadata, &[topic("a.b", 2, None)]).unwrap();
+    let before = metadata.clone();
+    for (wrong, reason) in [
+        (topic("a.b", 1, None), "cannot shrink"),
+        (TopicRequest { replication_factor: Some(2), ..topic("a.b", 2, None) }, "be changed"),
+        (topic("a_b", 1, None), "collides"),
+        (topic("..", 1, None), "not a valid topic name"),
+        (topic("t", 1, Some("t")), "its own dead-letter topic"),
+        (topic("t", MAX_PARTITIONS as i32 - 2, None), "it takes 1 to 19997"),
+    ] {
+        let refusal = apply(&mut metadata, &[topic("fine", 1, None), wrong]).unwrap_err();
+        assert!(refusal.to_string().contains(reason), "{refusal}");
+        assert_eq!(metadata, before);
+    }
+}
+
+#[test]
+fn only_a_topic_that_this_cluster_deleted_counts_as_deleted() {
+    let (mut metadata, mut stranger) = (cluster(1, 1), cluster(1, 2));
+    let earlier = metadata.clone();
+    apply(&mut stranger, &[topic("t", 1, None)]).unwrap();
+    apply(&mut metadata, &[topic("t", 1, None)]).unwrap();
+    let id = metadata.topic("t").unwrap().id;
+    assert!([&metadata, &earlier, &stranger].iter().all(|image| !image.was_deleted(id)));
+
+    metadata.apply(Command::DeleteTopic { id }).unwrap();
+    apply(&mut metadata, &[topic("t", 1, None)]).unwrap();
+    assert!(metadata.was_deleted(id) && metadata.topic("t").unwrap().id != id);
+}
+
+#[test]
+fn blocks_of_producer_ids_do_not_overlap() {
+    let mut metadata = cluster(1, 1);
+    for ids in [0..1000, 1000..2000] {
+        assert_eq!(metadata.apply(Command::ReserveProducerIds), Ok(Outcome::ProducerIds(ids)));
+    }
+}
