@@ -1,5 +1,7 @@
 """A topic with no pipeline looks to each client as it does in Kafka."""
 
+from collections.abc import Iterator
+
 import pytest
 from confluent_kafka import OFFSET_END, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient
@@ -84,9 +86,13 @@ def test_producing_to_a_missing_topic_creates_it(clients: Clients) -> None:
         assert [each.record for each in clients.confluent.read(f"by-{name}")] == sent
 
 
-def test_an_admin_client_creates_and_deletes_topics(cluster: Cluster, clients: Clients) -> None:
-    admin = AdminClient({"bootstrap.servers": cluster.bootstrap})
+@pytest.fixture
+def admin(cluster: Cluster) -> Iterator[AdminClient]:
+    with AdminClient({"bootstrap.servers": cluster.bootstrap}) as admin:
+        yield admin
 
+
+def test_an_admin_client_creates_and_deletes_topics(admin: AdminClient, clients: Clients) -> None:
     def create(partitions: int) -> None:
         topic = NewTopic("t", partitions, config={"max.message.bytes": "2000000"})
         admin.create_topics([topic])["t"].result(PATIENCE_S)

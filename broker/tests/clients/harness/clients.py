@@ -22,8 +22,8 @@ class Clients:
     def read(self, topic: str) -> list[Stored]:
         """Reads a topic to its end with every client. All must get the very same."""
         with ThreadPoolExecutor() as pool:
-            first, *others = pool.map(lambda client: client.read(topic), self.all.values())
-        first_name, *other_names = self.all
-        for name, other in zip(other_names, others, strict=True):
-            assert other == first, f"{name} and {first_name} read {topic} differently"
-        return first
+            reads = {name: pool.submit(client.read, topic) for name, client in self.all.items()}
+        stored = reads.pop("confluent-kafka").result()
+        for name, read in reads.items():
+            assert read.result() == stored, f"{name} and confluent-kafka read {topic} differently"
+        return stored
