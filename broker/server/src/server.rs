@@ -30,7 +30,7 @@ const STOP_PATIENCE: Duration = Duration::from_secs(3);
 /// Recovery takes as long as it takes.
 const START_PATIENCE: Duration = Duration::from_secs(24 * 60 * 60);
 
-/// A running node.
+/// A running node. Dropping it stops it as a crash would; [`Server::shutdown`] is the clean way.
 pub struct Server {
     node: Arc<Node>,
     address: SocketAddr,
@@ -166,6 +166,12 @@ impl Server {
         failure.map_or(Ok(()), |(replica, error)| {
             Err(ServerError(format!("{}: {error}", replica.name).into()))
         })
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.node.abort();
     }
 }
 

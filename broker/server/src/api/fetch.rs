@@ -3,6 +3,7 @@
 //! As in Kafka, a partition's data may end in part of a batch, and the first batch of a response is
 //! sent whole whatever the limits, so that a consumer always gets on.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -48,14 +49,24 @@ pub(super) async fn handle(call: Call, request: FetchRequest) -> Result<Response
     }
     let node = &call.node;
     let view = node.view();
-    let mut wanted: Vec<Wanted<'_>> = Vec::new();
+    let (mut wanted, mut seen) = (Vec::<Wanted<'_>>::new(), HashSet::new());
     for topic in &request.topics {
         let found = find_topic(
             &view,
             &topic.topic,
             (call.version >= FIRST_VERSION_WITH_IDS).then_some(topic.topic_id),
         );
-        let replica = |index| Ok(found.clone()?.replica(PartitionIndex(index))?);
+        let mut replica = |index| {
+            let replica = found.clone()?.replica(PartitionIndex(index))?;
+            // Each mention may hold a file open until the response is sent.
+            match seen.insert(replica.partition.id()) {
+                true => Ok(replica),
+                false => Err(ApiError::new(
+                    ResponseError::InvalidRequest,
+                    "the partition is named twice",
+                )),
+            }
+        };
         wanted.extend(
             topic.partitions.iter().map(|partition| (partition, replica(partition.partition))),
         );

@@ -16,7 +16,6 @@ use std::sync::Arc;
 use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::{Encodable, HeaderVersion};
 use uuid::Uuid;
-use weirlog_cluster::Refusals;
 use weirlog_records::{LeaderEpoch, TopicId};
 use weirlog_wire::{Body, encode_response};
 
@@ -36,7 +35,7 @@ pub(crate) struct Call {
 /// What a connection carries from one request to the next.
 #[derive(Default)]
 pub(crate) struct Session {
-    refusals: Refusals<produce::Target>,
+    refusals: produce::SharedRefusals,
     uploading: Uploading,
 }
 
@@ -47,7 +46,7 @@ pub(crate) async fn dispatch(
     session: &mut Session,
 ) -> Result<Reply, Hangup> {
     Ok(match body {
-        Body::Produce(request) => produce::handle(call, request, &mut session.refusals).await?,
+        Body::Produce(request) => produce::handle(call, request, &session.refusals).await?,
         Body::Fetch(request) => Box::pin(fetch::handle(call, request)),
         Body::ListOffsets(request) => Box::pin(list_offsets::handle(call, request)),
         Body::Metadata(request) => Box::pin(metadata::handle(call, request)),

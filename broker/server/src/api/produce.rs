@@ -8,6 +8,7 @@ use futures_util::future::join_all;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::produce_response::{PartitionProduceResponse, TopicProduceResponse};
 use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
+use parking_lot::Mutex;
 use tokio::time::Instant;
 use uuid::Uuid;
 use weirlog_cluster::Refusals;
@@ -17,7 +18,7 @@ use super::{ApiError, Call, find_topic};
 use crate::connection::{Hangup, Reply};
 use crate::node::{Absent, View};
 use crate::partition::Receipt;
-use crate::replica::Replica;
+use crate::replica::{Replica, WaitError};
 use crate::response::Response;
 
 const FIRST_VERSION_WITH_ZSTD: i16 = 7;
@@ -29,6 +30,9 @@ const MAX_TOPIC_CHARS: usize = 256;
 /// A partition as the client named it, whether or not it exists.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Target(String, Uuid, PartitionIndex);
+
+/// A connection's refusals. A batch may be refused as it is read, or while its answer waits.
+pub(super) type SharedRefusals = Arc<Mutex<Refusals<Target>>>;
 
 /// One partition's part of a request.
 struct Part<'r> {
@@ -44,9 +48,9 @@ type Appended = Result<(Arc<Replica>, Receipt), ApiError>;
 pub(super) async fn handle(
     call: Call,
     mut request: ProduceRequest,
-    refusals: &mut Refusals<Target>,
+    shared: &SharedRefusals,
 ) -> Result<Reply, Hangup> {
-    let (acks, arrived, now_ms) = (request.acks, Instant::now(), call.node.now().monotonic_ms);
+    let (acks, arrived) = (request.acks, Instant::now());
     let pushback = Duration::from_millis(call.node.config.pushback_ms);
     let deadline = arrived + pushback.max(Duration::from_millis(request.timeout_ms.max(0) as u64));
 
@@ -60,8 +64,10 @@ pub(super) async fn handle(
         }
     }
     let is_blocked = |part: &Part<'_>| {
+        let refusals = shared.lock();
+        let now_ms = || call.node.now().monotonic_ms;
         refusals.count() > 0
-            && part.stamp().is_some_and(|stamp| refusals.blocks(&part.target(), stamp, now_ms))
+            && part.stamp().is_some_and(|stamp| refusals.blocks(&part.target(), stamp, now_ms()))
     };
     let blocked: Vec<bool> = parts.iter().map(is_blocked).collect();
     let appends = parts.iter().zip(&blocked).map(async |(part, blocked)| match blocked {
@@ -73,7 +79,7 @@ pub(super) async fn handle(
     });
     let appended = join_all(appends).await;
 
-    let now_ms = call.node.now().monotonic_ms;
+    let (mut refusals, now_ms) = (shared.lock(), call.node.now().monotonic_ms);
     for ((part, blocked), outcome) in parts.iter().zip(blocked).zip(&appended) {
         match (part.stamp().filter(|_| !blocked), outcome) {
             (Some(stamp), Err(error)) if error.kind.is_retriable() => {
@@ -99,6 +105,8 @@ pub(super) async fn handle(
         };
     }
 
+    let stamps = parts.iter().map(Part::stamp);
+    let waiting = appended.into_iter().zip(stamps).collect();
     // The names are copied, so that the request's frame is freed while the answer waits.
     let topics = request.topic_data.iter().map(|topic| {
         let partition =
@@ -113,7 +121,7 @@ pub(super) async fn handle(
             )
     });
     let response = ProduceResponse::default().with_responses(topics.collect());
-    Ok(Box::pin(answer(call, response, appended, acks == -1, deadline)))
+    Ok(Box::pin(answer(call, response, waiting, shared.clone(), acks == -1, deadline)))
 }
 
 async fn append(call: &Call, part: &Part<'_>, acks: i16, deadline: Instant) -> Appended {
@@ -147,28 +155,45 @@ async fn append(call: &Call, part: &Part<'_>, acks: i16, deadline: Instant) -> A
 async fn answer(
     call: Call,
     mut response: ProduceResponse,
-    appended: Vec<Appended>,
+    waiting: Vec<(Appended, Option<ProducerStamp>)>,
+    refusals: SharedRefusals,
     all_replicas: bool,
     deadline: Instant,
 ) -> Result<Response, Hangup> {
-    let partitions = response.responses.iter_mut().flat_map(|topic| &mut topic.partition_responses);
-    for (partition, appended) in partitions.collect::<Vec<_>>().into_iter().zip(appended) {
-        let settled = async {
-            let (replica, receipt) = appended?;
-            replica.settled(receipt, all_replicas, deadline).await?;
-            Ok::<_, ApiError>((
-                receipt.base.0,
-                replica.partition.start().map_or(-1, |start| start.0),
-            ))
-        };
-        match settled.await {
-            Ok(offsets) => (partition.base_offset, partition.log_start_offset) = offsets,
-            Err(error) => {
-                (partition.error_code, partition.error_message) = (error.code(), error.text())
+    let mut waiting = waiting.into_iter();
+    for topic in &mut response.responses {
+        for (partition, (appended, stamp)) in topic.partition_responses.iter_mut().zip(&mut waiting)
+        {
+            let settled = async {
+                let (replica, receipt) = appended?;
+                let outcome = replica.settled(receipt, all_replicas, deadline).await;
+                if let (Err(WaitError::Partition(_)), Some(stamp)) = (&outcome, stamp) {
+                    // The leadership is over and the write may be cut, so later batches must wait for its retry.
+                    let target =
+                        Target::new(&topic.name, topic.topic_id, PartitionIndex(partition.index));
+                    refusals.lock().refused(target, stamp, call.node.now().monotonic_ms);
+                }
+                outcome?;
+                Ok::<_, ApiError>((
+                    receipt.base.0,
+                    replica.partition.start().map_or(-1, |start| start.0),
+                ))
+            };
+            match settled.await {
+                Ok(offsets) => (partition.base_offset, partition.log_start_offset) = offsets,
+                Err(error) => {
+                    (partition.error_code, partition.error_message) = (error.code(), error.text())
+                }
             }
         }
     }
     call.respond(&response)
+}
+
+impl Target {
+    fn new(topic: &str, topic_id: Uuid, index: PartitionIndex) -> Target {
+        Target(topic.chars().take(MAX_TOPIC_CHARS).collect(), topic_id, index)
+    }
 }
 
 impl Part<'_> {
@@ -177,6 +202,6 @@ impl Part<'_> {
     }
 
     fn target(&self) -> Target {
-        Target(self.topic.chars().take(MAX_TOPIC_CHARS).collect(), self.topic_id, self.index)
+        Target::new(self.topic, self.topic_id, self.index)
     }
 }

@@ -109,9 +109,15 @@ impl Node {
         Ok(node)
     }
 
+    /// Has every task end, and does not wait for that.
+    pub fn abort(&self) {
+        self.draining.cancel();
+        self.stopped.cancel();
+    }
+
     /// Ends every task, and lets go of every partition.
     pub async fn stop(&self) {
-        self.stopped.cancel();
+        self.abort();
         self.tasks.close();
         self.tasks.wait().await;
         for replica in self.view.send_replace(Arc::default()).replicas() {

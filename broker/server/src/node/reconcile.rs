@@ -62,8 +62,12 @@ pub(super) async fn run(node: Arc<Node>) {
         while let Some(Ok(finished)) = reconciler.jobs.try_join_next() {
             reconciler.absorb(finished);
         }
-        let image = metadata.borrow_and_update().clone();
-        reconciler.drop_deleted(&image).await;
+        // Dropping takes in finished jobs, and a partition that one has recovered must not lead
+        // under an image from before its new epoch.
+        let mut image = metadata.borrow_and_update().clone();
+        while reconciler.drop_deleted(&image).await {
+            image = metadata.borrow_and_update().clone();
+        }
         let topics =
             image.topics().map(|topic| (topic.id, reconciler.follow(&image, topic))).collect();
         node.view.send_replace(Arc::new(View { metadata: image, topics }));
@@ -103,7 +107,8 @@ impl Reconciler {
     }
 
     /// Closes the partitions of deleted topics, and frees their folders' names before any is reused.
-    async fn drop_deleted(&mut self, metadata: &Arc<Metadata>) {
+    /// Says whether there were any.
+    async fn drop_deleted(&mut self, metadata: &Arc<Metadata>) -> bool {
         let deleted: Vec<TopicId> =
             self.topics.keys().copied().filter(|id| metadata.was_deleted(*id)).collect();
         for id in &deleted {
@@ -135,6 +140,7 @@ impl Reconciler {
         if !deleted.is_empty() {
             self.topics.values_mut().for_each(|topic| topic.is_stale = true);
         }
+        !deleted.is_empty()
     }
 
     /// Brings one topic's partitions in line with the metadata, and starts the jobs that they need.

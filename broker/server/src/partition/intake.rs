@@ -30,8 +30,11 @@ pub enum Rejection {
     Invalid(&'static str),
     #[error("record {0} of the batch has no key, and the topic is compacted")]
     MissingKey(i32),
-    #[error("record {index} has the timestamp {found}, and the topic takes {earliest} to {latest}")]
-    Timestamp { index: i32, found: Timestamp, earliest: i64, latest: i64 },
+    #[error(
+        "record {index} of the batch is dated {distance_ms} ms {side} the broker's time, and the \
+         topic's message.timestamp.{side}.max.ms is {limit_ms}"
+    )]
+    Timestamp { index: i32, side: &'static str, distance_ms: u64, limit_ms: i64 },
     #[error("only a broker may mark a batch with LogAppendTime")]
     LogAppendTime,
     #[error("the batch is transactional, and this release has no transactions")]
@@ -98,7 +101,12 @@ pub(super) fn check_records<'a>(
         }
         if record.timestamp != Timestamp::NONE && !(earliest..=latest).contains(&record.timestamp.0)
         {
-            return Err(Rejection::Timestamp { index, found: record.timestamp, earliest, latest });
+            let (side, limit_ms) = match record.timestamp > now {
+                true => ("after", config.timestamp_after_max_ms),
+                false => ("before", config.timestamp_before_max_ms),
+            };
+            let distance_ms = record.timestamp.0.abs_diff(now.0);
+            return Err(Rejection::Timestamp { index, side, distance_ms, limit_ms });
         }
         max_timestamp = max_timestamp.max(record.timestamp);
         keep(record);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use weirlog_cluster::Admission;
+use weirlog_cluster::{Admission, SequenceError};
 use weirlog_log::{Context, Origin, RollPolicy, WindowClock};
 use weirlog_pipeline::{Delivery, Pipeline, Source};
 use weirlog_records::{
@@ -144,12 +144,15 @@ impl Partition {
         header: &BatchHeader,
         all_replicas: bool,
     ) -> Result<Option<Receipt>, PartitionError> {
-        let state = self.state()?;
+        let mut state = self.state()?;
+        let admission = header
+            .producer()
+            .map(|stamp| state.ledger.producers.check(stamp, header.record_count))
+            .transpose();
+        // Producers expire at a checkpoint, and a partition that takes no write would never have one.
+        state.changed |= admission == Err(SequenceError::TooManyProducers);
         let leadership = state.leadership()?;
-        if let Some(stamp) = header.producer()
-            && let Admission::Retry(base) =
-                state.ledger.producers.check(stamp, header.record_count)?
-        {
+        if let Some(Admission::Retry(base)) = admission? {
             return Ok(Some(Receipt {
                 epoch: leadership.epoch,
                 base,
