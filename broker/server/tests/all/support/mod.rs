@@ -71,7 +71,8 @@ impl Broker {
         self
     }
 
-    /// Starts the node again from what a power cut now would leave. The seed 0 leaves only what was synced.
+    /// Starts the node again from what a power cut now would leave. The seed 0 leaves only what was
+    /// synced. `ids.redb` is copied as it stands, so no checkpoint may be writing ids meanwhile.
     pub async fn power_cut(mut self, mut seed: u64) -> Broker {
         let ids = std::fs::read(self.dir.path().join("ids.redb")).unwrap();
         let left = self.disk.after_power_cut(|choices| {
