@@ -28,9 +28,9 @@ dedup = {{ plugin = "builtin:guid", config = {{ pointer = "/uid" }} }}
 partitioner = {{ plugin = "builtin:json-field", config = {{ pointer = "/id.orig_h" }} }}
 """
 KILLS = int(os.environ.get("WEIRLOG_KILLS", "3"))
+MIN_RECORDS_BETWEEN_KILLS = 250
 # A short queue keeps the test in step with the broker, so that kills spread over the stream.
-QUEUE_RECORDS = 1000
-SMALL_BATCHES: Settings = {"queue.buffering.max.messages": QUEUE_RECORDS, "batch.num.messages": 100}
+SMALL_BATCHES: Settings = {"queue.buffering.max.messages": 1000, "batch.num.messages": 100}
 
 pytestmark = pytest.mark.skipif(not DATA.exists(), reason=f"the input {DATA} is absent")
 
@@ -140,17 +140,19 @@ def test_kills_while_it_is_sent_change_nothing(
 ) -> None:
     cluster.apply(PIPELINE)
     with clients.confluent.sender({"compression.type": codec, **SMALL_BATCHES}) as sender:
-        sent, hits = 0, 0
+        sent, hits, missed = 0, 0, False
         # Only a kill that falls between a write and its acknowledgement counts.
         while hits < KILLS:
             assert sent < SENT, f"the input ran out after {hits} of {KILLS} kills in mid-write"
-            share = (SENT - sent) // (KILLS - hits + 1)
-            upto = sent + rng.randint(QUEUE_RECORDS // 4, max(share, QUEUE_RECORDS))
+            # A quick broker is often missed, so the next try must cost little of the input.
+            share = 0 if missed else (SENT - sent) // (KILLS - hits + 1)
+            upto = sent + MIN_RECORDS_BETWEEN_KILLS + rng.randint(0, share)
             send(sender, events[sent:upto])
             sent = upto
             in_doubt = crash(cluster.nodes[0], sender, rng)
             print(f"killed after {sent} records, with {in_doubt} written and unacknowledged")
-            hits += in_doubt > 0
+            missed = in_doubt == 0
+            hits += not missed
         send(sender, events[sent:])
         sender.flush()
         assert len(sender.acks) == SENT
