@@ -8,6 +8,7 @@ mod client;
 mod encode;
 mod frame;
 mod layout;
+pub mod peer;
 mod request;
 
 pub use apis::{APIS, Api, Body, PRIVATE_KEY_BASE};

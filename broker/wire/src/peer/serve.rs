@@ -1,0 +1,120 @@
+//! The answering end. Every handler belongs to its connection, and every connection to the listener.
+
+use std::collections::HashMap;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::mpsc;
+use tokio::task::{AbortHandle, JoinSet};
+use weirlog_records::NodeId;
+
+use super::error::Cause;
+use super::hello::{Hello, Identity};
+use super::stream::{self, Frame, Reader, Tag};
+use super::{MAX_CALLS, MAX_PAYLOAD_BYTES};
+
+const MAX_CONNECTIONS: usize = 4096;
+
+/// Twice what a caller has under way, since a handler's task outlives its answer by a moment.
+const MAX_HANDLERS: usize = 2 * MAX_CALLS;
+
+const QUEUED_ANSWERS: usize = 64;
+
+/// An accept fails for want of file descriptors, and trying again at once would spin.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+type Handler =
+    Arc<dyn Fn(NodeId, u16, Bytes) -> BoxFuture<'static, Result<Bytes, String>> + Send + Sync>;
+
+pub(super) async fn accept(me: &Identity, listener: TcpListener, handler: Handler) {
+    let mut connections = JoinSet::new();
+    loop {
+        tokio::select! {
+            Some(_) = connections.join_next() => {}
+            accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
+                Ok((stream, from)) => {
+                    let (me, handler) = (me.clone(), handler.clone());
+                    connections.spawn(async move {
+                        if let Err(cause) = converse(&me, stream, handler).await {
+                            tracing::debug!("the cluster connection from {from} ended: {cause}");
+                        }
+                    });
+                }
+                Err(error) => {
+                    tracing::warn!("cannot accept a connection on the cluster port: {error}");
+                    tokio::time::sleep(ACCEPT_PAUSE).await;
+                }
+            },
+        }
+    }
+}
+
+async fn converse(me: &Identity, stream: TcpStream, handler: Handler) -> Result<(), Cause> {
+    let (mut reader, mut writer) = stream::split(stream)?;
+    let peer = reader.hello().await?;
+    // Even a stranger is answered, so that it can say whom it reached.
+    writer.hello(me, peer.from).await?;
+    me.check(&peer)?;
+    let (answers, mut queued) = mpsc::channel(QUEUED_ANSWERS);
+    tokio::select! {
+        ended = read_calls(me, peer, reader, handler, answers) => ended,
+        ended = writer.run(me, &mut queued) => ended,
+    }
+}
+
+async fn read_calls(
+    me: &Identity,
+    mut peer: Hello,
+    mut reader: Reader,
+    handler: Handler,
+    answers: mpsc::Sender<Frame>,
+) -> Result<(), Cause> {
+    let mut tasks = JoinSet::new();
+    let mut running: HashMap<u64, AbortHandle> = HashMap::new();
+    loop {
+        let Frame { tag, kind, id, payload } = reader.frame(&mut peer).await?;
+        while let Some(ended) = tasks.try_join_next() {
+            if let Ok(id) = ended {
+                running.remove(&id);
+            }
+        }
+        match tag {
+            Tag::Alive => {}
+            Tag::Cancel => running.remove(&id).iter().for_each(AbortHandle::abort),
+            Tag::Call if running.len() < MAX_HANDLERS && !running.contains_key(&id) => {
+                // A caller of another cluster hangs up on hearing our id, which precedes the failure.
+                let admitted = me.check_cluster(&peer).map_err(|cause| cause.to_string());
+                let (from, handler, answers) = (peer.from, handler.clone(), answers.clone());
+                let handled = async move {
+                    admitted?;
+                    handler(from, kind, payload).await
+                };
+                let task = tasks.spawn(async move {
+                    let _ = answers.send(answer(id, handled).await).await;
+                    id
+                });
+                running.insert(id, task);
+            }
+            Tag::Call | Tag::Answer | Tag::Failure => {
+                return Err(Cause::Broken("a frame came out of turn".to_owned()));
+            }
+        }
+    }
+}
+
+async fn answer(id: u64, handled: impl Future<Output = Result<Bytes, String>>) -> Frame {
+    let failure = match AssertUnwindSafe(handled).catch_unwind().await {
+        Ok(Ok(payload)) if payload.len() <= MAX_PAYLOAD_BYTES => {
+            return Frame::new(Tag::Answer, id, payload);
+        }
+        Ok(Ok(payload)) => Cause::TooLarge(payload.len()).to_string(),
+        Ok(Err(failure)) => failure,
+        Err(_) => "its handler panicked; see that node's log".to_owned(),
+    };
+    Frame::new(Tag::Failure, id, failure.into())
+}
