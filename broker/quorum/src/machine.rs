@@ -64,7 +64,9 @@ impl State {
             }
             EntryPayload::Normal(Proposal::Piece(piece)) => {
                 if Arc::make_mut(&mut self.image.catalog).take(&piece) {
-                    store.write(Durability::None, |txn| modules::write_chunk(txn, &piece.chunk))?;
+                    store.write(Durability::None, |txn| {
+                        modules::write_chunk(txn, CHUNKS, &piece.chunk)
+                    })?;
                 }
                 Reply::Piece { received_bytes: self.image.catalog.received_bytes(piece.chunk.hash) }
             }
@@ -126,7 +128,7 @@ async fn saved_snapshot(store: &Store) -> Result<Option<Snapshot>, Error> {
         let image = Slot::SNAPSHOT_IMAGE.get(txn)?.ok_or("its snapshot has no image")?;
         Ok(Some(Snapshot {
             meta,
-            snapshot: SnapshotData { image, chunks: modules::all_chunks(txn)? },
+            snapshot: SnapshotData { image, chunks: modules::all_chunks(txn, CHUNKS)? },
         }))
     });
     snapshot.await
@@ -182,7 +184,7 @@ impl RaftStateMachine<Types> for Machine {
         let installed = self.store.save(move |txn| {
             txn.open_table(CHUNKS)?.retain(|_, _| false)?;
             for chunk in data.chunks {
-                modules::write_chunk(txn, &chunk?)?;
+                modules::write_chunk(txn, CHUNKS, &chunk?)?;
             }
             state.image.catalog.verify(txn)?;
             state.save(txn)?;

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use weirlog_records::ModuleHash;
 
-use crate::store::{CHUNKS, Fault};
+use crate::store::{CHUNKS, ChunkTable, Fault};
 
 /// The size of the largest module that is stored.
 pub const MAX_MODULE_BYTES: usize = 64 << 20;
@@ -122,16 +122,20 @@ impl Catalog {
 pub(crate) type Chunks = Box<dyn Iterator<Item = Result<Chunk, Fault>> + Send>;
 
 /// Every chunk that the transaction sees.
-pub(crate) fn all_chunks(txn: &ReadTransaction) -> Result<Chunks, Fault> {
-    Ok(Box::new(txn.open_table(CHUNKS)?.range_owned(..)?.map(|row| {
+pub(crate) fn all_chunks(txn: &ReadTransaction, table: ChunkTable) -> Result<Chunks, Fault> {
+    Ok(Box::new(txn.open_table(table)?.range_owned(..)?.map(|row| {
         let (key, bytes) = row?;
         let (hash, offset) = key.value();
         Ok(Chunk { hash: ModuleHash(hash), offset, bytes: Bytes::copy_from_slice(bytes.value()) })
     })))
 }
 
-pub(crate) fn write_chunk(txn: &WriteTransaction, chunk: &Chunk) -> Result<(), Fault> {
-    txn.open_table(CHUNKS)?.insert((chunk.hash.0, chunk.offset), &*chunk.bytes)?;
+pub(crate) fn write_chunk(
+    txn: &WriteTransaction,
+    table: ChunkTable,
+    chunk: &Chunk,
+) -> Result<(), Fault> {
+    txn.open_table(table)?.insert((chunk.hash.0, chunk.offset), &*chunk.bytes)?;
     Ok(())
 }
 

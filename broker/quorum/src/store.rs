@@ -22,11 +22,14 @@ const FORMAT: u32 = 1;
 /// The metadata is served from memory, so the cache has only the top of each tree to hold.
 const CACHE_BYTES: usize = 4 << 20;
 
+pub(crate) type ChunkTable = TableDefinition<'static, ([u8; 32], u32), &'static [u8]>;
+
 /// Raft's entries, by index.
 pub(crate) const LOG: TableDefinition<u64, &[u8]> = TableDefinition::new("log");
 /// Modules' bytes, by hash and offset.
-pub(crate) const CHUNKS: TableDefinition<([u8; 32], u32), &[u8]> =
-    TableDefinition::new("module_chunks");
+pub(crate) const CHUNKS: ChunkTable = TableDefinition::new("module_chunks");
+/// The modules of a snapshot that is arriving.
+pub(crate) const INCOMING_CHUNKS: ChunkTable = TableDefinition::new("incoming_chunks");
 /// Single values, by the name of their [`Slot`].
 const SLOTS: TableDefinition<&str, &[u8]> = TableDefinition::new("slots");
 
@@ -37,6 +40,7 @@ pub(crate) struct Slot(&'static str);
 impl Slot {
     pub(crate) const FORMAT: Slot = Slot("format");
     const OWNER: Slot = Slot("owner");
+    const FILE_ID: Slot = Slot("file_id");
     pub(crate) const VOTE: Slot = Slot("vote");
     pub(crate) const PURGED: Slot = Slot("purged");
     pub(crate) const SNAPSHOT_META: Slot = Slot("snapshot_meta");
@@ -117,6 +121,15 @@ impl Store {
             return Err(Error::WrongNode { path, owner, node });
         }
         Ok(store)
+    }
+
+    /// What tells this file from every other that its node has had.
+    pub(crate) async fn file_id(&self) -> Result<u32, Error> {
+        self.load(|txn| Slot::FILE_ID.get(txn)?.ok_or("it has no id".into())).await
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.0.path
     }
 
     pub(crate) fn read<T>(
@@ -214,6 +227,7 @@ pub(crate) fn format(database: &Database, node: NodeId) -> Result<(), Fault> {
         txn.open_table(LOG)?;
         txn.open_table(CHUNKS)?;
         Slot::FORMAT.set(txn, &FORMAT)?;
+        Slot::FILE_ID.set(txn, &getrandom::u32().map_err(|error| error.to_string())?.max(1))?;
         Slot::OWNER.set(txn, &node)
     })
 }
