@@ -64,20 +64,40 @@ impl Outbox {
 
     /// Drops the parcels that the destination has committed, by the cursor that it reports.
     pub fn confirm(&mut self, destination: PartitionId, cursor: Position) {
+        self.drop_while(destination, |position| position <= cursor);
+    }
+
+    /// Drops the parcels for a partition that was deleted.
+    pub fn abandon(&mut self, destination: PartitionId) {
+        self.drop_while(destination, |_| true);
+    }
+
+    /// The offset of the oldest parcel for each destination. All before it have been delivered.
+    pub fn floors(&self) -> BTreeMap<PartitionId, Offset> {
+        self.queues.iter().filter_map(|(to, queue)| Some((*to, queue.front()?.position.offset))).collect()
+    }
+
+    /// Whether the parcel at this offset of the log has yet to be delivered.
+    pub fn holds(&self, destination: PartitionId, offset: Offset) -> bool {
+        self.queues.get(&destination).and_then(VecDeque::front).is_some_and(|oldest| oldest.position.offset <= offset)
+    }
+
+    /// On a follower, drops what the leader has delivered: all below `committed` and its `floors`.
+    pub fn follow(&mut self, committed: Offset, floors: &BTreeMap<PartitionId, Offset>) {
+        for destination in self.destinations().collect::<Vec<_>>() {
+            let below = floors.get(&destination).map_or(committed, |floor| committed.min(*floor));
+            self.drop_while(destination, |position| position.offset < below);
+        }
+    }
+
+    fn drop_while(&mut self, destination: PartitionId, is_done: impl Fn(Position) -> bool) {
         let Some(queue) = self.queues.get_mut(&destination) else { return };
-        while let Some(parcel) = queue.pop_front_if(|parcel| parcel.position <= cursor) {
+        while let Some(parcel) = queue.pop_front_if(|parcel| is_done(parcel.position)) {
             self.weight_bytes -= parcel.weight_bytes();
             self.awaited.remove(&parcel.position.offset);
         }
         if queue.is_empty() {
             self.queues.remove(&destination);
-        }
-    }
-
-    /// Drops the parcels for a partition that was deleted.
-    pub fn abandon(&mut self, destination: PartitionId) {
-        if let Some(last) = self.queues.get(&destination).and_then(VecDeque::back) {
-            self.confirm(destination, last.position);
         }
     }
 

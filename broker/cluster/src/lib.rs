@@ -4,14 +4,17 @@
 //! same inputs give the same state on every node and in every run.
 
 mod delivery;
+mod isr;
+mod liveness;
 mod metadata;
 mod producers;
 mod refusals;
 pub mod settings;
-mod watermark;
+
 
 pub use delivery::{Cursors, Outbox, Pending};
 pub use metadata::*;
 pub use producers::{Admission, Producers, SequenceError};
 pub use refusals::Refusals;
-pub use watermark::Watermark;
+pub use isr::Isr;
+pub use liveness::{Liveness, Sign};

@@ -59,13 +59,17 @@ const TOPIC_SETTINGS: &[TopicSetting] = &[
 
 const NODE_SETTINGS: &[(&str, Values)] = &[
     ("auto.create.topics.enable", FLAG),
+    ("auto.leader.rebalance.enable", FLAG),
+    ("broker.session.timeout.ms", Between(1000, INT)),
     ("connections.max.idle.ms", Between(1, LONG)),
     ("default.replication.factor", Between(1, i16::MAX as i64)),
     ("fetch.max.bytes", Between(1024, 1024 * MIB)),
+    ("leader.imbalance.check.interval.seconds", Between(1, INT)),
     ("max.connections", Between(1, INT)),
     ("num.partitions", Between(1, INT)),
     ("producer.id.expiration.ms", Between(1, LONG)),
     ("queued.max.request.bytes", Between(MIB, INT)),
+    ("replica.lag.time.max.ms", Between(1, INT)),
     ("socket.request.max.bytes", Between(2 * MIB, INT)),
     ("weirlog.checkpoint.interval.ms", Between(1, INT)),
     ("weirlog.decompressed.max.bytes", Between(MIB, 1024 * MIB)),
@@ -77,6 +81,17 @@ const NODE_SETTINGS: &[(&str, Values)] = &[
 
 /// The topic setting behind a pipeline file's `fsync` key.
 pub const FSYNC: &str = "weirlog.fsync";
+
+/// The controller and every replica must agree on these, so no node's default is read for them.
+const AGREED: [&str; 2] = ["min.insync.replicas", "unclean.leader.election.enable"];
+
+/// Copies into a topic's own settings the node's defaults for those that all nodes must agree on.
+pub fn with_agreed_defaults(mut own: Settings, node: &Settings) -> Settings {
+    for (name, value) in AGREED.iter().filter_map(|name| node.get_key_value(*name)) {
+        own.entry(name.clone()).or_insert_with(|| value.clone());
+    }
+    own
+}
 
 /// Why a setting was refused.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -157,6 +172,7 @@ pub struct TopicConfig {
     pub segment_ms: i64,
     pub timestamp_after_max_ms: i64,
     pub timestamp_before_max_ms: i64,
+    pub unclean_leader_election: bool,
 }
 
 impl TopicConfig {
@@ -164,7 +180,7 @@ impl TopicConfig {
     pub fn resolve(own: &Settings, node: &Settings, replication_factor: usize) -> TopicConfig {
         let get = |name: &str| {
             let setting = TOPIC_SETTINGS.iter().find(|setting| setting.name == name)?;
-            own.get(name).or_else(|| node.get(setting.node_name))
+            own.get(name).or_else(|| node.get(setting.node_name).filter(|_| !AGREED.contains(&name)))
         };
         let replicated = replication_factor >= 3;
         let interval = get(FSYNC).map_or(replicated, |mode| mode == "interval");
@@ -178,6 +194,7 @@ impl TopicConfig {
             min_insync_replicas: min_insync_replicas.min(replication_factor),
             segment_bytes: parsed(get("segment.bytes")).unwrap_or(1 << 30),
             segment_ms: parsed(get("segment.ms")).unwrap_or(7 * 24 * 60 * 60 * 1000),
+            unclean_leader_election: parsed(get("unclean.leader.election.enable")).unwrap_or(false),
             timestamp_after_max_ms: parsed(get("message.timestamp.after.max.ms"))
                 .unwrap_or(60 * 60 * 1000),
             timestamp_before_max_ms: parsed(get("message.timestamp.before.max.ms")).unwrap_or(LONG),
@@ -190,6 +207,8 @@ impl TopicConfig {
 #[expect(missing_docs, reason = "each field is the setting of the same name")]
 pub struct NodeConfig {
     pub auto_create_topics: bool,
+    pub auto_leader_rebalance: bool,
+    pub broker_session_timeout_ms: u64,
     pub checkpoint_interval_ms: u64,
     pub connections_max_idle_ms: u64,
     pub decompressed_max_bytes: usize,
@@ -197,12 +216,14 @@ pub struct NodeConfig {
     pub default_replication_factor: Option<i16>,
     pub fetch_max_bytes: usize,
     pub fsync_interval_ms: u64,
+    pub leader_imbalance_check_interval_seconds: u64,
     pub max_connections: usize,
     pub num_partitions: i32,
     pub outbox_max_bytes: u64,
     pub producer_id_expiration_ms: i64,
     pub pushback_ms: u64,
     pub queued_max_request_bytes: usize,
+    pub replica_lag_time_max_ms: u64,
     pub socket_request_max_bytes: usize,
 }
 
@@ -212,6 +233,8 @@ impl NodeConfig {
         node.iter().try_for_each(|(name, value)| check_node_setting(name, value))?;
         Ok(NodeConfig {
             auto_create_topics: parsed(node.get("auto.create.topics.enable")).unwrap_or(true),
+            auto_leader_rebalance: parsed(node.get("auto.leader.rebalance.enable")).unwrap_or(true),
+            broker_session_timeout_ms: parsed(node.get("broker.session.timeout.ms")).unwrap_or(4000),
             checkpoint_interval_ms: parsed(node.get("weirlog.checkpoint.interval.ms"))
                 .unwrap_or(30_000),
             connections_max_idle_ms: parsed(node.get("connections.max.idle.ms")).unwrap_or(600_000),
@@ -221,6 +244,7 @@ impl NodeConfig {
             default_replication_factor: parsed(node.get("default.replication.factor")),
             fetch_max_bytes: parsed(node.get("fetch.max.bytes")).unwrap_or(55 << 20),
             fsync_interval_ms: parsed(node.get("weirlog.fsync.interval.ms")).unwrap_or(1000),
+            leader_imbalance_check_interval_seconds: parsed(node.get("leader.imbalance.check.interval.seconds")).unwrap_or(30),
             max_connections: parsed(node.get("max.connections")).unwrap_or(10_000),
             num_partitions: parsed(node.get("num.partitions")).unwrap_or(1),
             outbox_max_bytes: parsed(node.get("weirlog.outbox.max.bytes")).unwrap_or(64 << 20),
@@ -229,6 +253,7 @@ impl NodeConfig {
             pushback_ms: parsed(node.get("weirlog.pushback.ms")).unwrap_or(5000),
             queued_max_request_bytes: parsed(node.get("queued.max.request.bytes"))
                 .unwrap_or(512 << 20),
+            replica_lag_time_max_ms: parsed(node.get("replica.lag.time.max.ms")).unwrap_or(10_000),
             socket_request_max_bytes: parsed(node.get("socket.request.max.bytes"))
                 .unwrap_or(100 << 20),
         })

@@ -16,6 +16,8 @@ mod read;
 mod recovery;
 mod segment;
 mod spool;
+pub mod transfer;
+mod truncate;
 mod walk;
 
 pub use checkpoint::Checkpoint;

@@ -33,6 +33,10 @@ number! {
     NodeId(i32)
 }
 number! {
+    /// Counts the starts of a node.
+    BrokerEpoch(u64)
+}
+number! {
     /// A partition's number within its topic.
     PartitionIndex(i32)
 }

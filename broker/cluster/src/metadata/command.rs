@@ -3,27 +3,68 @@
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use weirlog_records::{ModuleHash, NodeId, PartitionId, PipelineVersion, Timestamp, TopicId};
+use weirlog_records::{BrokerEpoch, LeaderEpoch, ModuleHash, NodeId, PartitionId, PipelineVersion, Position, Timestamp, TopicId};
 
-use super::{Broker, Identity};
+use super::{Endpoint, Identity, Move, Status};
 use crate::settings::{SettingError, Settings};
 
 /// A change to the metadata. It carries every time and random value that it needs.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Command {
-    /// A node has started. It leads its partitions under new epochs, since it may have lost writes.
-    Register {
+    /// A node has started. It is fenced until the controller hears that it is ready.
+    Register(Registration),
+    /// The controller fences a node or lets it back in, or a node says that it is stopping.
+    SetStatus {
         /// The node.
         node: NodeId,
-        /// Where clients reach it.
-        broker: Broker,
-        /// The cluster's identity, should it have none yet.
-        identity: Identity,
+        /// The registration that this is about.
+        epoch: BrokerEpoch,
+        /// What it is to be.
+        status: Status,
     },
-    /// A leader has had to recover one partition, and needs a new epoch for it.
-    RenewLeadership {
-        /// The partition.
+    /// Forget a node that holds nothing.
+    Unregister {
+        /// The node.
+        node: NodeId,
+    },
+    /// Leaders ask for other ISRs.
+    ChangeIsr(Vec<IsrChange>),
+    /// One replica has failed, and may have lost writes.
+    ReplicaFailed {
+        /// Its node.
+        node: NodeId,
+        /// Its partition.
         partition: PartitionId,
+    },
+    /// A node says where its logs end, for partitions that have no trusted replica.
+    ReportLogs {
+        /// The node.
+        node: NodeId,
+        /// Its registration.
+        epoch: BrokerEpoch,
+        /// The logs.
+        logs: Vec<LogReport>,
+    },
+    /// Elect leaders. Each partition succeeds or fails by itself.
+    Elect {
+        /// By which rule.
+        election: Election,
+        /// For which partitions.
+        partitions: Vec<PartitionId>,
+    },
+    /// Move partitions to these replicas, or with none call their moves off. Each succeeds or fails by itself.
+    Reassign(Vec<(PartitionId, Option<Vec<NodeId>>)>),
+    /// Start the moves that even out the nodes' load.
+    Rebalance,
+    /// Start moving everything off a node, and give it nothing new.
+    Decommission {
+        /// The node.
+        node: NodeId,
+    },
+    /// Limit how fast each node sends partitions that are being moved.
+    ThrottleMoves {
+        /// The limit, or none.
+        bytes_per_second: Option<u64>,
     },
     /// Take a block of producer ids that were never given out.
     ReserveProducerIds,
@@ -48,6 +89,56 @@ pub enum Command {
         /// The time, for new pipeline versions.
         at: Timestamp,
     },
+}
+
+/// What a node says of itself when it starts.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Registration {
+    /// Its id.
+    pub node: NodeId,
+    /// Where clients reach it.
+    pub endpoint: Endpoint,
+    /// A random number that its process drew. Registering twice with the same changes nothing.
+    pub incarnation: u64,
+    /// A random number that its data folder drew. Another means that the disk was wiped.
+    pub storage: u64,
+    /// The registration that it last ran under, if it then stopped with every write on disk.
+    pub stopped_cleanly: Option<BrokerEpoch>,
+    /// The cluster's identity, should it have none yet.
+    pub identity: Identity,
+}
+
+/// A leader's request for another ISR.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct IsrChange {
+    /// The partition.
+    pub partition: PartitionId,
+    /// The version of the assignment that it is based on.
+    pub version: u32,
+    /// The ISR that it asks for.
+    pub isr: Vec<NodeId>,
+    /// The new member, if there is one, with the registration under which it caught up.
+    pub joining: Option<(NodeId, BrokerEpoch)>,
+}
+
+/// Where a replica's log ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LogReport {
+    /// The partition.
+    pub partition: PartitionId,
+    /// The epoch in which it has no leader.
+    pub leader_epoch: LeaderEpoch,
+    /// The reserved end, with the epoch of the last write.
+    pub end: Position,
+}
+
+/// An election that is asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Election {
+    /// The first replica, if it is in sync.
+    Preferred,
+    /// For a partition with no leader, any active replica. Committed records may be lost.
+    Unclean,
 }
 
 /// Where a new topic's partitions go.
@@ -95,6 +186,12 @@ pub struct PipelineRequest {
 pub enum Outcome {
     /// It has nothing to report.
     Done,
+    /// The node is registered under this epoch.
+    Registered(BrokerEpoch),
+    /// What became of each partition, in the order asked.
+    Each(Vec<Result<(), Refusal>>),
+    /// These moves have begun.
+    Moves(Vec<Move>),
     /// These producer ids are the caller's.
     ProducerIds(Range<i64>),
     /// The topic was created with this id.
@@ -160,4 +257,24 @@ pub enum Refusal {
         "topic {topic:?} takes the dead letters of {of:?}: change that pipeline or delete that topic first"
     )]
     DeadLetterTopicInUse { topic: String, of: String },
+    #[error("node {node} is running with another data folder; stop it, or choose another --node-id")]
+    NodeIdInUse { node: NodeId },
+    #[error("node {node} is not registered")]
+    UnknownNode { node: NodeId },
+    #[error("node {node} has stopped or started again since")]
+    StaleNode { node: NodeId },
+    #[error("node {node} still holds {replicas} replicas")]
+    NodeHoldsReplicas { node: NodeId, replicas: usize },
+    #[error("node {node} is the only one left")]
+    LastNode { node: NodeId },
+    #[error("topic {topic:?} has {replicas} replicas, and {nodes} nodes would be left; add a node first")]
+    TooFewNodesLeft { topic: String, replicas: usize, nodes: usize },
+    #[error("the partition already has that leader")]
+    ElectionNotNeeded,
+    #[error("the preferred leader is not in sync")]
+    PreferredLeaderNotInSync,
+    #[error("none of the partition's replicas is active")]
+    NoReplicaActive,
+    #[error("the partition is not being moved")]
+    NoReassignment,
 }

@@ -2,7 +2,11 @@
 //!
 //! An image changes only through [`Metadata::apply`], which takes a command whole or not at all.
 
+mod assignment;
+mod brokers;
 mod command;
+mod partitions;
+mod placement;
 mod topics;
 
 use std::collections::BTreeMap;
@@ -10,11 +14,16 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use weirlog_records::{
-    LeaderEpoch, ModuleHash, NodeId, PartitionId, PartitionIndex, PipelineVersion, ProducerId,
+    ModuleHash, NodeId, PartitionId, PartitionIndex, PipelineVersion, ProducerId,
     Timestamp, TopicId,
 };
 
-pub use command::{Change, Command, Layout, Outcome, PipelineRequest, Refusal, TopicRequest};
+pub use assignment::{Assignment, Reassignment};
+pub use brokers::{Broker, Endpoint, Status};
+pub use command::{
+    Change, Command, Election, IsrChange, Layout, LogReport, Outcome, PipelineRequest, Refusal, Registration, TopicRequest,
+};
+pub use placement::Move;
 pub use topics::{MAX_PARTITIONS, check_topic_name};
 
 use crate::settings::Settings;
@@ -32,6 +41,7 @@ pub struct Metadata {
     names: BTreeMap<Arc<str>, TopicId>,
     topics_created: u64,
     next_producer_id: ProducerId,
+    move_bytes_per_second: Option<u64>,
 }
 
 /// The random values that are drawn once, when a cluster is founded.
@@ -49,15 +59,6 @@ impl std::fmt::Debug for Identity {
     }
 }
 
-/// Where clients reach a node.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Broker {
-    /// The advertised host.
-    pub host: String,
-    /// The advertised port.
-    pub port: u16,
-}
-
 /// A topic, with its partitions and pipeline.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Topic {
@@ -67,25 +68,14 @@ pub struct Topic {
     pub name: Arc<str>,
     /// Its partitions, by index. There is at least one.
     pub partitions: Vec<Assignment>,
+    /// How many nodes hold its least replicated partition.
+    pub replication_factor: usize,
     /// The settings that it states itself.
     pub settings: Settings,
     /// Counts the changes of `pipeline`, removals included.
     pub pipeline_version: PipelineVersion,
     /// Its pipeline, if it has one.
     pub pipeline: Option<Pipeline>,
-}
-
-/// Who holds and who leads a partition.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Assignment {
-    /// The nodes that hold it, the preferred leader first.
-    pub replicas: Vec<NodeId>,
-    /// The replicas that hold every committed write.
-    pub isr: Vec<NodeId>,
-    /// The replica that takes writes.
-    pub leader: NodeId,
-    /// The number of this leadership.
-    pub leader_epoch: LeaderEpoch,
 }
 
 /// The active version of a topic's pipeline.
@@ -104,14 +94,11 @@ pub struct Pipeline {
 impl Topic {
     /// Each partition's id, with its assignment.
     pub fn assignments(&self) -> impl Iterator<Item = (PartitionId, &Assignment)> {
-        (0..)
-            .map(|index| PartitionId { topic: self.id, index: PartitionIndex(index) })
-            .zip(&self.partitions)
+        self.partitions.iter().enumerate().map(|(index, assignment)| (self.partition_id(index), assignment))
     }
 
-    /// How many nodes hold each partition.
-    pub fn replication_factor(&self) -> usize {
-        self.partitions.first().map_or(0, |partition| partition.replicas.len())
+    fn partition_id(&self, index: usize) -> PartitionId {
+        PartitionId { topic: self.id, index: PartitionIndex(index as i32) }
     }
 }
 
@@ -146,6 +133,21 @@ impl Metadata {
         self.topics.get(&id)
     }
 
+    /// Every partition, with its assignment.
+    pub fn assignments(&self) -> impl Iterator<Item = (PartitionId, &Assignment)> {
+        self.topics.values().flat_map(|topic| topic.assignments())
+    }
+
+    /// One partition's assignment.
+    pub fn assignment(&self, id: PartitionId) -> Option<&Assignment> {
+        self.topics.get(&id.topic)?.partitions.get(usize::try_from(id.index.0).ok()?)
+    }
+
+    /// How fast each node may send partitions that are being moved, if there is a limit.
+    pub fn move_bytes_per_second(&self) -> Option<u64> {
+        self.move_bytes_per_second
+    }
+
     /// Whether this cluster created the topic and then deleted it. Only then may its files go: a
     /// topic that is merely unknown may be the only copy of data whose metadata was lost.
     pub fn was_deleted(&self, id: TopicId) -> bool {
@@ -168,15 +170,30 @@ impl Metadata {
     }
 
     fn carry_out(&mut self, command: Command) -> Result<Outcome, Refusal> {
+        let done = |()| Outcome::Done;
         match command {
-            Command::Register { node, broker, identity } => {
-                self.identity.get_or_insert(identity);
-                self.brokers.insert(node, broker);
-                self.renew_leaderships(|_, assignment| assignment.leader == node);
+            Command::Register(registration) => self.register(registration).map(Outcome::Registered),
+            Command::SetStatus { node, epoch, status } => self.set_status(node, epoch, status).map(done),
+            Command::Unregister { node } => self.unregister(node).map(done),
+            Command::ChangeIsr(changes) => {
+                changes.iter().for_each(|change| self.change_isr(change));
                 Ok(Outcome::Done)
             }
-            Command::RenewLeadership { partition } => {
-                self.renew_leaderships(|id, _| id == partition);
+            Command::ReplicaFailed { node, partition } => self.replica_failed(node, partition).map(done),
+            Command::ReportLogs { node, epoch, logs } => self.report_logs(node, epoch, &logs).map(done),
+            Command::Elect { election, partitions } => {
+                Ok(Outcome::Each(partitions.into_iter().map(|id| self.elect(id, election)).collect()))
+            }
+            Command::Reassign(targets) => {
+                Ok(Outcome::Each(targets.into_iter().map(|(id, to)| self.reassign(id, to.as_deref())).collect()))
+            }
+            Command::Rebalance => self.start_moves(self.rebalance()),
+            Command::Decommission { node } => self.all_or_nothing(|next| {
+                let moves = next.decommission(node)?;
+                next.start_moves(moves)
+            }),
+            Command::ThrottleMoves { bytes_per_second } => {
+                self.move_bytes_per_second = bytes_per_second;
                 Ok(Outcome::Done)
             }
             Command::ReserveProducerIds => {
@@ -187,26 +204,18 @@ impl Metadata {
             Command::CreateTopic { name, layout, settings } => {
                 self.create_topic(&name, &layout, settings).map(Outcome::Created)
             }
-            Command::DeleteTopic { id } => self.delete_topic(id).map(|()| Outcome::Done),
-            Command::Apply { topics, at } => {
-                let mut next = self.clone();
-                let changes = next.match_topics(topics, at)?;
-                *self = next;
-                Ok(Outcome::Applied(changes))
-            }
+            Command::DeleteTopic { id } => self.delete_topic(id).map(done),
+            Command::Apply { topics, at } => self.all_or_nothing(|next| next.match_topics(topics, at).map(Outcome::Applied)),
         }
     }
 
-    fn renew_leaderships(&mut self, chosen: impl Fn(PartitionId, &Assignment) -> bool) {
-        for topic in self.topics.values_mut() {
-            let renewed: Vec<usize> = topic
-                .assignments()
-                .filter(|(id, held)| chosen(*id, held))
-                .map(|(id, _)| id.index.0 as usize)
-                .collect();
-            for index in renewed {
-                Arc::make_mut(topic).partitions[index].leader_epoch.0 += 1;
-            }
-        }
+    fn all_or_nothing(&mut self, change: impl FnOnce(&mut Metadata) -> Result<Outcome, Refusal>) -> Result<Outcome, Refusal> {
+        let mut next = self.clone();
+        change(&mut next).inspect(|_| *self = next)
+    }
+
+    fn start_moves(&mut self, moves: Vec<Move>) -> Result<Outcome, Refusal> {
+        moves.iter().try_for_each(|planned| self.reassign(planned.partition, Some(&planned.to)))?;
+        Ok(Outcome::Moves(moves))
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use weirlog_records::{LeaderEpoch, NodeId, PipelineVersion, Timestamp, TopicId};
+use weirlog_records::{NodeId, PipelineVersion, Timestamp, TopicId};
 
 use super::{
     Assignment, Change, Layout, Metadata, Pipeline, PipelineRequest, Refusal, Topic, TopicRequest,
@@ -42,15 +42,6 @@ fn check_settings(topic: &str, settings: &Settings) -> Result<(), Refusal> {
         .map_err(|error| Refusal::InvalidSetting { topic: topic.to_owned(), error })
 }
 
-fn assign(replicas: Vec<NodeId>) -> Assignment {
-    Assignment {
-        leader: replicas[0],
-        leader_epoch: LeaderEpoch(0),
-        isr: replicas.clone(),
-        replicas,
-    }
-}
-
 impl Metadata {
     pub(super) fn create_topic(
         &mut self,
@@ -80,15 +71,14 @@ impl Metadata {
         let (id, name) = (self.topic_id(self.topics_created), Arc::<str>::from(name));
         self.topics_created += 1;
         self.names.insert(name.clone(), id);
-        let topic = Topic {
-            id,
-            name,
-            partitions,
+        let replication_factor = partitions[0].replicas.len();
+        let topic = Topic { id, name, partitions, replication_factor,
             settings,
             pipeline_version: PipelineVersion(0),
             pipeline: None,
         };
         self.topics.insert(id, Arc::new(topic));
+        self.update_topic(id, |_, _, _| {});
         Ok(id)
     }
 
@@ -151,7 +141,7 @@ impl Metadata {
         };
 
         check_settings(name, &request.settings)?;
-        let (current, factor) = (topic.partitions.len(), topic.replication_factor());
+        let (current, factor) = (topic.partitions.len(), topic.replication_factor);
         if let Some(asked) =
             request.replication_factor.filter(|asked| usize::try_from(*asked) != Ok(factor))
         {
@@ -181,7 +171,9 @@ impl Metadata {
             ..Change::default()
         };
         topic.settings = request.settings.clone();
-        self.topics.insert(topic.id, Arc::new(topic));
+        let id = topic.id;
+        self.topics.insert(id, Arc::new(topic));
+        self.update_topic(id, |_, _, _| {});
         Ok(change)
     }
 
@@ -206,7 +198,7 @@ impl Metadata {
                 changes.push(self.create_reporting(
                     name,
                     1,
-                    Some(source.replication_factor() as i16),
+                    Some(source.replication_factor as i16),
                     settings,
                 )?);
             }
@@ -239,17 +231,13 @@ impl Metadata {
         })
     }
 
-    fn partition_count(&self) -> usize {
-        self.topics.values().map(|topic| topic.partitions.len()).sum()
-    }
-
     fn check_partition_count(
         &self,
         topic: &str,
         asked: i64,
         current: usize,
     ) -> Result<usize, Refusal> {
-        let limit = MAX_PARTITIONS - self.partition_count() + current;
+        let limit = MAX_PARTITIONS - self.assignments().count() + current;
         usize::try_from(asked).ok().filter(|count| (1..=limit).contains(count)).ok_or_else(|| {
             Refusal::InvalidPartitions {
                 topic: topic.to_owned(),
@@ -261,19 +249,11 @@ impl Metadata {
     }
 
     fn replication_factor(&self, topic: &str, asked: Option<i16>) -> Result<usize, Refusal> {
-        let nodes = self.brokers.len();
+        let nodes = self.hosts().count();
         let asked = asked.unwrap_or(nodes.min(DEFAULT_REPLICATION_FACTOR) as i16);
         usize::try_from(asked).ok().filter(|factor| (1..=nodes).contains(factor)).ok_or_else(|| {
             Refusal::InvalidReplicationFactor { topic: topic.to_owned(), asked, nodes }
         })
-    }
-
-    /// Deals partitions round the nodes, going on from where the last topic stopped.
-    fn spread(&self, count: usize, factor: usize) -> Vec<Assignment> {
-        let nodes: Vec<NodeId> = self.brokers.keys().copied().collect();
-        let replicas =
-            |turn: usize| (turn..turn + factor).map(|at| nodes[at % nodes.len()]).collect();
-        (self.partition_count()..).take(count).map(replicas).map(assign).collect()
     }
 
     fn place_by_hand(
@@ -282,14 +262,10 @@ impl Metadata {
         replicas: &[Vec<NodeId>],
     ) -> Result<Vec<Assignment>, Refusal> {
         self.check_partition_count(topic, replicas.len() as i64, 0)?;
-        let sound = |nodes: &Vec<NodeId>| {
-            let known: BTreeSet<&NodeId> =
-                nodes.iter().filter(|node| self.brokers.contains_key(node)).collect();
-            !nodes.is_empty() && known.len() == nodes.len() && nodes.len() == replicas[0].len()
-        };
+        let sound = |nodes: &Vec<NodeId>| self.are_distinct_nodes(nodes) && nodes.len() == replicas[0].len();
         if !replicas.iter().all(sound) {
             return Err(Refusal::InvalidAssignment { topic: topic.to_owned() });
         }
-        Ok(replicas.iter().cloned().map(assign).collect())
+        Ok(replicas.iter().cloned().map(Assignment::new).collect())
     }
 }

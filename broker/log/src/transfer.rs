@@ -1,0 +1,51 @@
+//! Writes on their way from a leader's log to a follower's.
+//!
+//! A write is a byte that says whether it is journaled, then its entry if so, its batch if it has one,
+//! and the payloads of the parcels that the entry lists. Every part is checked by its own CRC.
+
+use weirlog_records::{Append, Batch, Offset, Parcel};
+
+use crate::entry::{FRAME_BYTES, digest};
+use crate::{Context, Entry};
+
+/// Adds a write to `out`. `payloads` has one for each of the entry's parcels.
+pub fn pack(out: &mut Vec<u8>, entry: &Entry, batch: Option<&Batch<'_>>, payloads: &[Vec<u8>]) {
+    out.push(entry.context.journaled.into());
+    if entry.context.journaled {
+        out.extend(entry.encode());
+    }
+    if let Some(batch) = batch {
+        out.extend(batch.header().encode());
+        out.extend_from_slice(batch.payload());
+    }
+    payloads.iter().for_each(|payload| out.extend_from_slice(payload));
+}
+
+/// Takes a write off the front of `input`, with the offset that it belongs at. It is `None` if that
+/// is not a whole, sound write.
+pub fn unpack<'a>(input: &mut &'a [u8]) -> Option<(Offset, Append<'a>, Context)> {
+    let entry = match input.split_off_first()? {
+        0 => Entry::implied_by(Batch::parse(input).ok()?.header()),
+        _ => Entry::decode(input.split_off(..Entry::framed_size(input.get(..FRAME_BYTES)?))?).ok()?,
+    };
+    let batch = match entry.batch {
+        Some((bytes, _)) => Some(Batch::parse(input.split_off(..bytes as usize)?).ok()?),
+        None => None,
+    };
+    let is_sound = batch.as_ref().map(Batch::header).is_none_or(|header| {
+        let is_whole = entry.context.journaled || header.record_count as u32 == entry.reserved;
+        entry.batch == Some(digest(header)) && is_whole && entry.base <= header.base_offset && header.last_offset() < entry.end()
+    });
+    let parcels = entry.leaving.iter().map(|leaving| {
+        let payload = input.split_off(..leaving.payload.len as usize)?;
+        (crc32c::crc32c(payload) == leaving.payload.crc).then(|| Parcel {
+            destination: leaving.destination,
+            last_offset: leaving.last_offset,
+            awaited: leaving.awaited,
+            payload: payload.to_vec(),
+        })
+    });
+    let parcels = parcels.collect::<Option<_>>().filter(|_| is_sound)?;
+    let append = Append { reserved: entry.reserved, batch, ids: entry.ids, parcels, tally: entry.tally };
+    Some((entry.base, append, entry.context))
+}
