@@ -216,6 +216,6 @@ fn answered_at(now: &Metrics, seat: Seat) -> Option<openraft::TokioInstant> {
     now.heartbeat.as_ref()?.get(&seat)?.map(|at| *at)
 }
 
-fn is_alive(now: &Metrics, seat: Seat) -> bool {
+pub(crate) fn is_alive(now: &Metrics, seat: Seat) -> bool {
     seat == now.id || answered_at(now, seat).is_some_and(|at| at.elapsed() < LEASE)
 }

@@ -44,11 +44,11 @@ async fn work(
     told.last_ids = Some(reserve_ids(&quorum).await?);
     quorum.store_module(hash, bytes.clone()).await?;
     told.module = true;
-    let raft = &quorum.0.raft;
+    let raft = &quorum.local.raft;
     _ = raft.trigger().snapshot().await;
-    quorum.wait(|now| now.snapshot.is_some()).await?;
+    quorum.local.wait(|now| now.snapshot.is_some()).await?;
     _ = raft.trigger().purge_log(u64::from(u32::MAX)).await;
-    quorum.wait(|now| now.purged.is_some()).await?;
+    quorum.local.wait(|now| now.purged.is_some()).await?;
     told.last_ids = Some(reserve_ids(&quorum).await?);
     Ok(())
 }

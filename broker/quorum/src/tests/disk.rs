@@ -36,7 +36,7 @@ impl Disk {
     }
 
     pub(super) async fn start(&self) -> Result<Quorum, Error> {
-        Quorum::start(self.store()?, NODE.0 as u64).await
+        Quorum::start(self.store()?, NODE, None).await
     }
 
     pub(super) fn fail_after_syncs(&self, count: usize) {

@@ -3,13 +3,18 @@
 mod crashes;
 mod disk;
 mod files;
+mod leadership;
+mod membership;
 mod modules;
+mod net;
 mod snapshots;
 
 use std::sync::Arc;
 
 use bytes::Bytes;
-use weirlog_cluster::{Broker, Command, Identity, Layout, Metadata, Outcome};
+use weirlog_cluster::{
+    Command, Endpoint, Identity, Layout, Metadata, Outcome, Registration, Status,
+};
 use weirlog_records::{ModuleHash, NodeId};
 
 use crate::Quorum;
@@ -19,12 +24,14 @@ use crate::types::Proposal;
 const NODE: NodeId = NodeId(1);
 
 fn register() -> Command {
-    let broker = Broker { host: "localhost".to_owned(), port: 9092 };
-    Command::Register {
+    Command::Register(Registration {
         node: NODE,
-        broker,
+        endpoint: Endpoint { host: "localhost".to_owned(), port: 9092, rack: None },
+        incarnation: 1,
+        storage: 1,
+        stopped_cleanly: None,
         identity: Identity { cluster_id: [1; 16], id_key: [2; 16] },
-    }
+    })
 }
 
 fn create_topic(name: &str) -> Command {
@@ -34,7 +41,11 @@ fn create_topic(name: &str) -> Command {
 
 /// Registers the node and creates a topic, and returns the metadata that results.
 async fn populate(quorum: &Quorum) -> Arc<Metadata> {
-    quorum.propose(register()).await.unwrap().unwrap();
+    let Ok(Outcome::Registered(epoch)) = quorum.propose(register()).await.unwrap() else {
+        panic!("the node was not registered");
+    };
+    let activate = Command::SetStatus { node: NODE, epoch, status: Status::Active };
+    quorum.propose(activate).await.unwrap().unwrap();
     quorum.propose(create_topic("orders")).await.unwrap().unwrap();
     let metadata = quorum.metadata();
     assert!(metadata.topic("orders").is_some());
@@ -58,17 +69,17 @@ fn module(seed: u8, len: usize) -> (ModuleHash, Bytes) {
 
 /// Leaves an upload as a crash after its first piece would.
 async fn send_first_piece(quorum: &Quorum, hash: ModuleHash, bytes: &Bytes) {
-    quorum.replicate(Proposal::Piece(Piece::cut(hash, bytes, 0))).await.unwrap();
+    quorum.local.replicate(Proposal::Piece(Piece::cut(hash, bytes, 0))).await.unwrap();
 }
 
 /// Takes a snapshot of everything, and empties the log.
 async fn compact(quorum: &Quorum) {
-    let raft = &quorum.0.raft;
+    let raft = &quorum.local.raft;
     let last = raft.write_blank().await.unwrap().log_id;
     raft.trigger().snapshot().await.unwrap();
-    quorum.wait(|now| now.snapshot == Some(last)).await.unwrap();
+    quorum.local.wait(|now| now.snapshot == Some(last)).await.unwrap();
     raft.trigger().purge_log(last.index).await.unwrap();
-    quorum.wait(|now| now.purged == Some(last)).await.unwrap();
+    quorum.local.wait(|now| now.purged == Some(last)).await.unwrap();
 }
 
 fn holds(quorum: &Quorum, hash: ModuleHash, bytes: &[u8]) -> bool {

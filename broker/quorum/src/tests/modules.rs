@@ -11,7 +11,7 @@ use crate::upkeep::MAX_LOG_BYTES;
 use crate::{Error, MAX_MODULE_BYTES};
 
 async fn entries(quorum: &Quorum) -> u64 {
-    quorum.0.raft.write_blank().await.unwrap().log_id.index
+    quorum.local.raft.write_blank().await.unwrap().log_id.index
 }
 
 #[tokio::test]
@@ -63,7 +63,7 @@ async fn abandoned_uploads_do_not_pile_up() {
         send_first_piece(&quorum, *hash, bytes).await;
     }
     compact(&quorum).await;
-    let snapshot = quorum.0.raft.get_snapshot().await.unwrap().unwrap();
+    let snapshot = quorum.local.raft.get_snapshot().await.unwrap().unwrap();
     assert_eq!(snapshot.snapshot.chunks.count(), MAX_UNFINISHED + 1);
 
     assert!(holds(&quorum, whole_hash, &whole));
@@ -94,9 +94,13 @@ async fn the_largest_module_does_not_stay_in_the_log() {
     let (hash, bytes) = module(1, MAX_MODULE_BYTES);
     let quorum = Quorum::open(&path, NODE).await.unwrap();
     quorum.store_module(hash, bytes.clone()).await.unwrap();
-    assert!(quorum.0.raft.metrics().borrow_watched().purged.is_some());
+    assert!(quorum.local.raft.metrics().borrow_watched().purged.is_some());
     let (last, room) = (entries(&quorum).await, (MAX_LOG_BYTES / CHUNK_BYTES) as u64 + 2);
-    quorum.wait(|now| now.purged.is_some_and(|purged| last - purged.index <= room)).await.unwrap();
+    quorum
+        .local
+        .wait(|now| now.purged.is_some_and(|purged| last - purged.index <= room))
+        .await
+        .unwrap();
     quorum.shutdown().await;
 
     assert!(holds(&Quorum::open(&path, NODE).await.unwrap(), hash, &bytes));

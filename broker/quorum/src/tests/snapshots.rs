@@ -51,7 +51,11 @@ async fn the_log_and_the_file_stay_bounded() {
     for _ in 0..entries / 500 {
         try_join_all((0..500).map(|_| quorum.propose(create_topic(&name)))).await.unwrap();
     }
-    quorum.wait(|now| now.purged.is_some_and(|purged| purged.index > entries / 2)).await.unwrap();
+    quorum
+        .local
+        .wait(|now| now.purged.is_some_and(|purged| purged.index > entries / 2))
+        .await
+        .unwrap();
     let file_bytes = path.metadata().unwrap().len();
     assert!(file_bytes < entries * name.len() as u64, "{file_bytes}");
 }
@@ -60,21 +64,22 @@ async fn the_log_and_the_file_stay_bounded() {
 async fn a_snapshot_replaces_all_that_another_node_had() {
     let (hash, bytes) = module(1, 2 * CHUNK_BYTES + 1);
     let (unfinished_hash, unfinished) = module(2, 2 * CHUNK_BYTES);
-    let leader = Disk::formatted().start().await.unwrap();
+    // Copies of one file, so that the follower can lead the snapshot's quorum of one.
+    let disk = Disk::formatted();
+    let leader = disk.after_power_cut().start().await.unwrap();
     let metadata = populate(&leader).await;
     leader.store_module(hash, bytes.clone()).await.unwrap();
     send_first_piece(&leader, unfinished_hash, &unfinished).await;
     compact(&leader).await;
     leader.propose(create_topic("after-the-snapshot")).await.unwrap().unwrap();
 
-    let disk = Disk::formatted();
     let (stale_hash, stale) = module(3, 10);
     let follower = disk.start().await.unwrap();
     follower.store_module(stale_hash, stale).await.unwrap();
     compact(&follower).await;
     follower.shutdown().await;
 
-    let snapshot = leader.0.raft.get_snapshot().await.unwrap().unwrap();
+    let snapshot = leader.local.raft.get_snapshot().await.unwrap().unwrap();
     let mut machine = Machine::open(disk.store().unwrap()).await.unwrap();
     machine.install_snapshot(&snapshot.meta, snapshot.snapshot).await.unwrap();
     assert_eq!(*machine.metadata().borrow(), metadata);
@@ -96,7 +101,7 @@ async fn a_snapshot_that_lacks_a_chunk_changes_nothing() {
     let leader = Disk::formatted().start().await.unwrap();
     leader.store_module(hash, bytes).await.unwrap();
     compact(&leader).await;
-    let mut snapshot = leader.0.raft.get_snapshot().await.unwrap().unwrap();
+    let mut snapshot = leader.local.raft.get_snapshot().await.unwrap().unwrap();
     snapshot.snapshot.chunks = Box::new(snapshot.snapshot.chunks.take(1));
 
     let mut machine = Machine::open(Disk::formatted().store().unwrap()).await.unwrap();
@@ -109,8 +114,8 @@ async fn a_snapshot_that_lacks_a_chunk_changes_nothing() {
 #[tokio::test]
 async fn a_peer_is_unreachable_and_does_not_hold_up_the_voter() {
     let quorum = Disk::formatted().start().await.unwrap();
-    quorum.0.raft.add_learner(2, Default::default(), false).await.unwrap();
+    quorum.local.raft.add_learner(2, Default::default(), false).await.unwrap();
     populate(&quorum).await;
     let matched = |now: &openraft::RaftMetrics<Types>| now.replication.as_ref()?.get(&2).copied();
-    quorum.wait(|now| matched(now) == Some(None)).await.unwrap();
+    quorum.local.wait(|now| matched(now) == Some(None)).await.unwrap();
 }

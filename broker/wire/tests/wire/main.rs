@@ -1,6 +1,7 @@
-//! Framing, requests, responses and the client, through the crate's public interface.
+//! Framing, requests, responses, the client and peers, through the crate's public interface.
 
 mod client;
 mod frames;
+mod peers;
 mod requests;
 mod responses;
