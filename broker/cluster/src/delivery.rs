@@ -74,12 +74,18 @@ impl Outbox {
 
     /// The offset of the oldest parcel for each destination. All before it have been delivered.
     pub fn floors(&self) -> BTreeMap<PartitionId, Offset> {
-        self.queues.iter().filter_map(|(to, queue)| Some((*to, queue.front()?.position.offset))).collect()
+        self.queues
+            .iter()
+            .filter_map(|(to, queue)| Some((*to, queue.front()?.position.offset)))
+            .collect()
     }
 
     /// Whether the parcel at this offset of the log has yet to be delivered.
     pub fn holds(&self, destination: PartitionId, offset: Offset) -> bool {
-        self.queues.get(&destination).and_then(VecDeque::front).is_some_and(|oldest| oldest.position.offset <= offset)
+        self.queues
+            .get(&destination)
+            .and_then(VecDeque::front)
+            .is_some_and(|oldest| oldest.position.offset <= offset)
     }
 
     /// On a follower, drops what the leader has delivered: all below `committed` and its `floors`.

@@ -66,7 +66,13 @@ impl Isr {
     }
 
     /// Follows the metadata.
-    pub fn assign(&mut self, assignment: &Assignment, brokers: &BTreeMap<NodeId, Broker>, min_insync_replicas: usize, now_ms: u64) {
+    pub fn assign(
+        &mut self,
+        assignment: &Assignment,
+        brokers: &BTreeMap<NodeId, Broker>,
+        min_insync_replicas: usize,
+        now_ms: u64,
+    ) {
         self.request.take_if(|(change, _)| change.version != assignment.version);
         (self.version, self.min_insync_replicas) = (assignment.version, min_insync_replicas);
         self.followers.retain(|node, _| assignment.replicas.contains(node));
@@ -81,7 +87,8 @@ impl Isr {
             });
             follower.is_member = assignment.isr.contains(&node);
             follower.is_new = !assignment.settled_replicas().contains(&node);
-            follower.active_epoch = brokers.get(&node).filter(|broker| broker.is_active()).map(|broker| broker.epoch);
+            follower.active_epoch =
+                brokers.get(&node).filter(|broker| broker.is_active()).map(|broker| broker.epoch);
         }
         self.advance();
     }
@@ -100,9 +107,11 @@ impl Isr {
     /// Notes that a follower, whose log agrees with the leader's, has written all below `end`.
     /// Says whether it is a follower at all.
     pub fn fetched(&mut self, node: NodeId, epoch: BrokerEpoch, end: Offset, now_ms: u64) -> bool {
-        let is_current = |follower: &&mut Follower| follower.end.is_none_or(|(known, _)| known <= epoch);
+        let is_current =
+            |follower: &&mut Follower| follower.end.is_none_or(|(known, _)| known <= epoch);
         let Some(follower) = self.followers.get_mut(&node).filter(is_current) else { return false };
-        let (fetched_ms, end_then) = std::mem::replace(&mut follower.last_fetch, (now_ms, self.log_end));
+        let (fetched_ms, end_then) =
+            std::mem::replace(&mut follower.last_fetch, (now_ms, self.log_end));
         follower.end = Some((epoch, end));
         if end >= self.log_end {
             follower.behind_since_ms = None;
@@ -111,7 +120,11 @@ impl Isr {
         }
 
         let has_caught_up = end >= self.high.max(self.epoch_start);
-        if has_caught_up && !follower.is_member && follower.active_epoch == Some(epoch) && self.request.is_none() {
+        if has_caught_up
+            && !follower.is_member
+            && follower.active_epoch == Some(epoch)
+            && self.request.is_none()
+        {
             follower.behind_since_ms = follower.behind_since_ms.map(|_| now_ms);
             self.ask(|follower| follower.is_member, Some((node, epoch)));
         }
@@ -121,7 +134,9 @@ impl Isr {
 
     /// The change to send to the controller now, if there is one. Call it a few times a second.
     pub fn change(&mut self, lag_max_ms: u64, now_ms: u64) -> Option<IsrChange> {
-        let keeps_up = |follower: &Follower| follower.behind_since_ms.is_none_or(|ms| now_ms.saturating_sub(ms) <= lag_max_ms);
+        let keeps_up = |follower: &Follower| {
+            follower.behind_since_ms.is_none_or(|ms| now_ms.saturating_sub(ms) <= lag_max_ms)
+        };
         if self.request.is_none() && !self.members().all(keeps_up) {
             self.ask(|follower| follower.is_member && keeps_up(follower), None);
         }
@@ -140,7 +155,9 @@ impl Isr {
     /// Whether a write may be expected to commit: enough replicas are in sync, and are not away.
     pub fn can_commit(&self, now_ms: u64) -> bool {
         let is_here = |follower: &&Follower| {
-            follower.behind_since_ms.is_none_or(|ms| now_ms.saturating_sub(ms.max(follower.last_fetch.0)) < AWAY_MS)
+            follower
+                .behind_since_ms
+                .is_none_or(|ms| now_ms.saturating_sub(ms.max(follower.last_fetch.0)) < AWAY_MS)
         };
         1 + self.members().filter(is_here).count() >= self.min_insync_replicas
     }
@@ -157,16 +174,21 @@ impl Isr {
 
     /// Each follower, and whether it should hear from the leader at once.
     pub fn followers(&self) -> impl Iterator<Item = (NodeId, bool)> {
-        self.followers.iter().map(|(node, follower)| (*node, follower.behind_since_ms.is_some() || !follower.is_member))
+        self.followers.iter().map(|(node, follower)| {
+            (*node, follower.behind_since_ms.is_some() || !follower.is_member)
+        })
     }
 
     /// Whether a follower is still copying a partition that is being moved to it.
     pub fn is_copying(&self, node: NodeId) -> bool {
-        self.followers.get(&node).is_some_and(|follower| follower.is_new && !follower.is_member) && !self.is_joining(node)
+        self.followers.get(&node).is_some_and(|follower| follower.is_new && !follower.is_member)
+            && !self.is_joining(node)
     }
 
     fn is_joining(&self, node: NodeId) -> bool {
-        self.request.as_ref().is_some_and(|(change, _)| change.joining.is_some_and(|(joining, _)| joining == node))
+        self.request
+            .as_ref()
+            .is_some_and(|(change, _)| change.joining.is_some_and(|(joining, _)| joining == node))
     }
 
     fn members(&self) -> impl Iterator<Item = &Follower> {
@@ -174,14 +196,22 @@ impl Isr {
     }
 
     fn ask(&mut self, stays: impl Fn(&Follower) -> bool, joining: Option<(NodeId, BrokerEpoch)>) {
-        let staying = self.followers.iter().filter(|(_, follower)| stays(follower)).map(|(node, _)| *node);
-        let isr = [self.leader].into_iter().chain(staying).chain(joining.map(|(node, _)| node)).collect();
-        self.request = Some((IsrChange { partition: self.partition, version: self.version, isr, joining }, None));
+        let staying =
+            self.followers.iter().filter(|(_, follower)| stays(follower)).map(|(node, _)| *node);
+        let isr =
+            [self.leader].into_iter().chain(staying).chain(joining.map(|(node, _)| node)).collect();
+        self.request = Some((
+            IsrChange { partition: self.partition, version: self.version, isr, joining },
+            None,
+        ));
     }
 
     fn advance(&mut self) {
         if 1 + self.members().count() >= self.min_insync_replicas {
-            let awaited = self.followers.iter().filter(|(node, follower)| follower.is_member || self.is_joining(**node));
+            let awaited = self
+                .followers
+                .iter()
+                .filter(|(node, follower)| follower.is_member || self.is_joining(**node));
             let ends = awaited.map(|(_, follower)| follower.end.map_or(self.high, |(_, end)| end));
             self.high = self.high.max(ends.fold(self.safe_end, Offset::min));
         }

@@ -11,10 +11,9 @@ mod producers;
 mod refusals;
 pub mod settings;
 
-
 pub use delivery::{Cursors, Outbox, Pending};
+pub use isr::Isr;
+pub use liveness::{Liveness, Sign};
 pub use metadata::*;
 pub use producers::{Admission, Producers, SequenceError};
 pub use refusals::Refusals;
-pub use isr::Isr;
-pub use liveness::{Liveness, Sign};

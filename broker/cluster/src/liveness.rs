@@ -55,8 +55,12 @@ impl Liveness {
             let (epoch, sign, silent_ms) = (known.0, known.1, now_ms - known.2);
             let status = match (broker.status, sign) {
                 (Status::Active, Sign::Gone) => Status::Fenced,
-                (Status::Active, _) if silent_ms >= timeout_ms && now_ms - since_ms >= GRACE_MS => Status::Fenced,
-                (Status::Fenced, Sign::Ready) if silent_ms < timeout_ms.min(GRACE_MS) / 2 => Status::Active,
+                (Status::Active, _) if silent_ms >= timeout_ms && now_ms - since_ms >= GRACE_MS => {
+                    Status::Fenced
+                }
+                (Status::Fenced, Sign::Ready) if silent_ms < timeout_ms.min(GRACE_MS) / 2 => {
+                    Status::Active
+                }
                 _ => continue,
             };
             verdicts.push(Command::SetStatus { node, epoch, status });

@@ -180,7 +180,8 @@ impl TopicConfig {
     pub fn resolve(own: &Settings, node: &Settings, replication_factor: usize) -> TopicConfig {
         let get = |name: &str| {
             let setting = TOPIC_SETTINGS.iter().find(|setting| setting.name == name)?;
-            own.get(name).or_else(|| node.get(setting.node_name).filter(|_| !AGREED.contains(&name)))
+            own.get(name)
+                .or_else(|| node.get(setting.node_name).filter(|_| !AGREED.contains(&name)))
         };
         let replicated = replication_factor >= 3;
         let interval = get(FSYNC).map_or(replicated, |mode| mode == "interval");
@@ -234,7 +235,8 @@ impl NodeConfig {
         Ok(NodeConfig {
             auto_create_topics: parsed(node.get("auto.create.topics.enable")).unwrap_or(true),
             auto_leader_rebalance: parsed(node.get("auto.leader.rebalance.enable")).unwrap_or(true),
-            broker_session_timeout_ms: parsed(node.get("broker.session.timeout.ms")).unwrap_or(4000),
+            broker_session_timeout_ms: parsed(node.get("broker.session.timeout.ms"))
+                .unwrap_or(4000),
             checkpoint_interval_ms: parsed(node.get("weirlog.checkpoint.interval.ms"))
                 .unwrap_or(30_000),
             connections_max_idle_ms: parsed(node.get("connections.max.idle.ms")).unwrap_or(600_000),
@@ -244,7 +246,10 @@ impl NodeConfig {
             default_replication_factor: parsed(node.get("default.replication.factor")),
             fetch_max_bytes: parsed(node.get("fetch.max.bytes")).unwrap_or(55 << 20),
             fsync_interval_ms: parsed(node.get("weirlog.fsync.interval.ms")).unwrap_or(1000),
-            leader_imbalance_check_interval_seconds: parsed(node.get("leader.imbalance.check.interval.seconds")).unwrap_or(30),
+            leader_imbalance_check_interval_seconds: parsed(
+                node.get("leader.imbalance.check.interval.seconds"),
+            )
+            .unwrap_or(30),
             max_connections: parsed(node.get("max.connections")).unwrap_or(10_000),
             num_partitions: parsed(node.get("num.partitions")).unwrap_or(1),
             outbox_max_bytes: parsed(node.get("weirlog.outbox.max.bytes")).unwrap_or(64 << 20),

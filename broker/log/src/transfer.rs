@@ -26,7 +26,9 @@ pub fn pack(out: &mut Vec<u8>, entry: &Entry, batch: Option<&Batch<'_>>, payload
 pub fn unpack<'a>(input: &mut &'a [u8]) -> Option<(Offset, Append<'a>, Context)> {
     let entry = match input.split_off_first()? {
         0 => Entry::implied_by(Batch::parse(input).ok()?.header()),
-        _ => Entry::decode(input.split_off(..Entry::framed_size(input.get(..FRAME_BYTES)?))?).ok()?,
+        _ => {
+            Entry::decode(input.split_off(..Entry::framed_size(input.get(..FRAME_BYTES)?))?).ok()?
+        }
     };
     let batch = match entry.batch {
         Some((bytes, _)) => Some(Batch::parse(input.split_off(..bytes as usize)?).ok()?),
@@ -34,7 +36,10 @@ pub fn unpack<'a>(input: &mut &'a [u8]) -> Option<(Offset, Append<'a>, Context)>
     };
     let is_sound = batch.as_ref().map(Batch::header).is_none_or(|header| {
         let is_whole = entry.context.journaled || header.record_count as u32 == entry.reserved;
-        entry.batch == Some(digest(header)) && is_whole && entry.base <= header.base_offset && header.last_offset() < entry.end()
+        entry.batch == Some(digest(header))
+            && is_whole
+            && entry.base <= header.base_offset
+            && header.last_offset() < entry.end()
     });
     let parcels = entry.leaving.iter().map(|leaving| {
         let payload = input.split_off(..leaving.payload.len as usize)?;
@@ -46,6 +51,7 @@ pub fn unpack<'a>(input: &mut &'a [u8]) -> Option<(Offset, Append<'a>, Context)>
         })
     });
     let parcels = parcels.collect::<Option<_>>().filter(|_| is_sound)?;
-    let append = Append { reserved: entry.reserved, batch, ids: entry.ids, parcels, tally: entry.tally };
+    let append =
+        Append { reserved: entry.reserved, batch, ids: entry.ids, parcels, tally: entry.tally };
     Some((entry.base, append, entry.context))
 }

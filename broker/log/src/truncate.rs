@@ -47,7 +47,9 @@ impl Log {
                 }
             }
             if first.extent.journaled {
-                self.folder.open(&first.extent.file(JOURNAL), Access::Write)?.truncate(place.journal_at)?;
+                self.folder
+                    .open(&first.extent.file(JOURNAL), Access::Write)?
+                    .truncate(place.journal_at)?;
             }
             self.folder.open(&first.extent.file(LOG), Access::Write)?.truncate(place.log_at)?;
         }

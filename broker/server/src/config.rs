@@ -1,5 +1,6 @@
 //! What a node is started with.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -23,6 +24,12 @@ pub struct Config {
     pub advertise: Option<String>,
     /// The `HOST:PORT` of its HTTP server, if it has one.
     pub http: Option<String>,
+    /// The `HOST:PORT` that it takes other nodes' connections on, if it is part of a cluster.
+    pub cluster_listen: Option<String>,
+    /// Where the cluster's voters take those connections. A node that is not among them is a broker only.
+    pub voters: BTreeMap<NodeId, String>,
+    /// Its failure domain.
+    pub rack: Option<String>,
     /// Broker settings, under Kafka's names.
     pub settings: Settings,
     /// Topics to apply before the first client is served, so that no record can slip past a pipeline.
@@ -43,6 +50,9 @@ impl Config {
             listen: "127.0.0.1:0".to_owned(),
             advertise: None,
             http: None,
+            cluster_listen: None,
+            voters: BTreeMap::new(),
+            rack: None,
             settings: Settings::new(),
             topics: Vec::new(),
             modules: Vec::new(),

@@ -11,6 +11,7 @@
 //! # }
 //! ```
 
+mod address;
 pub mod admin;
 mod api;
 mod config;
@@ -18,10 +19,14 @@ mod connection;
 mod data_dir;
 mod http;
 mod node;
-mod partition;
+mod papers;
+#[doc(hidden)]
+pub mod partition;
+mod peers;
 mod replica;
 mod response;
 mod server;
+mod start;
 
 pub use config::Config;
 pub use server::{Server, ServerError, StartError};

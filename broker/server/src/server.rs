@@ -4,31 +4,27 @@
 use std::error::Error;
 use std::fmt;
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 use weirlog_cluster::settings::NodeConfig;
-use weirlog_cluster::{Broker, Command, Identity};
-use weirlog_dedup::IdStore;
+use weirlog_cluster::{Command, Endpoint, Metadata, Status};
 use weirlog_pipeline::PolicyLoader;
-use weirlog_quorum::Quorum;
+use weirlog_records::BrokerEpoch;
 
-use crate::admin::{self, Apply, Failure};
+use crate::address::{self, bind};
 use crate::data_dir::DataDir;
 use crate::node::Node;
-use crate::partition::Storage;
-use crate::{Config, connection, http};
+use crate::papers::{CleanStop, Papers};
+use crate::{Config, connection, http, start};
 
-/// How long a stop waits for deliveries and commits. What is left over is recovered at the next start.
+/// How long a stop waits for the controller, or for deliveries. Neither is needed to lose nothing.
 const STOP_PATIENCE: Duration = Duration::from_secs(3);
-/// Recovery takes as long as it takes.
-const START_PATIENCE: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// A running node. Dropping it stops it as a crash would; [`Server::shutdown`] is the clean way.
 pub struct Server {
@@ -36,8 +32,10 @@ pub struct Server {
     address: SocketAddr,
     http: Option<(SocketAddr, AbortOnDropHandle<()>)>,
     is_ready: Arc<AtomicBool>,
-    listener: JoinHandle<()>,
-    _data_dir: DataDir,
+    listener: Option<JoinHandle<()>>,
+    epoch: BrokerEpoch,
+    papers: Papers,
+    data_dir: DataDir,
 }
 
 /// Why a node did not start.
@@ -54,11 +52,11 @@ impl StartError {
         self.is_config
     }
 
-    fn config(message: impl fmt::Display) -> StartError {
+    pub(crate) fn config(message: impl fmt::Display) -> StartError {
         StartError { message: message.to_string(), is_config: true }
     }
 
-    fn other(message: impl fmt::Display) -> StartError {
+    pub(crate) fn other(message: impl fmt::Display) -> StartError {
         StartError { message: message.to_string(), is_config: false }
     }
 }
@@ -69,17 +67,23 @@ impl StartError {
 pub struct ServerError(Box<dyn Error + Send + Sync>);
 
 impl Server {
-    /// Recovers the data folder, applies the config's topics, and then takes connections.
+    /// Recovers the data folder, applies the config's topics, and then takes connections. In a cluster
+    /// it waits for a majority of the voters, so start a new cluster's nodes together.
     pub async fn start(
         config: Config,
         loader: Arc<dyn PolicyLoader>,
     ) -> Result<Server, StartError> {
         let limits = NodeConfig::resolve(&config.settings).map_err(StartError::config)?;
+        if config.cluster_listen.is_some() == config.voters.is_empty() {
+            return Err(StartError::config(
+                "a node of a cluster needs both --cluster-listen and --voters",
+            ));
+        }
         let data_dir = DataDir::open(&config.data_dir).map_err(StartError::other)?;
         let (address, listener) = bind("Kafka clients", &config.listen).await?;
-        let broker = advertised(config.advertise.as_deref(), address)?;
+        let (host, port) = address::advertised(config.advertise.as_deref(), address)?;
         let is_ready = Arc::new(AtomicBool::new(false));
-        let mut http = None;
+        let (mut http, mut cluster) = (None, None);
         if let Some(wanted) = &config.http {
             let (address, listener) = bind("HTTP", wanted).await?;
             http = Some((
@@ -87,43 +91,65 @@ impl Server {
                 AbortOnDropHandle::new(tokio::spawn(http::serve(listener, is_ready.clone()))),
             ));
         }
+        if let Some(wanted) = &config.cluster_listen {
+            let (address, listener) = bind("other nodes", wanted).await?;
+            cluster = Some((
+                address::for_peers(config.voters.get(&config.node), address, &host),
+                listener,
+            ));
+        }
 
-        let options = weirlog_dedup::Options { memory_budget_bytes: limits.dedup_memory_bytes };
-        let ids = IdStore::open(&data_dir.ids(), options).map_err(StartError::other)?;
-        let storage = Storage { node: config.node, limits, disk: config.disk.clone(), ids };
-        let quorum =
-            Quorum::open(&data_dir.metadata(), config.node).await.map_err(StartError::other)?;
-        let started = async {
-            let register =
-                Command::Register { node: config.node, broker, identity: new_identity()? };
-            quorum
-                .propose(register)
-                .await
-                .map_err(StartError::other)?
-                .map_err(StartError::other)?;
-            let settings = config.settings.clone();
-            let node =
-                Node::start(storage, settings, data_dir.logs(), quorum.clone(), loader).await;
-            let node = node.map_err(StartError::other)?;
-            node.catch_up(Instant::now() + START_PATIENCE, |_| true).await;
-            if let Err(error) = apply(&node, config).await {
-                node.stop().await;
-                return Err(error);
-            }
-            Ok(node)
+        let papers = start::papers(&config, &data_dir)?;
+        let cluster_id = Arc::new(papers.cluster_id.map_or_else(OnceLock::new, OnceLock::from));
+        let node =
+            start::open(&config, limits, &data_dir, cluster_id.clone(), cluster, loader).await?;
+        let epoch = BrokerEpoch::default();
+        let mut server = Server {
+            node: node.clone(),
+            address,
+            http,
+            is_ready,
+            listener: None,
+            epoch,
+            papers,
+            data_dir,
         };
-        let node = match started.await {
-            Ok(node) => node,
-            Err(error) => {
-                quorum.shutdown().await;
-                return Err(error);
-            }
-        };
+        let endpoint = Endpoint { host, port, rack: config.rack.clone() };
+        if let Err(error) = server.join(endpoint, &cluster_id, config).await {
+            node.stop().await;
+            node.quorum.shutdown().await;
+            return Err(error);
+        }
+        tracing::info!("node {} serves {:?} on {address}", node.id, server.data_dir.path());
+        server.listener = Some(tokio::spawn(connection::listen(node, listener)));
+        server.is_ready.store(true, Ordering::Relaxed);
+        Ok(server)
+    }
 
-        tracing::info!("node {} serves {:?} on {address}", node.id, data_dir.path());
-        let listener = tokio::spawn(connection::listen(node.clone(), listener));
-        is_ready.store(true, Ordering::Relaxed);
-        Ok(Server { node, address, http, is_ready, listener, _data_dir: data_dir })
+    async fn join(
+        &mut self,
+        endpoint: Endpoint,
+        cluster_id: &OnceLock<[u8; 16]>,
+        config: Config,
+    ) -> Result<(), StartError> {
+        self.epoch = start::register(&self.node, endpoint, &self.papers).await?;
+        let joined = self.node.quorum.metadata().identity().cluster_id;
+        let is_new = cluster_id.set(joined).is_ok();
+        if is_new {
+            self.papers.cluster_id = Some(joined);
+            self.papers.write(self.data_dir.path()).map_err(StartError::other)?;
+        }
+        tokio::select! {
+            outcome = start::take_up_work(&self.node, self.epoch, config) => outcome?,
+            error = self.failed() => return Err(StartError::other(error)),
+        }
+        if self.papers.cluster_id != Some(joined) {
+            let path = self.data_dir.metadata();
+            return Err(StartError::other(format!(
+                "{path:?} is another cluster's, or was lost; restore it"
+            )));
+        }
+        Ok(())
     }
 
     /// Where it takes Kafka connections.
@@ -136,36 +162,75 @@ impl Server {
         self.http.as_ref().map(|(address, _)| *address)
     }
 
-    /// Resolves if the node can no longer work, and should be shut down.
+    /// Resolves if the node can no longer work, or is no longer part of its cluster, and should be shut down.
     pub async fn failed(&self) -> ServerError {
-        ServerError(self.node.quorum.failed().await.into())
+        let (node, mut metadata) = (&self.node, self.node.quorum.watch());
+        let has_replaced = |image: &Metadata| {
+            image.brokers().get(&node.id).map(|broker| broker.epoch != self.epoch)
+        };
+        let ousted = metadata.wait_for(|image| has_replaced(image) != Some(false));
+        tokio::select! {
+            error = node.quorum.failed() => ServerError(error.into()),
+            Ok(image) = ousted => ServerError(match has_replaced(&image) {
+                None => format!("node {} has been decommissioned", node.id).into(),
+                Some(_) => format!("another process has registered as node {}", node.id).into(),
+            }),
+        }
     }
 
-    /// Answers the requests in hand, puts everything on disk, and lets go of the data folder.
+    /// Hands its leaderships over, answers the requests in hand, puts everything on disk, and lets go
+    /// of the data folder.
     pub async fn shutdown(mut self) -> Result<(), ServerError> {
-        let node = &self.node;
+        let node = &self.node.clone();
         self.is_ready.store(false, Ordering::Relaxed);
+        let _ = timeout(STOP_PATIENCE, self.hand_over()).await;
         node.draining.cancel();
-        let _ = (&mut self.listener).await;
+        if let Some(listener) = self.listener.take() {
+            let _ = listener.await;
+        }
 
         let (view, deadline) = (node.view(), Instant::now() + STOP_PATIENCE);
         while Instant::now() < deadline
-            && view.replicas().any(|replica| !replica.partition.owed().is_empty())
+            && view.replicas().any(|replica| !replica.partition.destinations().is_empty())
         {
             sleep(Duration::from_millis(10)).await;
         }
-        let checkpoints =
-            join_all(view.replicas().map(|replica| replica.checkpoint(node, 10 * STOP_PATIENCE)))
-                .await;
-        node.stop().await;
+        join_all(view.replicas().map(|replica| replica.last_checkpoint(node))).await;
+        let is_clean = node.stop().await;
         node.quorum.shutdown().await;
-        let failure = view
-            .replicas()
-            .zip(checkpoints)
-            .find_map(|(replica, outcome)| Some((replica, outcome.err()?)));
-        failure.map_or(Ok(()), |(replica, error)| {
-            Err(ServerError(format!("{}: {error}", replica.name).into()))
-        })
+        if !is_clean {
+            return Err(ServerError(
+                "some partitions are offline or could not be synced; see the log".into(),
+            ));
+        }
+        let mut note_clean_stop = || {
+            let folders = node.storage.disk.list(&self.data_dir.logs())?.len();
+            self.papers.clean_stop = Some(CleanStop { epoch: self.epoch, folders });
+            self.papers.write(self.data_dir.path())
+        };
+        note_clean_stop().map_err(|error| ServerError(error.into()))
+    }
+
+    /// Has other nodes take over before this one stops answering, so that no client waits for a timeout.
+    async fn hand_over(&self) {
+        let node = &self.node;
+        if node
+            .quorum
+            .metadata()
+            .brokers()
+            .iter()
+            .any(|(id, broker)| *id != node.id && broker.is_active())
+        {
+            node.quorum.hand_over().await;
+            let _ = node
+                .propose(Command::SetStatus {
+                    node: node.id,
+                    epoch: self.epoch,
+                    status: Status::Stopped,
+                })
+                .await;
+            node.catch_up_everywhere(Vec::new(), STOP_PATIENCE / 3).await;
+        }
     }
 }
 
@@ -182,70 +247,4 @@ impl fmt::Debug for Server {
             .field("address", &self.address)
             .finish_non_exhaustive()
     }
-}
-
-async fn bind(purpose: &str, address: &str) -> Result<(SocketAddr, TcpListener), StartError> {
-    let bound = async {
-        let listener = TcpListener::bind(address).await?;
-        Ok((listener.local_addr()?, listener))
-    };
-    bound.await.map_err(|error: std::io::Error| {
-        let failure = format!("cannot listen for {purpose} on {address:?}");
-        match error.kind() {
-            std::io::ErrorKind::AddrInUse => StartError::other(format!(
-                "{failure}: the port is in use; stop what holds it, or choose another"
-            )),
-            std::io::ErrorKind::InvalidInput => {
-                StartError::config(format!("{failure}: write it as HOST:PORT"))
-            }
-            _ => StartError::other(format!("{failure}: {error}")),
-        }
-    })
-}
-
-fn advertised(wanted: Option<&str>, bound: SocketAddr) -> Result<Broker, StartError> {
-    let Some(wanted) = wanted else {
-        if bound.ip().is_unspecified() {
-            return Err(StartError::config(format!(
-                "clients cannot be sent to {bound}; add --advertise HOST:PORT"
-            )));
-        }
-        return Ok(Broker { host: bound.ip().to_string(), port: bound.port() });
-    };
-    let parts = wanted
-        .rsplit_once(':')
-        .and_then(|(host, port)| Some((host.trim_matches(['[', ']']), port.parse().ok()?)));
-    match parts {
-        Some((host, port)) if !host.is_empty() && port != 0 => {
-            Ok(Broker { host: host.to_owned(), port })
-        }
-        _ => Err(StartError::config(format!("cannot advertise {wanted:?}: write it as HOST:PORT"))),
-    }
-}
-
-fn new_identity() -> Result<Identity, StartError> {
-    let mut identity = Identity::default();
-    let drawn = getrandom::fill(&mut identity.cluster_id)
-        .and_then(|()| getrandom::fill(&mut identity.id_key));
-    drawn
-        .map(|()| identity)
-        .map_err(|error| StartError::other(format!("cannot draw random numbers: {error}")))
-}
-
-async fn apply(node: &Arc<Node>, config: Config) -> Result<(), StartError> {
-    for module in config.modules {
-        node.quorum
-            .store_module(admin::module_hash(&module), module)
-            .await
-            .map_err(StartError::other)?;
-    }
-    if config.topics.is_empty() {
-        return Ok(());
-    }
-    admin::apply(node, Apply { topics: config.topics, dry_run: false }).await.map(drop).map_err(
-        |failure| match failure {
-            Failure::Invalid(message) => StartError::config(message),
-            Failure::Failed(message) => StartError::other(message),
-        },
-    )
 }

@@ -70,7 +70,12 @@ impl Rules<'_> {
 impl Assignment {
     /// A new partition. Every replica holds all of nothing, so all start in sync.
     pub(super) fn new(replicas: Vec<NodeId>) -> Assignment {
-        Assignment { leader: replicas.first().copied(), isr: replicas.clone(), replicas, ..Assignment::default() }
+        Assignment {
+            leader: replicas.first().copied(),
+            isr: replicas.clone(),
+            replicas,
+            ..Assignment::default()
+        }
     }
 
     /// The replicas that it has apart from a move, or had before the one under way.
@@ -106,7 +111,9 @@ impl Assignment {
 
     /// Stops counting on a replica that may have lost its unsynced writes.
     pub(super) fn distrust(&mut self, node: NodeId) {
-        let was_eligible = self.isr.contains(&node) || self.elr.contains(&node) || self.last_eligible.contains_key(&node);
+        let was_eligible = self.isr.contains(&node)
+            || self.elr.contains(&node)
+            || self.last_eligible.contains_key(&node);
         self.disown(node);
         if was_eligible {
             self.last_eligible.insert(node, None);
@@ -142,7 +149,10 @@ impl Assignment {
     /// Restores the rules after any change: only active nodes are in sync, a move that is done ends,
     /// and the partition has a leader if it safely can.
     pub(super) fn settle(&mut self, rules: Rules<'_>) {
-        self.set_isr(self.isr.iter().copied().filter(|node| rules.is_active(*node)).collect(), rules);
+        self.set_isr(
+            self.isr.iter().copied().filter(|node| rules.is_active(*node)).collect(),
+            rules,
+        );
         self.finish_move(rules);
         if self.leader.is_some_and(|leader| self.isr.contains(&leader)) {
             return;
@@ -161,11 +171,15 @@ impl Assignment {
         if let Some(node) = first_active(&|node| self.elr.contains(node)) {
             return self.set_isr(vec![node], rules);
         }
-        let has_all_reports = self.has_no_trusted_replica() && self.last_eligible.values().all(Option::is_some);
+        let has_all_reports =
+            self.has_no_trusted_replica() && self.last_eligible.values().all(Option::is_some);
         let highest = self.last_eligible.values().max().filter(|_| has_all_reports);
-        let mut chosen = first_active(&|node| highest.is_some() && self.last_eligible.get(node) == highest);
+        let mut chosen =
+            first_active(&|node| highest.is_some() && self.last_eligible.get(node) == highest);
         if rules.allows_unclean {
-            chosen = chosen.or(first_active(&|node| self.last_eligible.contains_key(node))).or(first_active(&|_| true));
+            chosen = chosen
+                .or(first_active(&|node| self.last_eligible.contains_key(node)))
+                .or(first_active(&|_| true));
         }
         if let Some(node) = chosen {
             // Its log is the truth from here on, whatever the others hold.
@@ -176,8 +190,10 @@ impl Assignment {
     fn finish_move(&mut self, rules: Rules<'_>) {
         let Some(reassignment) = &self.reassignment else { return };
         let to = &reassignment.to;
-        let in_sync: Vec<NodeId> = self.isr.iter().copied().filter(|node| to.contains(node)).collect();
-        let is_safe = self.replicas.len() == to.len() || in_sync.len() >= rules.min_insync_replicas.min(to.len());
+        let in_sync: Vec<NodeId> =
+            self.isr.iter().copied().filter(|node| to.contains(node)).collect();
+        let is_safe = self.replicas.len() == to.len()
+            || in_sync.len() >= rules.min_insync_replicas.min(to.len());
         if is_safe && reassignment.adding().all(|node| in_sync.contains(&node)) {
             self.replicas = to.clone();
             self.isr = in_sync;

@@ -54,7 +54,8 @@ impl Broker {
 
 impl Metadata {
     pub(super) fn register(&mut self, registration: Registration) -> Result<BrokerEpoch, Refusal> {
-        let Registration { node, endpoint, incarnation, storage, stopped_cleanly, identity } = registration;
+        let Registration { node, endpoint, incarnation, storage, stopped_cleanly, identity } =
+            registration;
         let earlier = self.brokers.get(&node);
         if let Some(same) = earlier.filter(|earlier| earlier.incarnation == incarnation) {
             return Ok(same.epoch);
@@ -63,11 +64,16 @@ impl Metadata {
         if is_wiped && earlier.is_some_and(Broker::is_active) {
             return Err(Refusal::NodeIdInUse { node });
         }
-        let is_trusted = !is_wiped && earlier.is_some_and(|earlier| Some(earlier.epoch) == stopped_cleanly);
-        let (epoch, is_retiring) = (BrokerEpoch(self.revision + 1), earlier.is_some_and(|earlier| earlier.is_retiring));
+        let is_trusted =
+            !is_wiped && earlier.is_some_and(|earlier| Some(earlier.epoch) == stopped_cleanly);
+        let (epoch, is_retiring) =
+            (BrokerEpoch(self.revision + 1), earlier.is_some_and(|earlier| earlier.is_retiring));
 
         self.identity.get_or_insert(identity);
-        self.brokers.insert(node, Broker { endpoint, epoch, status: Status::Fenced, incarnation, storage, is_retiring });
+        self.brokers.insert(
+            node,
+            Broker { endpoint, epoch, status: Status::Fenced, incarnation, storage, is_retiring },
+        );
         self.update_all(|_, assignment, _| match () {
             () if is_trusted || !assignment.replicas.contains(&node) => {}
             () if is_wiped => assignment.disown(node),
@@ -76,9 +82,16 @@ impl Metadata {
         Ok(epoch)
     }
 
-    pub(super) fn set_status(&mut self, node: NodeId, epoch: BrokerEpoch, status: Status) -> Result<(), Refusal> {
-        let is_current = |broker: &&mut Broker| broker.epoch == epoch && broker.status != Status::Stopped;
-        self.brokers.get_mut(&node).filter(is_current).ok_or(Refusal::StaleNode { node })?.status = status;
+    pub(super) fn set_status(
+        &mut self,
+        node: NodeId,
+        epoch: BrokerEpoch,
+        status: Status,
+    ) -> Result<(), Refusal> {
+        let is_current =
+            |broker: &&mut Broker| broker.epoch == epoch && broker.status != Status::Stopped;
+        self.brokers.get_mut(&node).filter(is_current).ok_or(Refusal::StaleNode { node })?.status =
+            status;
         self.update_all(|_, _, _| {});
         Ok(())
     }

@@ -3,7 +3,10 @@
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use weirlog_records::{BrokerEpoch, LeaderEpoch, ModuleHash, NodeId, PartitionId, PipelineVersion, Position, Timestamp, TopicId};
+use weirlog_records::{
+    BrokerEpoch, LeaderEpoch, ModuleHash, NodeId, PartitionId, PipelineVersion, Position,
+    Timestamp, TopicId,
+};
 
 use super::{Endpoint, Identity, Move, Status};
 use crate::settings::{SettingError, Settings};
@@ -257,7 +260,9 @@ pub enum Refusal {
         "topic {topic:?} takes the dead letters of {of:?}: change that pipeline or delete that topic first"
     )]
     DeadLetterTopicInUse { topic: String, of: String },
-    #[error("node {node} is running with another data folder; stop it, or choose another --node-id")]
+    #[error(
+        "node {node} is running with another data folder; stop it, or choose another --node-id"
+    )]
     NodeIdInUse { node: NodeId },
     #[error("node {node} is not registered")]
     UnknownNode { node: NodeId },
@@ -267,7 +272,9 @@ pub enum Refusal {
     NodeHoldsReplicas { node: NodeId, replicas: usize },
     #[error("node {node} is the only one left")]
     LastNode { node: NodeId },
-    #[error("topic {topic:?} has {replicas} replicas, and {nodes} nodes would be left; add a node first")]
+    #[error(
+        "topic {topic:?} has {replicas} replicas, and {nodes} nodes would be left; add a node first"
+    )]
     TooFewNodesLeft { topic: String, replicas: usize, nodes: usize },
     #[error("the partition already has that leader")]
     ElectionNotNeeded,

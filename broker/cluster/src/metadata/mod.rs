@@ -14,14 +14,15 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use weirlog_records::{
-    ModuleHash, NodeId, PartitionId, PartitionIndex, PipelineVersion, ProducerId,
-    Timestamp, TopicId,
+    ModuleHash, NodeId, PartitionId, PartitionIndex, PipelineVersion, ProducerId, Timestamp,
+    TopicId,
 };
 
 pub use assignment::{Assignment, Reassignment};
 pub use brokers::{Broker, Endpoint, Status};
 pub use command::{
-    Change, Command, Election, IsrChange, Layout, LogReport, Outcome, PipelineRequest, Refusal, Registration, TopicRequest,
+    Change, Command, Election, IsrChange, Layout, LogReport, Outcome, PipelineRequest, Refusal,
+    Registration, TopicRequest,
 };
 pub use placement::Move;
 pub use topics::{MAX_PARTITIONS, check_topic_name};
@@ -94,7 +95,10 @@ pub struct Pipeline {
 impl Topic {
     /// Each partition's id, with its assignment.
     pub fn assignments(&self) -> impl Iterator<Item = (PartitionId, &Assignment)> {
-        self.partitions.iter().enumerate().map(|(index, assignment)| (self.partition_id(index), assignment))
+        self.partitions
+            .iter()
+            .enumerate()
+            .map(|(index, assignment)| (self.partition_id(index), assignment))
     }
 
     fn partition_id(&self, index: usize) -> PartitionId {
@@ -173,20 +177,26 @@ impl Metadata {
         let done = |()| Outcome::Done;
         match command {
             Command::Register(registration) => self.register(registration).map(Outcome::Registered),
-            Command::SetStatus { node, epoch, status } => self.set_status(node, epoch, status).map(done),
+            Command::SetStatus { node, epoch, status } => {
+                self.set_status(node, epoch, status).map(done)
+            }
             Command::Unregister { node } => self.unregister(node).map(done),
             Command::ChangeIsr(changes) => {
                 changes.iter().for_each(|change| self.change_isr(change));
                 Ok(Outcome::Done)
             }
-            Command::ReplicaFailed { node, partition } => self.replica_failed(node, partition).map(done),
-            Command::ReportLogs { node, epoch, logs } => self.report_logs(node, epoch, &logs).map(done),
-            Command::Elect { election, partitions } => {
-                Ok(Outcome::Each(partitions.into_iter().map(|id| self.elect(id, election)).collect()))
+            Command::ReplicaFailed { node, partition } => {
+                self.replica_failed(node, partition).map(done)
             }
-            Command::Reassign(targets) => {
-                Ok(Outcome::Each(targets.into_iter().map(|(id, to)| self.reassign(id, to.as_deref())).collect()))
+            Command::ReportLogs { node, epoch, logs } => {
+                self.report_logs(node, epoch, &logs).map(done)
             }
+            Command::Elect { election, partitions } => Ok(Outcome::Each(
+                partitions.into_iter().map(|id| self.elect(id, election)).collect(),
+            )),
+            Command::Reassign(targets) => Ok(Outcome::Each(
+                targets.into_iter().map(|(id, to)| self.reassign(id, to.as_deref())).collect(),
+            )),
             Command::Rebalance => self.start_moves(self.rebalance()),
             Command::Decommission { node } => self.all_or_nothing(|next| {
                 let moves = next.decommission(node)?;
@@ -205,11 +215,16 @@ impl Metadata {
                 self.create_topic(&name, &layout, settings).map(Outcome::Created)
             }
             Command::DeleteTopic { id } => self.delete_topic(id).map(done),
-            Command::Apply { topics, at } => self.all_or_nothing(|next| next.match_topics(topics, at).map(Outcome::Applied)),
+            Command::Apply { topics, at } => {
+                self.all_or_nothing(|next| next.match_topics(topics, at).map(Outcome::Applied))
+            }
         }
     }
 
-    fn all_or_nothing(&mut self, change: impl FnOnce(&mut Metadata) -> Result<Outcome, Refusal>) -> Result<Outcome, Refusal> {
+    fn all_or_nothing(
+        &mut self,
+        change: impl FnOnce(&mut Metadata) -> Result<Outcome, Refusal>,
+    ) -> Result<Outcome, Refusal> {
         let mut next = self.clone();
         change(&mut next).inspect(|_| *self = next)
     }

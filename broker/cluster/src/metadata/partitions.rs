@@ -18,8 +18,10 @@ impl Metadata {
         mut change: impl FnMut(PartitionId, &mut Assignment, Rules<'_>) -> T,
     ) -> Option<T> {
         let topic = self.topics.get_mut(&id)?;
-        let config = TopicConfig::resolve(&topic.settings, &Settings::new(), topic.replication_factor);
-        let (min_insync_replicas, allows_unclean) = (config.min_insync_replicas, config.unclean_leader_election);
+        let config =
+            TopicConfig::resolve(&topic.settings, &Settings::new(), topic.replication_factor);
+        let (min_insync_replicas, allows_unclean) =
+            (config.min_insync_replicas, config.unclean_leader_election);
         let rules = Rules { brokers: &self.brokers, min_insync_replicas, allows_unclean };
         let mut last = None;
         for index in chosen {
@@ -38,19 +40,27 @@ impl Metadata {
     /// A topic's replication factor, and so its safe defaults, are those of its least replicated partition.
     fn refresh_replication_factor(&mut self, id: TopicId) {
         let Some(topic) = self.topics.get_mut(&id) else { return };
-        let least = topic.partitions.iter().map(|assignment| assignment.settled_replicas().len()).min();
+        let least =
+            topic.partitions.iter().map(|assignment| assignment.settled_replicas().len()).min();
         if let Some(least) = least.filter(|least| *least != topic.replication_factor) {
             Arc::make_mut(topic).replication_factor = least;
             self.update_some(id, 0.., |_, _, _| {});
         }
     }
 
-    pub(super) fn update_topic(&mut self, id: TopicId, change: impl FnMut(PartitionId, &mut Assignment, Rules<'_>)) {
+    pub(super) fn update_topic(
+        &mut self,
+        id: TopicId,
+        change: impl FnMut(PartitionId, &mut Assignment, Rules<'_>),
+    ) {
         self.update_some(id, 0.., change);
         self.refresh_replication_factor(id);
     }
 
-    pub(super) fn update_all(&mut self, mut change: impl FnMut(PartitionId, &mut Assignment, Rules<'_>)) {
+    pub(super) fn update_all(
+        &mut self,
+        mut change: impl FnMut(PartitionId, &mut Assignment, Rules<'_>),
+    ) {
         for id in self.topics.keys().copied().collect::<Vec<_>>() {
             self.update_topic(id, &mut change);
         }
@@ -61,10 +71,13 @@ impl Metadata {
         id: PartitionId,
         mut change: impl FnMut(&mut Assignment, Rules<'_>) -> Result<(), Refusal>,
     ) -> Result<(), Refusal> {
-        let settled = |metadata: &Metadata| metadata.assignment(id).map(|assignment| assignment.settled_replicas().len());
+        let settled = |metadata: &Metadata| {
+            metadata.assignment(id).map(|assignment| assignment.settled_replicas().len())
+        };
         let before = settled(self);
         let index = usize::try_from(id.index.0).ok().into_iter();
-        let outcome = self.update_some(id.topic, index, |_, assignment, rules| change(assignment, rules));
+        let outcome =
+            self.update_some(id.topic, index, |_, assignment, rules| change(assignment, rules));
         if settled(self) != before {
             self.refresh_replication_factor(id.topic);
         }
@@ -79,7 +92,8 @@ impl Metadata {
                 assignment.version += 1;
                 let may_join = |node: &NodeId| {
                     let current = rules.brokers.get(node).filter(|broker| broker.is_active());
-                    assignment.replicas.contains(node) && change.joining == current.map(|broker| (*node, broker.epoch))
+                    assignment.replicas.contains(node)
+                        && change.joining == current.map(|broker| (*node, broker.epoch))
                         && current.is_some()
                 };
                 if change.isr.iter().all(|node| assignment.isr.contains(node) || may_join(node)) {
@@ -90,7 +104,11 @@ impl Metadata {
         });
     }
 
-    pub(super) fn replica_failed(&mut self, node: NodeId, partition: PartitionId) -> Result<(), Refusal> {
+    pub(super) fn replica_failed(
+        &mut self,
+        node: NodeId,
+        partition: PartitionId,
+    ) -> Result<(), Refusal> {
         self.update(partition, |assignment, _| {
             assignment.distrust(node);
             // The node keeps its epoch, so this is what voids its earlier fetches and reports.
@@ -99,11 +117,21 @@ impl Metadata {
         })
     }
 
-    pub(super) fn report_logs(&mut self, node: NodeId, epoch: BrokerEpoch, logs: &[LogReport]) -> Result<(), Refusal> {
-        self.brokers.get(&node).filter(|broker| broker.epoch == epoch).ok_or(Refusal::StaleNode { node })?;
+    pub(super) fn report_logs(
+        &mut self,
+        node: NodeId,
+        epoch: BrokerEpoch,
+        logs: &[LogReport],
+    ) -> Result<(), Refusal> {
+        self.brokers
+            .get(&node)
+            .filter(|broker| broker.epoch == epoch)
+            .ok_or(Refusal::StaleNode { node })?;
         for log in logs {
             let _ = self.update(log.partition, |assignment, _| {
-                if assignment.leader_epoch == log.leader_epoch && assignment.awaits_report_from(node) {
+                if assignment.leader_epoch == log.leader_epoch
+                    && assignment.awaits_report_from(node)
+                {
                     assignment.last_eligible.insert(node, Some(log.end));
                 }
                 Ok(())
@@ -112,7 +140,11 @@ impl Metadata {
         Ok(())
     }
 
-    pub(super) fn elect(&mut self, partition: PartitionId, election: Election) -> Result<(), Refusal> {
+    pub(super) fn elect(
+        &mut self,
+        partition: PartitionId,
+        election: Election,
+    ) -> Result<(), Refusal> {
         self.update(partition, |assignment, rules| {
             match election {
                 Election::Preferred if assignment.leader == Some(assignment.replicas[0]) => {
@@ -122,7 +154,9 @@ impl Metadata {
                     return Err(Refusal::PreferredLeaderNotInSync);
                 }
                 Election::Preferred => assignment.elect(Some(assignment.replicas[0])),
-                Election::Unclean if assignment.leader.is_some() => return Err(Refusal::ElectionNotNeeded),
+                Election::Unclean if assignment.leader.is_some() => {
+                    return Err(Refusal::ElectionNotNeeded);
+                }
                 Election::Unclean => assignment.settle(Rules { allows_unclean: true, ..rules }),
             }
             assignment.leader.map(drop).ok_or(Refusal::NoReplicaActive)
@@ -130,7 +164,11 @@ impl Metadata {
     }
 
     /// Starts a move to `target`, or with none calls off the one under way.
-    pub(super) fn reassign(&mut self, partition: PartitionId, target: Option<&[NodeId]>) -> Result<(), Refusal> {
+    pub(super) fn reassign(
+        &mut self,
+        partition: PartitionId,
+        target: Option<&[NodeId]>,
+    ) -> Result<(), Refusal> {
         let topic = self.topic_by_id(partition.topic).ok_or(Refusal::UnknownTopic)?;
         if target.is_some_and(|target| !self.are_distinct_nodes(target)) {
             return Err(Refusal::InvalidAssignment { topic: topic.name.to_string() });
@@ -145,8 +183,13 @@ impl Metadata {
     /// The partitions whose preferred leader is in sync and does not lead.
     pub fn misplaced_leaders(&self) -> Vec<PartitionId> {
         let is_misplaced = |assignment: &Assignment| {
-            assignment.replicas.first().is_some_and(|node| assignment.isr.contains(node) && assignment.leader != Some(*node))
+            assignment.replicas.first().is_some_and(|node| {
+                assignment.isr.contains(node) && assignment.leader != Some(*node)
+            })
         };
-        self.assignments().filter(|(_, assignment)| is_misplaced(assignment)).map(|(id, _)| id).collect()
+        self.assignments()
+            .filter(|(_, assignment)| is_misplaced(assignment))
+            .map(|(id, _)| id)
+            .collect()
     }
 }

@@ -72,7 +72,11 @@ impl Metadata {
         self.topics_created += 1;
         self.names.insert(name.clone(), id);
         let replication_factor = partitions[0].replicas.len();
-        let topic = Topic { id, name, partitions, replication_factor,
+        let topic = Topic {
+            id,
+            name,
+            partitions,
+            replication_factor,
             settings,
             pipeline_version: PipelineVersion(0),
             pipeline: None,
@@ -262,7 +266,9 @@ impl Metadata {
         replicas: &[Vec<NodeId>],
     ) -> Result<Vec<Assignment>, Refusal> {
         self.check_partition_count(topic, replicas.len() as i64, 0)?;
-        let sound = |nodes: &Vec<NodeId>| self.are_distinct_nodes(nodes) && nodes.len() == replicas[0].len();
+        let sound = |nodes: &Vec<NodeId>| {
+            self.are_distinct_nodes(nodes) && nodes.len() == replicas[0].len()
+        };
         if !replicas.iter().all(sound) {
             return Err(Refusal::InvalidAssignment { topic: topic.to_owned() });
         }

@@ -113,6 +113,8 @@ pub struct PartitionReport {
     pub isr: Vec<NodeId>,
     /// Its leader's figures, or why it is offline.
     pub status: Result<PartitionStatus, String>,
+    /// The reserved end of each replica that answered.
+    pub replica_ends: Vec<(NodeId, Offset)>,
 }
 
 /// A leader's figures for one partition.
@@ -122,6 +124,8 @@ pub struct PartitionStatus {
     pub start_offset: Offset,
     /// The offset after the last record that consumers can read.
     pub end_offset: Offset,
+    /// The offset that the next write reserves, committed or not.
+    pub reserved_end: Offset,
     /// The size of its `.log` files.
     pub size_bytes: u64,
     /// How many parcels of moved records and dead letters it has yet to deliver.

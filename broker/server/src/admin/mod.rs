@@ -39,7 +39,11 @@ pub(crate) async fn dispatch(
             serve(call, payload, |node, request| async move { apply(&node, request).await })
         }
         Describe::KEY => {
-            serve(call, payload, |node, request| async move { topics::describe(&node, request) })
+            serve(
+                call,
+                payload,
+                |node, request| async move { topics::describe(&node, request).await },
+            )
         }
         DeleteTopic::KEY => serve(call, payload, |node, request: DeleteTopic| async move {
             let topic = node

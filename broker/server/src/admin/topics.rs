@@ -1,19 +1,26 @@
 //! Applies, describes and deletes topics. A pipeline becomes active only after it has been loaded.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
+use weirlog_cluster::settings::with_agreed_defaults;
 use weirlog_cluster::{Change, Command, Metadata, Outcome, PipelineRequest, Topic, TopicRequest};
 use weirlog_pipeline::TopicSpec;
-use weirlog_records::{PartitionId, PipelineVersion};
+use weirlog_records::{NodeId, PartitionId, TopicId};
 
-use super::{Apply, Describe, Failure, PartitionReport, TopicReport, no_such_topic};
-use crate::node::{Absent, Node, ProposeError, TopicView};
+use super::{
+    Apply, Describe, Failure, PartitionReport, PartitionStatus, TopicReport, no_such_topic,
+};
+use crate::node::{Node, ProposeError, TopicView};
+use crate::peers::{Prepare, Survey};
 
 /// How long partitions get to switch, or to go.
 const SWITCH_TIMEOUT: Duration = Duration::from_secs(120);
+/// How long a node gets to compile, and to report.
+const COMPILE_TIMEOUT: Duration = Duration::from_secs(600);
+const SURVEY_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long a deletion waits for the records that are on their way.
 const DELIVERY_PATIENCE: Duration = Duration::from_secs(1);
 
@@ -22,6 +29,7 @@ pub(crate) async fn apply(node: &Arc<Node>, request: Apply) -> Result<Vec<Change
     if let Some(repeated) = request.topics.iter().find(|topic| !names.insert(&topic.name)) {
         return Err(Failure::Invalid(format!("topic {:?} is described twice", repeated.name)));
     }
+    node.quorum.sync().await.map_err(ProposeError::from)?;
     let metadata = node.quorum.metadata();
     let topics = request
         .topics
@@ -32,25 +40,24 @@ pub(crate) async fn apply(node: &Arc<Node>, request: Apply) -> Result<Vec<Change
     let mut outcome =
         Metadata::clone(&metadata).apply(command.clone()).map_err(ProposeError::from)?;
 
-    // These stay loaded until the switch, which then finds their modules compiled.
-    let mut loaded = Vec::new();
-    for TopicSpec { name, pipeline, .. } in request.topics {
-        if let Some(spec) = pipeline {
-            let loader = node.clone();
-            let pipeline =
-                node.compute(move || loader.load_pipeline(&name, PipelineVersion(0), &spec)).await;
-            loaded.push(pipeline.map_err(|error| Failure::Invalid(error.to_string()))?);
+    let pipelines =
+        request.topics.into_iter().filter_map(|topic| Some((topic.name, topic.pipeline?)));
+    for (id, answer) in node.ask_all(Prepare(pipelines.collect()), COMPILE_TIMEOUT).await {
+        match answer {
+            Ok(Some(fault)) => return Err(Failure::Invalid(fault)),
+            Err(error) if id == node.id => return Err(Failure::Failed(error.to_string())),
+            // A node that is away compiles when it is back, and takes no record for the topic before.
+            Ok(None) | Err(_) => {}
         }
     }
     if !request.dry_run {
         outcome = node.propose(command).await?;
     }
     let Outcome::Applied(changes) = outcome else { unreachable!("Apply is answered with Applied") };
-    let is_named =
-        |name: &str| !request.dry_run && changes.iter().any(|change| change.topic == name);
-    if !node.catch_up(Instant::now() + SWITCH_TIMEOUT, is_named).await {
+    let named = changes.iter().filter(|_| !request.dry_run).map(|change| change.topic.clone());
+    if let Some(late) = node.catch_up_everywhere(named.collect(), SWITCH_TIMEOUT).await.first() {
         return Err(Failure::Failed(format!(
-            "the change is stored, but is not yet active after {SWITCH_TIMEOUT:?}"
+            "the change is stored, but node {late} has not confirmed that it is active"
         )));
     }
     Ok(changes)
@@ -74,8 +81,8 @@ fn topic_request(
         partitions: spec.partitions.or(is_new.then_some(node.config.num_partitions)),
         replication_factor: spec
             .replication_factor
-            .or(node.config.default_replication_factor.filter(|_| is_new)),
-        settings: spec.settings.clone(),
+            .or(is_new.then(|| node.default_replication_factor())),
+        settings: with_agreed_defaults(spec.settings.clone(), &node.settings),
         pipeline: pipeline.map(|pipeline| PipelineRequest {
             definition: serde_json::to_string(pipeline).expect("a spec is plain data"),
             modules: pipeline.stages().map(|(_, stage)| stage.module).collect(),
@@ -84,27 +91,56 @@ fn topic_request(
     })
 }
 
-pub(super) fn describe(node: &Node, request: Describe) -> Result<Vec<TopicReport>, Failure> {
-    let view = node.view();
-    match request.topic {
-        Some(name) => Ok(vec![report(view.topic(&name).ok_or_else(|| no_such_topic(&name))?)]),
-        None => Ok(view.topics().map(|topic| report(topic)).collect()),
-    }
+/// What each node says of each of its replicas: its figures and whom it has parcels for, or why it is offline.
+type Replicas =
+    BTreeMap<(PartitionId, NodeId), Result<(PartitionStatus, Vec<PartitionId>), String>>;
+
+async fn survey(node: &Arc<Node>, topic: Option<TopicId>) -> Replicas {
+    let answers = node.ask_all(Survey(topic), SURVEY_TIMEOUT).await.into_iter();
+    answers
+        .flat_map(|(node, answer)| {
+            answer.into_iter().flatten().map(move |(id, found)| ((id, node), found))
+        })
+        .collect()
 }
 
-fn report(view: &TopicView) -> TopicReport {
+pub(super) async fn describe(
+    node: &Arc<Node>,
+    request: Describe,
+) -> Result<Vec<TopicReport>, Failure> {
+    let view = node.view();
+    let chosen = request
+        .topic
+        .map(|name| view.topic(&name).ok_or_else(|| no_such_topic(&name)))
+        .transpose()?;
+    let chosen = chosen.map(|topic| topic.topic.id);
+    let replicas = survey(node, chosen).await;
+    let topics = view.topics().filter(|topic| chosen.is_none_or(|id| id == topic.topic.id));
+    Ok(topics.map(|topic| report(topic, &replicas)).collect())
+}
+
+fn report(view: &TopicView, replicas: &Replicas) -> TopicReport {
     let topic = &view.topic;
     let partitions = topic.assignments().map(|(id, assignment)| {
-        let replica = view.replica(id.index).map_err(|absent| absent.to_string());
-        let status = replica
-            .and_then(|replica| replica.partition.status().map_err(|error| error.to_string()));
+        let found = |node: &NodeId| Some(replicas.get(&(id, *node))?.clone().map(|(status, _)| status));
+        let status = match &assignment.leader {
+            Some(leader) => found(leader).unwrap_or_else(|| Err(format!("its leader, node {leader}, does not answer"))),
+            None => Err(assignment.replicas.iter().find_map(|node| found(node)?.err()).unwrap_or_else(|| {
+                let awaited: Vec<_> = assignment.elr.iter().chain(assignment.last_eligible.keys()).map(NodeId::to_string).collect();
+                match awaited.is_empty() {
+                    true => "no replica is known to hold its committed records; only an unclean election can go on".to_owned(),
+                    false => format!("it has no leader, and waits for node {}", awaited.join(" and ")),
+                }
+            })),
+        };
         PartitionReport {
             index: id.index,
-            leader: status.is_ok().then_some(assignment.leader),
+            leader: assignment.leader.filter(|_| status.is_ok()),
             leader_epoch: assignment.leader_epoch,
             replicas: assignment.replicas.clone(),
             isr: assignment.isr.clone(),
             status,
+            replica_ends: assignment.replicas.iter().filter_map(|node| Some((*node, found(node)?.ok()?.reserved_end))).collect(),
         }
     });
     TopicReport {
@@ -139,36 +175,34 @@ pub(crate) async fn delete(
     let command = Command::DeleteTopic { id: topic.id };
     Metadata::clone(&node.quorum.metadata()).apply(command.clone()).map_err(ProposeError::from)?;
     let deadline = Instant::now() + DELIVERY_PATIENCE;
-    while let Some(what) = undelivered(node, topic).filter(|_| !force) {
+    while !force && let Some(what) = undelivered(node, topic).await {
         if Instant::now() >= deadline {
             return Err(DeleteError::Undelivered(what));
         }
         sleep(DELIVERY_PATIENCE / 50).await;
     }
     node.propose(command).await?;
-    node.catch_up(Instant::now() + SWITCH_TIMEOUT, |_| false).await;
+    node.catch_up_everywhere(Vec::new(), SWITCH_TIMEOUT).await;
     Ok(())
 }
 
 /// Describes records that are on their way between this topic and another, if there are any.
-fn undelivered(node: &Node, topic: &Topic) -> Option<String> {
-    let view = node.view();
-    let is_offline = |id: &PartitionId| matches!(view.replica(*id), Err(Absent::Offline(_)));
-    if let Some(id) = topic
-        .assignments()
-        .map(|(id, _)| id)
-        .find(is_offline)
-        .filter(|_| topic.pipeline_version.0 > 0)
-    {
-        return Some(format!(
-            "dead letters may be waiting in {}, which is offline",
-            view.name_of(id)
-        ));
-    }
-    view.replicas().find_map(|replica| {
-        let from = replica.partition.id().topic;
-        let crosses = |to: &PartitionId| (from == topic.id) != (to.topic == topic.id);
-        let to = replica.partition.owed().into_iter().find(crosses)?;
-        Some(format!("records from {} have not reached {}", replica.name, view.name_of(to)))
+async fn undelivered(node: &Arc<Node>, topic: &Topic) -> Option<String> {
+    let (view, replicas) = (node.view(), survey(node, None).await);
+    view.metadata.assignments().find_map(|(from, assignment)| {
+        let is_own = from.topic == topic.id;
+        match assignment.leader.and_then(|leader| replicas.get(&(from, leader))?.as_ref().ok()) {
+            Some((_, owed)) => {
+                let to = owed.iter().find(|to| is_own != (to.topic == topic.id))?;
+                Some(format!(
+                    "records from {} have not reached {}",
+                    view.name_of(from),
+                    view.name_of(*to)
+                ))
+            }
+            None => (is_own && topic.pipeline_version.0 > 0).then(|| {
+                format!("dead letters may be waiting in {}, which is offline", view.name_of(from))
+            }),
+        }
     })
 }

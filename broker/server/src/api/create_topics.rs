@@ -10,9 +10,9 @@ use kafka_protocol::messages::create_topics_response::{
 };
 use kafka_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse};
 use kafka_protocol::protocol::StrBytes;
-use tokio::time::Instant;
+
 use uuid::Uuid;
-use weirlog_cluster::settings::Settings;
+use weirlog_cluster::settings::{Settings, with_agreed_defaults};
 use weirlog_cluster::{Command, Layout, Metadata, Refusal};
 use weirlog_records::NodeId;
 
@@ -25,7 +25,7 @@ use crate::response::Response;
 const DYNAMIC_TOPIC_CONFIG: i8 = 1;
 
 pub(super) async fn handle(call: Call, request: CreateTopicsRequest) -> Result<Response, Hangup> {
-    let deadline = Instant::now() + Duration::from_millis(request.timeout_ms.max(0) as u64);
+    let patience = Duration::from_millis(request.timeout_ms.max(0) as u64);
     let mut mentions = BTreeMap::new();
     for topic in &request.topics {
         *mentions.entry(topic.name.as_str()).or_insert(0) += 1;
@@ -44,7 +44,11 @@ pub(super) async fn handle(call: Call, request: CreateTopicsRequest) -> Result<R
         };
         results.push(created.unwrap_or_else(failed).with_name(topic.name.clone()));
     }
-    call.node.catch_up(deadline, |name| mentions.contains_key(name)).await;
+    let created = results
+        .iter()
+        .filter(|result| result.error_code == 0)
+        .map(|result| result.name.to_string());
+    call.node.catch_up_everywhere(created.collect(), patience).await;
     call.respond(&CreateTopicsResponse::default().with_topics(results))
 }
 
@@ -64,6 +68,7 @@ async fn create(
         settings
             .insert(config.name.to_string(), config.value.as_ref().ok_or_else(null)?.to_string());
     }
+    let settings = with_agreed_defaults(settings, &node.settings);
     let command = Command::CreateTopic {
         name: wanted.name.to_string(),
         layout: layout(node, wanted)?,
@@ -88,7 +93,7 @@ async fn create(
         .with_topic_id(if validate_only { Uuid::nil() } else { Uuid::from_bytes(topic.id.0) })
         .with_error_message(None)
         .with_num_partitions(topic.partitions.len() as i32)
-        .with_replication_factor(topic.replication_factor() as i16)
+        .with_replication_factor(topic.replication_factor as i16)
         .with_configs(Some(configs.collect())))
 }
 
@@ -98,7 +103,8 @@ fn layout(node: &Node, wanted: &CreatableTopic) -> Result<Layout, ApiError> {
     if wanted.assignments.is_empty() {
         return Ok(Layout::Spread {
             partitions: partitions.unwrap_or(node.config.num_partitions),
-            replication_factor: replication_factor.or(node.config.default_replication_factor),
+            replication_factor: replication_factor
+                .or_else(|| Some(node.default_replication_factor())),
         });
     }
     if partitions.is_some() || replication_factor.is_some() {

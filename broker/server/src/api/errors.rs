@@ -54,6 +54,7 @@ impl From<PartitionError> for ApiError {
             PartitionError::FencedEpoch => Code::FencedLeaderEpoch,
             PartitionError::UnknownEpoch => Code::UnknownLeaderEpoch,
             PartitionError::OutOfRange => Code::OffsetOutOfRange,
+            PartitionError::EndUnknown => Code::OffsetNotAvailable,
             PartitionError::Rejected(rejection) => rejection_code(rejection),
             PartitionError::Sequence(SequenceError::Fenced { .. }) => Code::InvalidProducerEpoch,
             PartitionError::Sequence(SequenceError::OutOfOrder { .. }) => {
@@ -63,7 +64,10 @@ impl From<PartitionError> for ApiError {
             PartitionError::Sequence(SequenceError::TooManyProducers)
             | PartitionError::Busy(_)
             | PartitionError::Unavailable(_) => Code::NotEnoughReplicas,
-            PartitionError::Log(_) | PartitionError::Ids(_) => Code::KafkaStorageError,
+            PartitionError::Log(_)
+            | PartitionError::Ids(_)
+            | PartitionError::Ledger(_)
+            | PartitionError::CommittedDiverged => Code::KafkaStorageError,
         };
         ApiError::new(kind, error)
     }
@@ -112,6 +116,16 @@ impl From<Refusal> for ApiError {
                 Code::InvalidConfig
             }
             Refusal::DeadLetterTopicInUse { .. } => Code::PolicyViolation,
+            Refusal::ElectionNotNeeded => Code::ElectionNotNeeded,
+            Refusal::PreferredLeaderNotInSync => Code::PreferredLeaderNotAvailable,
+            Refusal::NoReplicaActive => Code::EligibleLeadersNotAvailable,
+            Refusal::NoReassignment => Code::NoReassignmentInProgress,
+            Refusal::NodeIdInUse { .. }
+            | Refusal::UnknownNode { .. }
+            | Refusal::StaleNode { .. }
+            | Refusal::NodeHoldsReplicas { .. }
+            | Refusal::LastNode { .. }
+            | Refusal::TooFewNodesLeft { .. } => Code::InvalidRequest,
         };
         ApiError::new(kind, refusal)
     }

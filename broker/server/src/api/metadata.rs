@@ -1,6 +1,7 @@
 //! Metadata: the brokers, and who leads what. Asking about a missing topic may create it.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use base64::Engine;
@@ -14,12 +15,13 @@ use kafka_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse};
 use kafka_protocol::protocol::StrBytes;
 use tokio::time::Instant;
 use uuid::Uuid;
+use weirlog_cluster::settings::{Settings, with_agreed_defaults};
 use weirlog_cluster::{Command, Layout, Refusal, check_topic_name};
 use weirlog_records::NodeId;
 
 use super::{ApiError, Call, find_topic};
 use crate::connection::Hangup;
-use crate::node::{Absent, Node, ProposeError, TopicView};
+use crate::node::{Node, ProposeError, TopicView, View};
 use crate::response::Response;
 
 /// How long an answer waits for a topic that it has created.
@@ -30,10 +32,10 @@ const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
 
 pub(super) async fn handle(call: Call, request: MetadataRequest) -> Result<Response, Hangup> {
     let node = &call.node;
-    let mut topics = Vec::new();
+    let (view, mut topics) = (node.view(), Vec::new());
     // Version 0 has no null, and asks for everything with an empty list.
     match request.topics.filter(|topics| call.version > 0 || !topics.is_empty()) {
-        None => topics.extend(node.view().topics().map(|topic| describe(topic))),
+        None => topics.extend(view.topics().map(|topic| describe(&view, topic))),
         Some(wanted) => {
             let may_create = request.allow_auto_topic_creation && node.config.auto_create_topics;
             let (mut seen, deadline) = (BTreeSet::new(), Instant::now() + CREATION_WAIT);
@@ -49,13 +51,17 @@ pub(super) async fn handle(call: Call, request: MetadataRequest) -> Result<Respo
     }
 
     let metadata = node.view().metadata.clone();
-    let brokers = metadata.brokers().iter().map(|(id, broker)| {
-        let host = StrBytes::from_string(broker.host.clone());
-        MetadataResponseBroker::default()
-            .with_node_id(BrokerId(id.0))
-            .with_host(host)
-            .with_port(broker.port.into())
-    });
+    let brokers =
+        metadata.brokers().iter().filter(|(id, broker)| broker.is_active() || **id == node.id).map(
+            |(id, broker)| {
+                MetadataResponseBroker::default()
+                    .with_node_id(BrokerId(id.0))
+                    .with_host(StrBytes::from_string(broker.endpoint.host.clone()))
+                    .with_port(broker.endpoint.port.into())
+                    .with_rack(broker.endpoint.rack.clone().map(StrBytes::from_string))
+            },
+        );
+    // Any node takes a request that is meant for the controller, so each names itself.
     let mut response = MetadataResponse::default()
         .with_brokers(brokers.collect())
         .with_cluster_id(Some(StrBytes::from_string(
@@ -77,7 +83,7 @@ async fn look_up(
 ) -> MetadataResponseTopic {
     let id = Some(wanted.topic_id).filter(|id| !id.is_nil() || wanted.name.is_none());
     let name = wanted.name.as_ref().map_or("", |name| name.as_str());
-    let find = || find_topic(&call.node.view(), name, id).map(|topic| describe(topic));
+
     let found = async {
         if id.is_none() && call.node.view().topic(name).is_none() {
             check_topic_name(name)?;
@@ -85,7 +91,8 @@ async fn look_up(
                 create(&call.node, name, deadline).await?;
             }
         }
-        find()
+        let view = call.node.view();
+        find_topic(&view, name, id).map(|topic| describe(&view, topic))
     };
     found.await.unwrap_or_else(|error| {
         let name = wanted.name.clone().or_else(|| (call.version < 12).then(Default::default));
@@ -96,15 +103,15 @@ async fn look_up(
     })
 }
 
-async fn create(node: &Node, name: &str, deadline: Instant) -> Result<(), ApiError> {
+async fn create(node: &Arc<Node>, name: &str, deadline: Instant) -> Result<(), ApiError> {
     let (partitions, replication_factor) =
-        (node.config.num_partitions, node.config.default_replication_factor);
+        (node.config.num_partitions, Some(node.default_replication_factor()));
     let layout = Layout::Spread { partitions, replication_factor };
     match node
         .propose(Command::CreateTopic {
             name: name.to_owned(),
             layout,
-            settings: Default::default(),
+            settings: with_agreed_defaults(Settings::new(), &node.settings),
         })
         .await
     {
@@ -114,29 +121,35 @@ async fn create(node: &Node, name: &str, deadline: Instant) -> Result<(), ApiErr
         }
         Err(error) => return Err(error.into()),
     }
-    node.catch_up(deadline, |topic| topic == name).await;
+    node.catch_up_everywhere(
+        vec![name.to_owned()],
+        deadline.saturating_duration_since(Instant::now()),
+    )
+    .await;
     Ok(())
 }
 
-fn describe(view: &TopicView) -> MetadataResponseTopic {
+fn describe(view: &View, topic: &TopicView) -> MetadataResponseTopic {
     let ids = |nodes: &[NodeId]| nodes.iter().map(|node| BrokerId(node.0)).collect();
-    let partitions = view.topic.assignments().map(|(id, assignment)| {
-        let partition = MetadataResponsePartition::default()
+    let is_out = |node: &&NodeId| {
+        !view.metadata.brokers().get(node).is_some_and(|broker| broker.is_active())
+    };
+    let partitions = topic.topic.assignments().map(|(id, assignment)| {
+        MetadataResponsePartition::default()
+            .with_error_code(
+                assignment.leader.map_or(ResponseError::LeaderNotAvailable.code(), |_| 0),
+            )
             .with_partition_index(id.index.0)
-            .with_leader_id(BrokerId(assignment.leader.0))
+            .with_leader_id(BrokerId(assignment.leader.map_or(-1, |leader| leader.0)))
             .with_leader_epoch(assignment.leader_epoch.0)
             .with_replica_nodes(ids(&assignment.replicas))
-            .with_isr_nodes(ids(&assignment.isr));
-        match view.replica(id.index) {
-            Err(Absent::Offline(_)) => partition
-                .with_error_code(ResponseError::LeaderNotAvailable.code())
-                .with_leader_id(BrokerId(-1))
-                .with_offline_replicas(ids(&[assignment.leader])),
-            _ => partition,
-        }
+            .with_isr_nodes(ids(&assignment.isr))
+            .with_offline_replicas(
+                assignment.replicas.iter().filter(is_out).map(|node| BrokerId(node.0)).collect(),
+            )
     });
     MetadataResponseTopic::default()
-        .with_name(Some(StrBytes::from_string(view.topic.name.to_string()).into()))
-        .with_topic_id(Uuid::from_bytes(view.topic.id.0))
+        .with_name(Some(StrBytes::from_string(topic.topic.name.to_string()).into()))
+        .with_topic_id(Uuid::from_bytes(topic.topic.id.0))
         .with_partitions(partitions.collect())
 }

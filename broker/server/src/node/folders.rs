@@ -1,5 +1,5 @@
 //! The partition folders of a node. One is removed only when the metadata says that its topic was
-//! deleted, and never merely because the metadata does not know it.
+//! deleted or that it has moved away, and never merely because the metadata does not know it.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -38,26 +38,33 @@ impl Node {
     /// Finishes the deletions that a stop interrupted. It blocks.
     pub(super) fn sweep(&self, metadata: &Metadata) -> Result<(), FolderError> {
         let disk = &self.storage.disk;
-        disk.create_dir(&self.logs_dir).map_err(failed(&self.logs_dir))?;
-        disk.sync_dir(self.logs_dir.parent().unwrap_or(&self.logs_dir))
-            .map_err(failed(&self.logs_dir))?;
+        let is_gone = |id: PartitionId| {
+            metadata.was_deleted(id.topic)
+                || metadata.assignment(id).is_some_and(|held| !held.replicas.contains(&self.id))
+        };
         for name in disk.list(&self.logs_dir).map_err(failed(&self.logs_dir))? {
             let dir = self.folder(&name);
             if name.ends_with(DELETED) {
                 disk.remove_dir(&dir).map_err(failed(&dir))?;
             } else if let Ok(Some(id)) = Log::owner(disk.clone(), &dir) {
-                if metadata.was_deleted(id.topic) {
-                    self.set_aside(&name, id)?;
-                    self.remove(id)?;
+                if is_gone(id) {
+                    self.wipe(&name, id)?;
                 } else if metadata.topic_by_id(id.topic).is_none() {
                     return Err(FolderError::Stranger(dir));
                 }
             }
         }
         let mut windows = self.storage.ids.partitions()?.into_iter();
-        Ok(windows.try_for_each(|id| {
-            if metadata.was_deleted(id.topic) { self.storage.ids.remove(id) } else { Ok(()) }
-        })?)
+        Ok(windows.try_for_each(
+            |id| {
+                if is_gone(id) { self.storage.ids.remove(id) } else { Ok(()) }
+            },
+        )?)
+    }
+
+    /// Removes a closed partition's folder and id window. It blocks.
+    pub(super) fn wipe(&self, name: &str, id: PartitionId) -> Result<(), FolderError> {
+        self.set_aside(name, id).and_then(|()| self.remove(id))
     }
 
     /// Frees a closed partition's folder name. It is quick, and blocks.

@@ -1,8 +1,12 @@
 //! What every task of a running node shares.
 
+mod controller;
 mod folders;
+mod follow;
 mod plans;
 mod reconcile;
+mod reports;
+mod slot;
 mod view;
 
 use std::fmt;
@@ -20,17 +24,21 @@ use weirlog_cluster::settings::{NodeConfig, Settings};
 use weirlog_cluster::{Command, Outcome, Refusal};
 use weirlog_pipeline::PolicyLoader;
 use weirlog_quorum::Quorum;
-use weirlog_records::{NodeId, ProducerId, Timestamp};
+use weirlog_records::{BrokerEpoch, NodeId, ProducerId, Timestamp};
+use weirlog_wire::peer::Peers;
 
 pub(crate) use folders::FolderError;
 pub(crate) use view::{Absent, TopicView, View};
 
 use crate::partition::{Now, Storage};
+use crate::peers::{CatchUp, Feeds};
 
 /// How many threads may wait for the disk at once.
 const DISK_THREADS: usize = 16;
 /// How many threads may run plugins or codecs at once, for each core. One topic gets one for each.
 const COMPUTE_THREADS_PER_CORE: usize = 8;
+/// Replication has threads of its own, so that neither a plugin nor a sync delays it.
+const REPLICATION_THREADS: usize = 32;
 const TEND_INTERVAL: Duration = Duration::from_millis(500);
 /// Failures that repeat with every request are logged at most this often.
 const WARN_INTERVAL_MS: u64 = 200;
@@ -42,6 +50,12 @@ pub(crate) struct Node {
     pub settings: Settings,
     pub quorum: Quorum,
     pub storage: Storage,
+    pub peers: Peers,
+    pub feeds: Feeds,
+    /// Tells this process from any other that runs, or ran, under the same id.
+    pub incarnation: u64,
+    /// Whether it has opened the partitions that it started with, and so may be let in.
+    pub recovered: watch::Sender<bool>,
     /// The bytes of requests that are being read or worked on.
     pub request_memory: Semaphore,
     /// Cancelled when connections should finish what they have and take no more.
@@ -50,13 +64,26 @@ pub(crate) struct Node {
     loader: Arc<dyn PolicyLoader>,
     view: watch::Sender<Arc<View>>,
     reconcile: Notify,
+    report: Notify,
     producer_ids: Mutex<Range<i64>>,
     disk_threads: Arc<Semaphore>,
     compute_threads: Arc<Semaphore>,
+    replication_threads: Arc<Semaphore>,
     tasks: TaskTracker,
     stopped: CancellationToken,
     started: Instant,
     quiet_until_ms: AtomicU64,
+}
+
+/// What a node is made from.
+pub(crate) struct Parts {
+    pub storage: Storage,
+    pub settings: Settings,
+    pub logs_dir: PathBuf,
+    pub quorum: Quorum,
+    pub peers: Peers,
+    pub loader: Arc<dyn PolicyLoader>,
+    pub incarnation: u64,
 }
 
 /// Why a command was not carried out.
@@ -73,14 +100,10 @@ fn cores() -> usize {
 }
 
 impl Node {
-    /// Clears away what deleted topics left, and starts to follow the metadata.
-    pub async fn start(
-        storage: Storage,
-        settings: Settings,
-        logs_dir: PathBuf,
-        quorum: Quorum,
-        loader: Arc<dyn PolicyLoader>,
-    ) -> Result<Arc<Node>, FolderError> {
+    /// A node that takes part in the quorum, and touches no partition until [`Node::begin`].
+    pub fn start(
+        Parts { storage, settings, logs_dir, quorum, peers, loader, incarnation }: Parts,
+    ) -> Arc<Node> {
         let config = storage.limits;
         let node = Arc::new(Node {
             id: storage.node,
@@ -88,25 +111,40 @@ impl Node {
             settings,
             quorum,
             storage,
+            peers,
+            feeds: Feeds::default(),
+            incarnation,
+            recovered: watch::Sender::new(false),
             request_memory: Semaphore::new(config.queued_max_request_bytes),
             draining: CancellationToken::new(),
             logs_dir,
             loader,
             view: watch::Sender::default(),
             reconcile: Notify::new(),
+            report: Notify::new(),
             producer_ids: Mutex::new(0..0),
             disk_threads: Arc::new(Semaphore::new(DISK_THREADS)),
             compute_threads: Arc::new(Semaphore::new(COMPUTE_THREADS_PER_CORE * cores())),
+            replication_threads: Arc::new(Semaphore::new(REPLICATION_THREADS)),
             tasks: TaskTracker::new(),
             stopped: CancellationToken::new(),
             started: Instant::now(),
             quiet_until_ms: AtomicU64::new(0),
         });
-        let sweeper = node.clone();
-        node.on_disk(move || sweeper.sweep(&sweeper.quorum.metadata())).await?;
-        node.spawn(reconcile::run(node.clone()));
-        node.spawn(node.clone().keep_up());
-        Ok(node)
+        node.spawn(controller::run(node.clone()));
+        node
+    }
+
+    /// Clears away what it no longer holds, and starts to follow the metadata. The node must have been
+    /// registered under `epoch`: an older image might trust a replica that has lost writes.
+    pub async fn begin(self: &Arc<Self>, epoch: BrokerEpoch) -> Result<(), FolderError> {
+        let sweeper = self.clone();
+        self.on_disk(move || sweeper.sweep(&sweeper.quorum.metadata())).await?;
+        self.spawn(reconcile::run(self.clone()));
+        self.spawn(follow::run(self.clone(), epoch));
+        self.spawn(reports::run(self.clone(), epoch));
+        self.spawn(self.clone().keep_up());
+        Ok(())
     }
 
     /// Has every task end, and does not wait for that.
@@ -115,15 +153,24 @@ impl Node {
         self.stopped.cancel();
     }
 
-    /// Ends every task, and lets go of every partition.
-    pub async fn stop(&self) {
+    /// Ends every task, and lets go of every partition. Says whether all their writes are on disk.
+    pub async fn stop(self: &Arc<Self>) -> bool {
         self.abort();
         self.tasks.close();
         self.tasks.wait().await;
-        for replica in self.view.send_replace(Arc::default()).replicas() {
-            replica.close().await;
+        let view = self.view.send_replace(Arc::default());
+        let mut is_clean = !view.has_offline_replica();
+        for replica in view.replicas() {
+            // With the pen gone, nothing can be written after this sync.
             replica.release_window().await;
+            if replica.partition.has_unsynced() {
+                let (replica, node) = (replica.clone(), self.clone());
+                self.on_disk(move || replica.sync_now(&node)).await;
+            }
+            is_clean &= replica.failure().is_none();
+            replica.close().await;
         }
+        is_clean
     }
 
     pub fn now(&self) -> Now {
@@ -153,7 +200,33 @@ impl Node {
     /// Waits until this node has acted on all the metadata that it has, for the `chosen` topics.
     /// Says whether that happened before `deadline`.
     pub async fn catch_up(&self, deadline: Instant, chosen: impl Fn(&str) -> bool) -> bool {
+        self.catch_up_to(self.quorum.metadata().revision(), deadline, chosen).await
+    }
+
+    /// The same for every active node, so that a client finds the change wherever it turns next.
+    /// Gives the nodes that are still active and did not confirm it.
+    pub async fn catch_up_everywhere(
+        self: &Arc<Self>,
+        topics: Vec<String>,
+        patience: Duration,
+    ) -> Vec<NodeId> {
         let revision = self.quorum.metadata().revision();
+        let answers =
+            self.ask_all(CatchUp { revision, topics, patience }, patience + TEND_INTERVAL).await;
+        let metadata = self.quorum.metadata();
+        let late =
+            answers.into_iter().filter(|(_, answer)| !matches!(answer, Ok(true))).map(|(id, _)| id);
+        late.filter(|id| metadata.brokers().get(id).is_some_and(|broker| broker.is_active()))
+            .collect()
+    }
+
+    /// Waits until this node has acted on the metadata up to `revision`, for the `chosen` topics.
+    pub async fn catch_up_to(
+        &self,
+        revision: u64,
+        deadline: Instant,
+        chosen: impl Fn(&str) -> bool,
+    ) -> bool {
         let is_ready = |view: &View| {
             view.metadata.revision() >= revision
                 && view.topics().all(|t| t.is_settled() || !chosen(&t.topic.name))
@@ -183,6 +256,26 @@ impl Node {
         self.reconcile.notify_one();
     }
 
+    /// Has the partitions asked now what they have to tell the controller.
+    pub fn report_soon(&self) {
+        self.report.notify_one();
+    }
+
+    /// How many nodes hold a topic that does not say. A member that has yet to register counts, so
+    /// that a topic is refused rather than given fewer replicas by chance.
+    pub fn default_replication_factor(&self) -> i16 {
+        let metadata = self.quorum.metadata();
+        let is_host =
+            |id: &NodeId| metadata.brokers().get(id).is_none_or(|broker| !broker.is_retiring);
+        let members = self
+            .quorum
+            .members()
+            .into_iter()
+            .filter(|(id, member)| member.is_voter || metadata.brokers().contains_key(id));
+        let hosts = members.filter(|(id, _)| is_host(id)).count();
+        self.config.default_replication_factor.unwrap_or(hosts.clamp(1, 3) as i16)
+    }
+
     /// Runs a task until it ends or the node stops.
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         self.tasks.spawn(self.stopped.clone().run_until_cancelled_owned(task));
@@ -196,6 +289,14 @@ impl Node {
     /// Runs plugins or codecs on a thread of their own. Once begun, the work finishes.
     pub async fn compute<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
         self.on_thread(&self.compute_threads, work).await
+    }
+
+    /// Reads or writes logs for replication, on a thread of its own. Once begun, the work finishes.
+    pub async fn replicate<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> T {
+        self.on_thread(&self.replication_threads, work).await
     }
 
     async fn on_thread<T: Send + 'static>(

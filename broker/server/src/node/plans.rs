@@ -59,11 +59,7 @@ impl Node {
         let dead_letter_topics =
             topic.pipeline.iter().flat_map(|pipeline| &pipeline.dead_letter_topics);
         Plan {
-            config: TopicConfig::resolve(
-                &topic.settings,
-                &self.settings,
-                topic.replication_factor(),
-            ),
+            config: TopicConfig::resolve(&topic.settings, &self.settings, topic.replication_factor),
             partitions: topic.partitions.len() as u32,
             version: topic.pipeline_version,
             stages,

@@ -10,21 +10,24 @@ use std::time::Duration;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
-use weirlog_cluster::{Command, Metadata, Topic};
-use weirlog_log::Trust;
+use weirlog_cluster::{Metadata, Topic};
+
 use weirlog_records::{PartitionId, PipelineVersion, TopicId};
 
-use super::{Absent, Node, TopicView, View, cores};
-use crate::partition::{Partition, Plan, Stages};
+use super::slot::{Job, Slot};
+use super::{Node, TopicView, View, cores};
+use crate::partition::Stages;
 use crate::replica::Replica;
 
-/// How long a partition or a pipeline that has failed is left alone.
-const RETRY: Duration = Duration::from_secs(1);
+/// How long a pipeline that has failed to load is left alone.
+const RETRY: Duration = Duration::from_secs(10);
 
 struct Reconciler {
     node: Arc<Node>,
     topics: BTreeMap<TopicId, Tracked>,
     jobs: JoinSet<Finished>,
+    /// The replicas that have been told of the image in hand.
+    assigned: Vec<Arc<Replica>>,
 }
 
 struct Tracked {
@@ -36,23 +39,19 @@ struct Tracked {
     is_stale: bool,
 }
 
-#[derive(Clone)]
-struct Slot {
-    replica: Result<Arc<Replica>, Absent>,
-    /// Whether a job is opening it.
-    is_busy: bool,
-    trust: Trust,
-}
-
 enum Finished {
-    Opened(PartitionId, Result<Arc<Replica>, String>),
+    Slot(PartitionId, Slot),
     Loaded(TopicId, PipelineVersion, Stages),
 }
 
 pub(super) async fn run(node: Arc<Node>) {
     let mut metadata = node.quorum.watch();
-    let mut reconciler =
-        Reconciler { node: node.clone(), topics: BTreeMap::new(), jobs: JoinSet::new() };
+    let mut reconciler = Reconciler {
+        node: node.clone(),
+        topics: BTreeMap::new(),
+        jobs: JoinSet::new(),
+        assigned: Vec::new(),
+    };
     loop {
         tokio::select! {
             changed = metadata.changed() => if changed.is_err() { return },
@@ -68,25 +67,27 @@ pub(super) async fn run(node: Arc<Node>) {
         while reconciler.drop_deleted(&image).await {
             image = metadata.borrow_and_update().clone();
         }
+        if image.brokers() != node.view().metadata.brokers() {
+            reconciler.topics.values_mut().for_each(|topic| topic.is_stale = true);
+        }
         let topics =
             image.topics().map(|topic| (topic.id, reconciler.follow(&image, topic))).collect();
         node.view.send_replace(Arc::new(View { metadata: image, topics }));
+        // Only now can a follower's stream or the controller's reporter find a replica that is new.
+        for replica in reconciler.assigned.drain(..) {
+            replica.stir(&node);
+        }
+        node.report_soon();
     }
 }
 
 impl Reconciler {
     fn absorb(&mut self, finished: Finished) {
         match finished {
-            Finished::Opened(id, replica) => {
-                let Some(tracked) = self.topics.get_mut(&id.topic) else { return };
-                let slot = &mut tracked.slots[id.index.0 as usize];
-                if let Err(cause) = &replica
-                    && !matches!(&slot.replica, Err(Absent::Offline(known)) if **known == **cause)
-                {
-                    tracing::error!("{}-{} is offline: {cause}", tracked.view.topic.name, id.index);
+            Finished::Slot(id, slot) => {
+                if let Some(tracked) = self.topics.get_mut(&id.topic) {
+                    (tracked.slots[id.index.0 as usize], tracked.is_stale) = (slot, true);
                 }
-                slot.replica = replica.map_err(|cause| Absent::Offline(cause.into()));
-                (slot.is_busy, tracked.is_stale) = (false, true);
             }
             Finished::Loaded(id, version, stages) => {
                 let Some(tracked) =
@@ -95,11 +96,7 @@ impl Reconciler {
                     return;
                 };
                 if matches!(stages, Stages::Broken(_)) {
-                    self.jobs.spawn(load(
-                        self.node.clone(),
-                        tracked.view.topic.clone(),
-                        10 * RETRY,
-                    ));
+                    self.jobs.spawn(load(self.node.clone(), tracked.view.topic.clone(), RETRY));
                 }
                 (tracked.stages, tracked.is_stale) = (stages, true);
             }
@@ -171,43 +168,23 @@ impl Reconciler {
             }
         };
 
-        slots.resize(
-            topic.partitions.len(),
-            Slot { replica: Err(Absent::Elsewhere), is_busy: false, trust: Trust::Cache },
-        );
+        slots.resize(topic.partitions.len(), Slot::default());
         for ((id, assignment), slot) in topic.assignments().zip(&mut slots) {
-            let mut failed = None;
-            match &slot.replica {
-                _ if slot.is_busy || !assignment.replicas.contains(&node.id) => continue,
-                Ok(replica) => match replica.failure() {
-                    None => {
-                        replica.partition.forget(|other| metadata.was_deleted(other.topic));
-                        replica.partition.assign(plan.clone(), assignment, node.now());
-                        replica.stir(node);
-                        slot.trust = Trust::Cache;
-                        continue;
-                    }
-                    Some(cause) => {
-                        failed = Some(replica.clone());
-                        (slot.replica, slot.trust) =
-                            (Err(Absent::Offline(cause.into())), Trust::Nothing);
-                    }
-                },
-                Err(Absent::Offline(_)) => {}
-                Err(_) => slot.replica = Err(Absent::Opening),
+            if let Some(errand) = slot.errand(assignment.replicas.contains(&node.id)) {
+                let name = format!("{}-{}", topic.name, id.index);
+                let job = Job {
+                    node: node.clone(),
+                    id,
+                    name,
+                    plan: plan.clone(),
+                    threads: threads.clone(),
+                };
+                self.jobs.spawn(async move { Finished::Slot(id, job.run(errand).await) });
+            } else if let Ok(replica) = &slot.replica {
+                replica.partition.forget(|other| metadata.was_deleted(other.topic));
+                replica.partition.assign(plan.clone(), assignment, metadata.brokers(), node.now());
+                self.assigned.push(replica.clone());
             }
-            let is_retry = failed.is_none() && matches!(slot.replica, Err(Absent::Offline(_)));
-            let name = format!("{}-{}", topic.name, id.index);
-            let job = Opening {
-                id,
-                name,
-                plan: plan.clone(),
-                threads: threads.clone(),
-                trust: slot.trust,
-                failed,
-            };
-            self.jobs.spawn(job.run(node.clone(), if is_retry { RETRY } else { Duration::ZERO }));
-            slot.is_busy = true;
         }
 
         let replicas = slots.iter().map(|slot| slot.replica.clone()).collect();
@@ -226,41 +203,4 @@ async fn load(node: Arc<Node>, topic: Arc<Topic>, delay: Duration) -> Finished {
     }
     let (id, version, loader) = (topic.id, topic.pipeline_version, node.clone());
     Finished::Loaded(id, version, node.compute(move || loader.load_stages(&topic)).await)
-}
-
-/// The job of opening one partition.
-struct Opening {
-    id: PartitionId,
-    name: String,
-    plan: Arc<Plan>,
-    threads: Arc<Semaphore>,
-    trust: Trust,
-    /// The replica that this one replaces.
-    failed: Option<Arc<Replica>>,
-}
-
-impl Opening {
-    async fn run(self, node: Arc<Node>, delay: Duration) -> Finished {
-        let Opening { id, name, plan, threads, trust, failed } = self;
-        if !delay.is_zero() {
-            sleep(delay).await;
-        }
-        if let Some(failed) = failed {
-            failed.close().await;
-            failed.release_window().await;
-        }
-        let (storage, dir, now) = (node.storage.clone(), node.folder(&name), node.now());
-        let opened = async {
-            let open = move || Partition::open(&storage, &dir, id, plan, trust, now);
-            let (partition, pen) = node.on_disk(open).await.map_err(|error| error.to_string())?;
-            if trust == Trust::Nothing {
-                // Recovery may have cut writes whose parcels were delivered, and their offsets will be used again.
-                node.propose(Command::RenewLeadership { partition: id })
-                    .await
-                    .map_err(|error| error.to_string())?;
-            }
-            Ok(Arc::new(Replica::new(partition, pen, name, threads)))
-        };
-        Finished::Opened(id, opened.await)
-    }
 }

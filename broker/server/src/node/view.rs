@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use weirlog_cluster::{Metadata, Topic};
-use weirlog_records::{PartitionId, PartitionIndex, TopicId};
+use weirlog_records::{LeaderEpoch, NodeId, PartitionId, PartitionIndex, TopicId};
 
 use crate::partition::{Plan, Stages};
 use crate::replica::Replica;
@@ -52,6 +52,20 @@ impl View {
 
     pub fn replica(&self, id: PartitionId) -> Result<Arc<Replica>, Absent> {
         self.topic_by_id(id.topic).ok_or(Absent::Unknown)?.replica(id.index)
+    }
+
+    /// Who leads a partition, if anyone does, and under which epoch.
+    pub fn leadership_of(&self, id: PartitionId) -> Option<(NodeId, LeaderEpoch)> {
+        let assignment = self.metadata.assignment(id)?;
+        Some((assignment.leader?, assignment.leader_epoch))
+    }
+
+    /// Whether a partition that this node should hold is offline.
+    pub fn has_offline_replica(&self) -> bool {
+        self.topics
+            .values()
+            .flat_map(|topic| &topic.replicas)
+            .any(|replica| matches!(replica, Err(Absent::Offline(_))))
     }
 
     /// Every replica that is open here.

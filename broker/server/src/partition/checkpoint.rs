@@ -1,7 +1,7 @@
 //! Checkpoints, which bound the work of recovery and let delivered payloads go.
 //!
 //! The steps are: [`Partition::capture`]; wait for [`Partition::is_durable`]; [`Partition::stage_ids`] and
-//! commit the id store; write the checkpoint; [`Partition::checkpointed`]. So neither an id nor a
+//! commit the id store; [`Partition::write_checkpoint`]. So neither an id nor a
 //! ledger reaches disk before the writes behind it are committed and synced.
 
 use weirlog_log::Checkpoint;
@@ -12,6 +12,12 @@ use super::{Now, Partition, PartitionError, Pen};
 const CHECKPOINT_BYTES: u64 = 64 << 20;
 /// Or when this many ids are only in memory, or any are and memory is this close to its budget.
 const CHECKPOINT_IDS: usize = 100_000;
+
+/// A checkpoint that waits to be written.
+pub struct Captured {
+    checkpoint: Checkpoint,
+    generation: u64,
+}
 
 impl Partition {
     /// Whether it is time for a checkpoint.
@@ -30,7 +36,7 @@ impl Partition {
     }
 
     /// Captures the partition at its end, unless the checkpoint on disk already says it all.
-    pub fn capture(&self, now: Now) -> Result<Option<Checkpoint>, PartitionError> {
+    pub fn capture(&self, now: Now) -> Result<Option<Captured>, PartitionError> {
         let mut state = self.state()?;
         if !state.changed && state.log.bytes_since_checkpoint() == 0 {
             return Ok(None);
@@ -41,17 +47,24 @@ impl Partition {
         let undelivered = state.ledger.outbox.pending().map(|parcel| parcel.payload).collect();
         let checkpoint = state.log.checkpoint(ledger.into(), undelivered)?;
         state.changed = false;
-        Ok(Some(checkpoint))
+        Ok(Some(Captured { checkpoint, generation: state.generation }))
     }
 
-    /// Whether everything below a checkpoint is committed and synced.
-    pub fn is_durable(&self, checkpoint: &Checkpoint) -> Result<bool, PartitionError> {
+    /// Whether everything below a checkpoint is committed and synced. It fails if that can no longer be.
+    pub fn is_durable(&self, captured: &Captured) -> Result<bool, PartitionError> {
         let state = self.state()?;
-        Ok(checkpoint.end() <= state.log.committed().min(state.log.synced()))
+        if state.generation != captured.generation {
+            return Err(PartitionError::NotLeader);
+        }
+        Ok(captured.checkpoint.end() <= state.log.committed().min(state.log.synced()))
     }
 
     /// Hands the ids below a durable checkpoint to the id store.
-    pub fn stage_ids(&self, pen: &mut Pen, checkpoint: &Checkpoint) -> Result<(), PartitionError> {
+    pub fn stage_ids(
+        &self,
+        pen: &mut Pen,
+        Captured { checkpoint, .. }: &Captured,
+    ) -> Result<(), PartitionError> {
         if pen.staged < self.state()?.ledger.ids_end.min(checkpoint.end()) {
             pen.window.stage(checkpoint.position());
             pen.staged = checkpoint.end();
@@ -59,9 +72,19 @@ impl Partition {
         Ok(())
     }
 
-    /// Notes a checkpoint that was written.
-    pub fn checkpointed(&self, checkpoint: &Checkpoint) -> Result<(), PartitionError> {
+    /// Writes a durable checkpoint whose ids the store has committed. It blocks.
+    pub fn write_checkpoint(
+        &self,
+        Captured { checkpoint, .. }: &Captured,
+    ) -> Result<(), PartitionError> {
+        checkpoint.write()?;
         Ok(self.state()?.log.checkpointed(checkpoint)?)
+    }
+
+    /// Whether a checkpoint taken now could be written at once.
+    pub fn is_at_rest(&self) -> bool {
+        self.state()
+            .is_ok_and(|state| state.log.end() <= state.log.committed().min(state.log.synced()))
     }
 
     /// Notes a checkpoint that was captured and then given up, so that another becomes due.

@@ -19,6 +19,11 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
+    /// Reads a checkpoint's state, which is empty until the first is taken.
+    pub fn decode(state: &[u8]) -> Result<Ledger, rmp_serde::decode::Error> {
+        if state.is_empty() { Ok(Ledger::default()) } else { rmp_serde::from_slice(state) }
+    }
+
     pub fn follow(&mut self, entry: &Entry, now: Timestamp) {
         match entry.context.origin {
             Origin::Producer(Some(stamp)) => {

@@ -9,13 +9,15 @@ mod ledger;
 mod open;
 mod outbox;
 mod read;
+mod replication;
 mod write;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use weirlog_cluster::settings::{Fsync, NodeConfig, TopicConfig};
-use weirlog_cluster::{Assignment, SequenceError, Watermark};
+use weirlog_cluster::{Assignment, Broker, Isr, SequenceError};
 use weirlog_dedup::IdWindow;
 use weirlog_log::{Log, LogError, SyncJob};
 use weirlog_pipeline::Pipeline;
@@ -23,11 +25,13 @@ use weirlog_records::{
     LeaderEpoch, NodeId, Offset, PartitionId, PipelineVersion, Timestamp, WindowTime,
 };
 
+pub use checkpoint::Captured;
 pub use intake::{Offer, Rejection};
 use ledger::Ledger;
 pub use open::Storage;
 pub use outbox::Shipment;
-pub use read::Moment;
+pub use read::{Located, Moment};
+pub use replication::{News, Supply, Want};
 pub use write::Receipt;
 
 /// The time, on both of a node's clocks.
@@ -77,6 +81,14 @@ pub enum PartitionError {
     UnknownEpoch,
     #[error("the offset is outside the log")]
     OutOfRange,
+    #[error("the new leader does not yet know how much is committed")]
+    EndUnknown,
+    /// The replica must be wiped and copied again. It takes an unclean election, or more losses than
+    /// `min.insync.replicas` allows for.
+    #[error("the leader lacks writes that this replica had as committed")]
+    CommittedDiverged,
+    #[error("the partition's checkpoint cannot be read: {0}")]
+    Ledger(#[from] rmp_serde::decode::Error),
     #[error(transparent)]
     Rejected(#[from] Rejection),
     #[error(transparent)]
@@ -109,11 +121,24 @@ pub struct Pen {
     staged: Offset,
 }
 
+/// The writes so far, waiting to be synced together.
+pub struct GroupCommit {
+    job: SyncJob,
+    generation: u64,
+}
+
 struct State {
     log: Log,
     ledger: Ledger,
     plan: Arc<Plan>,
+    /// The leadership that the metadata last named, and its leader.
+    epoch: LeaderEpoch,
+    leader: Option<NodeId>,
+    /// What this replica knows as that leader.
     leadership: Option<Leadership>,
+    owes_report: bool,
+    /// Counts the times that the log may have been cut. Work begun under an earlier count is void.
+    generation: u64,
     /// When the last checkpoint was taken, and whether anything has changed since.
     checkpointed_ms: u64,
     changed: bool,
@@ -121,7 +146,7 @@ struct State {
 
 struct Leadership {
     epoch: LeaderEpoch,
-    watermark: Watermark,
+    isr: Isr,
     /// The window's time when this leadership began, and the monotonic clock then.
     clock_origin: (WindowTime, u64),
 }
@@ -133,19 +158,38 @@ impl Partition {
     }
 
     /// Follows the metadata. A batch that is with the plugins now will be judged again.
-    pub fn assign(&self, plan: Arc<Plan>, assignment: &Assignment, now: Now) {
+    pub fn assign(
+        &self,
+        plan: Arc<Plan>,
+        assignment: &Assignment,
+        brokers: &BTreeMap<NodeId, Broker>,
+        now: Now,
+    ) {
         let Ok(mut state) = self.state() else { return };
-        let (epoch, leads) = (assignment.leader_epoch, assignment.leader == self.node);
+        let (epoch, leader) = (assignment.leader_epoch, assignment.leader);
         let kept = state.leadership.take().filter(|leadership| leadership.epoch == epoch);
-        let mut leadership = kept.unwrap_or_else(|| Leadership {
-            epoch,
-            watermark: Watermark::new(state.log.committed()),
-            clock_origin: (state.ledger.window.now, now.monotonic_ms),
-        });
-        leadership.watermark.set_isr(&assignment.isr, plan.config.min_insync_replicas);
-        state.leadership = leads.then_some(leadership);
-        state.plan = plan;
-        state.advance(self.node);
+        if leader == Some(self.node) {
+            let mut leadership = kept.unwrap_or_else(|| Leadership {
+                epoch,
+                isr: Isr::new(self.id, self.node, state.log.committed(), state.log.end()),
+                clock_origin: (state.ledger.window.now, now.monotonic_ms),
+            });
+            leadership.isr.assign(
+                assignment,
+                brokers,
+                plan.config.min_insync_replicas,
+                now.monotonic_ms,
+            );
+            state.leadership = Some(leadership);
+        }
+        (state.plan, state.epoch, state.leader) = (plan, epoch, leader);
+        state.owes_report = assignment.awaits_report_from(self.node);
+        state.advance(now);
+    }
+
+    /// Everything below this offset is known here to be committed.
+    pub fn committed(&self) -> Option<Offset> {
+        Some(self.state().ok()?.log.committed())
     }
 
     /// Lets go of the files. Every later call fails as on a node that does not lead.
@@ -171,16 +215,22 @@ impl Partition {
     }
 
     /// The next group commit, if any write needs one. Run one at a time.
-    pub fn sync_job(&self) -> Option<SyncJob> {
-        self.state().ok()?.log.sync_job()
+    pub fn sync_job(&self) -> Option<GroupCommit> {
+        let mut state = self.state().ok()?;
+        Some(GroupCommit { job: state.log.sync_job()?, generation: state.generation })
     }
 
-    /// Notes a group commit that has run.
-    pub fn synced_to(&self, end: Offset) {
-        if let Ok(mut state) = self.state() {
+    /// Runs a group commit, with no lock held. It blocks. After an error what the disk holds is
+    /// unknown, so the partition closes, and must be opened again.
+    pub fn sync(&self, commit: GroupCommit, now: impl FnOnce() -> Now) -> Result<(), LogError> {
+        let end = commit.job.run().inspect_err(|_| self.close())?;
+        if let Some(mut state) =
+            self.state().ok().filter(|state| state.generation == commit.generation)
+        {
             state.log.synced_to(end);
-            state.advance(self.node);
+            state.advance(now());
         }
+        Ok(())
     }
 
     fn state(&self) -> Result<MappedMutexGuard<'_, State>, PartitionError> {
@@ -203,11 +253,11 @@ impl State {
     }
 
     /// Commits whatever the in-sync replicas all have.
-    fn advance(&mut self, node: NodeId) {
+    fn advance(&mut self, now: Now) {
         let reportable = self.reportable();
         if let Some(leadership) = &mut self.leadership {
-            leadership.watermark.report(node, reportable);
-            self.log.commit(leadership.watermark.high());
+            leadership.isr.written(self.log.end(), reportable, now.monotonic_ms);
+            self.log.commit(leadership.isr.high());
         }
     }
 }

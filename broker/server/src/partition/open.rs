@@ -1,18 +1,18 @@
 //! Brings a partition back from its files: the checkpoint's ledger and the ids in redb, each carried
 //! forward by the journal from where it stops.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use weirlog_cluster::settings::NodeConfig;
 use weirlog_dedup::{IdStore, IdWindow};
 use weirlog_log::disk::Disk;
-use weirlog_log::{Log, LogError, Recovered, Trust};
-use weirlog_records::{NodeId, PartitionId, Position};
+use weirlog_log::{Log, Recovered, Trust};
+use weirlog_records::{LeaderEpoch, NodeId, PartitionId, Position};
 
 use super::ledger::{Ledger, remember};
-use super::{Now, Partition, Pen, Plan, State};
+use super::{Now, Partition, PartitionError, Pen, Plan, State};
 
 /// What all the partitions of a node share.
 #[derive(Clone)]
@@ -27,17 +27,6 @@ pub struct Storage {
     pub ids: IdStore,
 }
 
-/// Why a partition cannot be opened.
-#[derive(Debug, thiserror::Error)]
-pub enum OpenError {
-    #[error(transparent)]
-    Log(#[from] LogError),
-    #[error(transparent)]
-    Ids(#[from] weirlog_dedup::Error),
-    #[error("the checkpoint in {dir:?} cannot be read: {cause}")]
-    Ledger { dir: PathBuf, cause: rmp_serde::decode::Error },
-}
-
 impl Partition {
     /// Opens a partition, or creates it. It blocks. The partition leads once it is assigned.
     pub fn open(
@@ -47,13 +36,9 @@ impl Partition {
         plan: Arc<Plan>,
         trust: Trust,
         now: Now,
-    ) -> Result<(Partition, Pen), OpenError> {
+    ) -> Result<(Partition, Pen), PartitionError> {
         let Recovered { log, state } = Log::open(storage.disk.clone(), dir, id, trust)?;
-        let mut ledger = match state.is_empty() {
-            true => Ledger::default(),
-            false => rmp_serde::from_slice(&state)
-                .map_err(|cause| OpenError::Ledger { dir: dir.to_owned(), cause })?,
-        };
+        let mut ledger = Ledger::decode(&state)?;
         let mut window = open_window(&storage.ids, id, &log)?;
         let staged = window.stamp().map_or(log.start(), |stamp| stamp.offset);
 
@@ -75,7 +60,11 @@ impl Partition {
             log,
             ledger,
             plan,
+            epoch: LeaderEpoch(-1),
+            leader: None,
             leadership: None,
+            owes_report: false,
+            generation: 0,
             checkpointed_ms: now.monotonic_ms,
             changed,
         };

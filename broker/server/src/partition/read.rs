@@ -1,7 +1,7 @@
 //! What consumers see of a partition: committed records only, and never a hole at the end.
 
 use weirlog_log::Span;
-use weirlog_records::{LeaderEpoch, Offset, Timestamp};
+use weirlog_records::{LeaderEpoch, Offset, Position, Timestamp};
 
 use super::{Partition, PartitionError, State};
 use crate::admin::PartitionStatus;
@@ -71,6 +71,9 @@ impl Partition {
                     log.epoch_at(log.start()).unwrap_or(current),
                 )));
             }
+            _ if !state.leadership()?.isr.is_established() => {
+                return Err(PartitionError::EndUnknown);
+            }
             Moment::Latest => return Ok(Some((log.readable_end(), Timestamp::NONE, current))),
             Moment::MaxTimestamp => log.max_timestamp(),
             Moment::At(time) => time,
@@ -81,6 +84,22 @@ impl Partition {
             return Ok(None);
         };
         Ok(Some((offset, time, self.state()?.log.epoch_at(offset).unwrap_or(current))))
+    }
+
+    /// The last epoch up to `epoch` that wrote here, and where its offsets end, if that is known. A
+    /// consumer beyond that end has read records that were cut.
+    pub fn end_of_epoch(
+        &self,
+        epoch: LeaderEpoch,
+        claimed: Option<LeaderEpoch>,
+    ) -> Result<Option<Position>, PartitionError> {
+        let state = self.state()?;
+        let current = state.check_epoch(claimed)?;
+        let mut end = state.log.end_of_epoch(epoch);
+        if epoch == current || end.epoch.0 < 0 {
+            end.epoch = epoch;
+        }
+        Ok((0..=current.0).contains(&epoch.0).then_some(end))
     }
 
     /// The log's first offset.
@@ -94,6 +113,7 @@ impl Partition {
         Ok(PartitionStatus {
             start_offset: state.log.start(),
             end_offset: state.log.readable_end(),
+            reserved_end: state.log.end(),
             size_bytes: state.log.size_bytes(),
             undelivered_parcels: state.ledger.outbox.pending().count(),
             tally: state.ledger.tally,
@@ -103,7 +123,10 @@ impl Partition {
 
 impl State {
     /// The epoch under which this replica leads, if the caller has no other in mind.
-    fn check_epoch(&self, claimed: Option<LeaderEpoch>) -> Result<LeaderEpoch, PartitionError> {
+    pub(super) fn check_epoch(
+        &self,
+        claimed: Option<LeaderEpoch>,
+    ) -> Result<LeaderEpoch, PartitionError> {
         let current = self.leadership()?.epoch;
         match claimed {
             Some(claimed) if claimed < current => Err(PartitionError::FencedEpoch),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use weirlog_cluster::{Admission, SequenceError};
-use weirlog_log::{Context, Origin, RollPolicy, WindowClock};
+use weirlog_log::{Context, Entry, Origin, RollPolicy, WindowClock};
 use weirlog_pipeline::{Delivery, Pipeline, Source};
 use weirlog_records::{
     Append, Batch, BatchHeader, Codec, LeaderEpoch, Offset, PartitionId, PartitionIndex, Position,
@@ -55,7 +55,7 @@ impl Partition {
         let config = &basis.plan.config;
         let batch = intake::check_batch(offer.bytes, config)?;
         let header = *batch.header();
-        if let Some(receipt) = self.admit(&header, offer.all_replicas)? {
+        if let Some(receipt) = self.admit(&header, offer.all_replicas, now)? {
             return Ok(receipt);
         }
         let pipeline = match &basis.plan.stages {
@@ -143,6 +143,7 @@ impl Partition {
         &self,
         header: &BatchHeader,
         all_replicas: bool,
+        now: Now,
     ) -> Result<Option<Receipt>, PartitionError> {
         let mut state = self.state()?;
         let admission = header
@@ -159,7 +160,7 @@ impl Partition {
                 end: base + header.record_count.into(),
             }));
         }
-        if all_replicas && !leadership.watermark.can_commit() {
+        if all_replicas && !leadership.isr.can_commit(now.monotonic_ms) {
             return Err(PartitionError::Busy(
                 "fewer replicas are in sync than min.insync.replicas",
             ));
@@ -238,13 +239,7 @@ impl Partition {
             window: state.window_clock(now),
             journaled: !is_judged || !matches!(basis.plan.stages, Stages::None),
         };
-        let config = &basis.plan.config;
-        let roll =
-            RollPolicy { segment_bytes: config.segment_bytes, segment_ms: config.segment_ms };
-        let entry = state.log.append(append, context, roll)?;
-        state.ledger.follow(&entry, now.wall);
-        state.changed = true;
-        state.advance(self.node);
+        let entry = state.append(append, context, now)?;
         drop(state);
         remember(&mut pen.window, &entry);
         Ok(Receipt { epoch: basis.epoch, base: entry.base, end: entry.end() })
@@ -289,6 +284,23 @@ impl Pen {
 }
 
 impl State {
+    /// The one way into the log, for a leader and a follower alike. The caller then has the window follow.
+    pub(super) fn append(
+        &mut self,
+        append: Append<'_>,
+        context: Context,
+        now: Now,
+    ) -> Result<Entry, PartitionError> {
+        let config = &self.plan.config;
+        let roll =
+            RollPolicy { segment_bytes: config.segment_bytes, segment_ms: config.segment_ms };
+        let entry = self.log.append(append, context, roll)?;
+        self.ledger.follow(&entry, now.wall);
+        self.changed = true;
+        self.advance(now);
+        Ok(entry)
+    }
+
     fn basis(&self) -> Result<Basis, PartitionError> {
         Ok(Basis { plan: self.plan.clone(), epoch: self.leadership()?.epoch, base: self.log.end() })
     }

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 use weirlog_records::{PartitionId, Position};
 
 use super::Replica;
 use crate::node::Node;
 use crate::partition::{PartitionError, Shipment};
+use crate::peers::DELIVERY_TIMEOUT;
 
-const DELIVERY_TIMEOUT: Duration = Duration::from_secs(10);
 const FIRST_RETRY: Duration = Duration::from_millis(10);
 const LAST_RETRY: Duration = Duration::from_millis(500);
 
@@ -34,7 +34,7 @@ impl Replica {
             match outcome {
                 Ok(cursor) => {
                     self.partition.confirm(destination, cursor);
-                    self.progress.notify_waiters();
+                    self.stir(&node);
                     pause = FIRST_RETRY;
                 }
                 Err(cause) => {
@@ -45,7 +45,12 @@ impl Replica {
                             self.name
                         ));
                     }
-                    sleep(pause).await;
+                    // The destination's next leader is worth trying at once.
+                    let leadership = node.view().leadership_of(destination);
+                    node.view_when(Instant::now() + pause, |view| {
+                        view.leadership_of(destination) != leadership
+                    })
+                    .await;
                     pause = LAST_RETRY.min(pause * 2);
                 }
             }
@@ -56,10 +61,17 @@ impl Replica {
     }
 }
 
+/// Gives up when the destination's leadership changes, since a silent leader would never answer.
 async fn hand_over(node: &Arc<Node>, shipment: Shipment) -> Result<Position, String> {
-    let replica = node.view().replica(shipment.destination).map_err(|absent| absent.to_string())?;
-    replica
-        .deliver(node, shipment, Instant::now() + DELIVERY_TIMEOUT)
-        .await
-        .map_err(|error| error.to_string())
+    let destination = shipment.destination;
+    let leadership = node.view().leadership_of(destination);
+    let (leader, _) = leadership.ok_or("it has no leader")?;
+    let deposed = node.view_when(Instant::now() + 2 * DELIVERY_TIMEOUT, |view| {
+        view.leadership_of(destination) != leadership
+    });
+    tokio::select! {
+        biased;
+        cursor = node.ask(leader, shipment, DELIVERY_TIMEOUT) => cursor.map_err(|error| error.to_string()),
+        _ = deposed => Err("its leader has changed".to_owned()),
+    }
 }

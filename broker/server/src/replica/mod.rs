@@ -4,6 +4,7 @@
 //! an idle partition costs no wakeups.
 
 mod courier;
+mod follow;
 mod upkeep;
 
 use std::collections::BTreeSet;
@@ -14,7 +15,7 @@ use bytes::Bytes;
 use tokio::sync::futures::Notified;
 use tokio::sync::{Mutex, Notify, OwnedMutexGuard, Semaphore};
 use tokio::time::{Instant, timeout_at};
-use weirlog_records::{PartitionId, Position};
+use weirlog_records::{NodeId, PartitionId, Position};
 
 use crate::node::Node;
 use crate::partition::{Now, Offer, Partition, PartitionError, Pen, Receipt, Shipment};
@@ -43,7 +44,15 @@ struct Tasks {
     sync_wanted: bool,
     delivering: BTreeSet<PartitionId>,
     /// Why the partition had to close itself.
-    failure: Option<String>,
+    failure: Option<Failure>,
+}
+
+/// Why a partition closed itself.
+#[derive(Clone)]
+pub(crate) struct Failure {
+    pub cause: String,
+    /// Whether it has to be copied afresh from its leader.
+    pub must_wipe: bool,
 }
 
 /// How a wait ended, when it was not with what it waited for.
@@ -132,7 +141,20 @@ impl Replica {
 
     /// Tells the waiters, and starts whatever work the partition now has. Call it after any change.
     pub fn stir(self: &Arc<Self>, node: &Arc<Node>) {
+        self.stir_except(node, None);
+    }
+
+    /// The same, for a change that the `informed` follower is being told of already.
+    pub fn stir_except(self: &Arc<Self>, node: &Arc<Node>, informed: Option<NodeId>) {
         self.progress.notify_waiters();
+        let tell = |follower, is_urgent| {
+            if Some(follower) != informed {
+                node.feeds.mark(follower, self.partition.id(), is_urgent);
+            }
+        };
+        if self.partition.visit_followers(tell) {
+            node.report_soon();
+        }
         if self.partition.awaits_sync() {
             self.start_syncing(node);
         }
@@ -140,8 +162,16 @@ impl Replica {
     }
 
     /// Why the partition closed itself, if it did.
-    pub fn failure(&self) -> Option<String> {
+    pub fn failure(&self) -> Option<Failure> {
         self.tasks.lock().failure.clone()
+    }
+
+    /// Has a partition that has closed itself opened again.
+    fn fail(&self, node: &Node, failure: Failure) {
+        tracing::error!("{}: {}; recovering the partition", self.name, failure.cause);
+        self.tasks.lock().failure = Some(failure);
+        self.progress.notify_waiters();
+        node.reconcile_soon();
     }
 
     /// Stops the partition. When this returns, nothing more will be written to its folder.

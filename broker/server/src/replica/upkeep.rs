@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Replica, WaitError};
+use super::{Failure, Replica, WaitError};
 use crate::node::Node;
 use crate::partition::PartitionError;
 
@@ -38,21 +38,31 @@ impl Replica {
                     return;
                 }
             }
-            let replica = self.clone();
-            match node.on_disk(move || replica.partition.sync_job().map(|job| job.run())).await {
-                None => {}
-                Some(Ok(end)) => {
-                    self.partition.synced_to(end);
-                    self.stir(&node);
-                }
-                Some(Err(error)) => {
-                    // What the disk holds is now unknown, so the partition starts over from recovery.
-                    tracing::error!("{}: {error}; recovering the partition", self.name);
-                    self.tasks.lock().failure = Some(error.to_string());
-                    self.close().await;
-                    return node.reconcile_soon();
-                }
-            }
+            let (replica, on) = (self.clone(), node.clone());
+            node.on_disk(move || replica.sync_now(&on)).await;
+            self.stir(&node);
+        }
+    }
+
+    /// Runs one group commit, if any write needs one. It blocks.
+    pub fn sync_now(&self, node: &Node) {
+        if let Some(commit) = self.partition.sync_job()
+            && let Err(error) = self.partition.sync(commit, || node.now())
+        {
+            self.fail(node, Failure { cause: error.to_string(), must_wipe: false });
+        }
+    }
+
+    /// Spares the next start its recovery, unless the last writes are not known to be committed.
+    pub async fn last_checkpoint(self: &Arc<Self>, node: &Arc<Node>) {
+        self.flush(node);
+        let _ = self
+            .wait(Instant::now() + COMMIT_WAIT, |partition| Ok(!partition.has_unsynced()))
+            .await;
+        if self.partition.is_at_rest()
+            && let Err(error) = self.checkpoint(node, Duration::ZERO).await
+        {
+            tracing::warn!("{}: cannot write a last checkpoint: {error}", self.name);
         }
     }
 
@@ -77,7 +87,7 @@ impl Replica {
         }
     }
 
-    pub async fn checkpoint(
+    async fn checkpoint(
         self: &Arc<Self>,
         node: &Arc<Node>,
         commit_wait: Duration,
@@ -103,8 +113,7 @@ impl Replica {
                 if has_ids {
                     ids.commit()?;
                 }
-                checkpoint.write()?;
-                replica.partition.checkpointed(&checkpoint)
+                replica.partition.write_checkpoint(&checkpoint)
             };
             Ok(node.on_disk(write).await?)
         };

@@ -1,0 +1,232 @@
+//! Both ends of replication. A follower says where its log ends, and the leader answers with the writes
+//! that come next, or with the place where their logs part.
+//!
+//! A follower appends each write as the leader made it, ids and parcels included, and runs no plugin.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use weirlog_cluster::{IsrChange, LogReport};
+use weirlog_log::{Entries, Recovered, transfer};
+use weirlog_records::{BrokerEpoch, LeaderEpoch, NodeId, Offset, PartitionId, Position};
+
+use super::ledger::{Ledger, remember};
+use super::{Now, Partition, PartitionError, Pen, State};
+
+/// What a follower asks of its leader.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Want {
+    /// The leadership that it follows.
+    pub leader_epoch: LeaderEpoch,
+    /// The end of its log, with the epoch of its last write.
+    pub end: Position,
+    /// How much of that counts as written, by the topic's `fsync` mode.
+    pub safe_end: Offset,
+}
+
+/// What a leader answers.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Supply {
+    /// What was asked. An answer means nothing to a follower whose log has changed since.
+    pub want: Want,
+    /// The answer.
+    pub news: News,
+}
+
+/// What a leader has for a follower.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum News {
+    /// The follower has writes that the leader lacks. This is the end of the leader's last epoch up to the follower's.
+    Diverged(Position),
+    /// The logs agree.
+    Writes {
+        /// The next writes, if there are any. Parcels that were delivered are left out.
+        packed: Bytes,
+        /// The high watermark.
+        committed: Offset,
+        /// The oldest undelivered parcel for each destination.
+        floors: BTreeMap<PartitionId, Offset>,
+    },
+}
+
+impl Supply {
+    /// Whether the follower has to act on it and ask again.
+    pub fn moves_the_log(&self) -> bool {
+        !matches!(&self.news, News::Writes { packed, .. } if packed.is_empty())
+    }
+}
+
+impl Partition {
+    /// On a follower, its leader and what to ask of it.
+    pub fn want(&self) -> Option<(NodeId, Want)> {
+        let state = self.state().ok()?;
+        Some((state.leader.filter(|leader| *leader != self.node)?, state.want()))
+    }
+
+    /// On a leader, takes note of a follower's progress and answers it with writes up to about
+    /// `max_bytes`: at least one unless that is zero. It may block.
+    pub fn supply(
+        &self,
+        follower: (NodeId, BrokerEpoch),
+        want: Want,
+        max_bytes: usize,
+        now: Now,
+    ) -> Result<Supply, PartitionError> {
+        let mut state = self.state()?;
+        state.check_epoch(Some(want.leader_epoch))?;
+        let shared = state.log.end_of_epoch(want.end.epoch);
+        if shared.epoch != want.end.epoch || shared.offset < want.end.offset {
+            return Ok(Supply { want, news: News::Diverged(shared) });
+        }
+        let isr = &mut state.leadership.as_mut().ok_or(PartitionError::NotLeader)?.isr;
+        if !isr.fetched(follower.0, follower.1, want.safe_end, now.monotonic_ms) {
+            return Err(PartitionError::NotLeader);
+        }
+        state.advance(now);
+        let mut packed = Vec::new();
+        if want.end.offset < state.log.end() && max_bytes > 0 {
+            let entries = state.log.entries(want.end.offset)?;
+            drop(state);
+            packed = self.pack(entries, max_bytes)?;
+            state = self.state()?;
+            // Had this replica become a follower meanwhile, its files might have been cut under the read.
+            state.check_epoch(Some(want.leader_epoch))?;
+        }
+        let news = News::Writes {
+            packed: packed.into(),
+            committed: state.log.committed(),
+            floors: state.ledger.outbox.floors(),
+        };
+        Ok(Supply { want, news })
+    }
+
+    fn pack(&self, mut entries: Entries, max_bytes: usize) -> Result<Vec<u8>, PartitionError> {
+        let mut packed = Vec::new();
+        while packed.len() < max_bytes {
+            let Some((mut entry, batch)) = entries.read()? else { break };
+            let mut payloads = Vec::new();
+            if !entry.leaving.is_empty() {
+                let state = self.state()?;
+                entry.leaving.retain(|parcel| {
+                    state.ledger.outbox.holds(parcel.destination, parcel.last_offset)
+                });
+                payloads = entry
+                    .leaving
+                    .iter()
+                    .map(|parcel| state.log.payload(parcel.payload))
+                    .collect::<Result<_, _>>()?;
+            }
+            transfer::pack(&mut packed, &entry, batch.as_ref(), &payloads);
+        }
+        Ok(packed)
+    }
+
+    /// On a follower, acts on the leader's answer. It may block. Before passing [`News::Diverged`],
+    /// call [`Partition::void_pending_work`] and wait for any checkpoint that is being written.
+    ///
+    /// A failure to cut the log closes the partition, which must then be opened again.
+    pub fn follow(&self, pen: &mut Pen, supply: &Supply, now: Now) -> Result<(), PartitionError> {
+        let mut state = self.state()?;
+        if (state.epoch, state.log.position()) != (supply.want.leader_epoch, supply.want.end) {
+            return Ok(());
+        }
+        let (packed, committed, floors) = match &supply.news {
+            News::Writes { packed, committed, floors } => (packed, *committed, floors),
+            News::Diverged(shared) => {
+                let outcome = state.cut(pen, *shared, now);
+                drop(state);
+                return outcome.inspect_err(|_| self.close());
+            }
+        };
+        let mut rest = &packed[..];
+        while !rest.is_empty() {
+            let write = transfer::unpack(&mut rest).filter(|(base, ..)| *base == state.log.end());
+            let damaged =
+                || PartitionError::Unavailable("a write from the leader is damaged".to_owned());
+            let (_, append, mut context) = write.ok_or_else(damaged)?;
+            if !context.journaled {
+                context.appended_at = now.wall;
+            }
+            remember(&mut pen.window, &state.append(append, context, now)?);
+        }
+        let committed = committed.min(state.log.end());
+        state.log.commit(committed);
+        let before = state.ledger.outbox.weight_bytes();
+        state.ledger.outbox.follow(committed, floors);
+        state.changed |= state.ledger.outbox.weight_bytes() != before;
+        Ok(())
+    }
+
+    /// Makes any sync or checkpoint that was begun count for nothing, since the log may be cut under it.
+    pub fn void_pending_work(&self) {
+        if let Ok(mut state) = self.state() {
+            state.generation += 1;
+        }
+    }
+
+    /// On a leader, shows each follower to `visit`, with whether it should hear at once. Says whether
+    /// there is a new change of the ISR to ask for.
+    pub fn visit_followers(&self, mut visit: impl FnMut(NodeId, bool)) -> bool {
+        let Ok(state) = self.state() else { return false };
+        state.leadership.as_ref().is_some_and(|leadership| {
+            leadership.isr.followers().for_each(|(node, is_urgent)| visit(node, is_urgent));
+            leadership.isr.has_new_change()
+        })
+    }
+
+    /// On a leader, whether a follower is copying the partition because it is being moved there.
+    pub fn is_copying(&self, follower: NodeId) -> bool {
+        self.state().is_ok_and(|state| {
+            state.leadership.as_ref().is_some_and(|led| led.isr.is_copying(follower))
+        })
+    }
+
+    /// On a leader, the change of the ISR to send to the controller now, if there is one.
+    pub fn isr_change(&self, now: Now) -> Option<IsrChange> {
+        self.state()
+            .ok()?
+            .leadership
+            .as_mut()?
+            .isr
+            .change(self.limits.replica_lag_time_max_ms, now.monotonic_ms)
+    }
+
+    /// Where the log ends, if an election is waiting to hear that.
+    pub fn log_report(&self) -> Option<LogReport> {
+        let state = self.state().ok().filter(|state| state.owes_report)?;
+        Some(LogReport { partition: self.id, leader_epoch: state.epoch, end: state.log.position() })
+    }
+}
+
+impl State {
+    fn want(&self) -> Want {
+        Want { leader_epoch: self.epoch, end: self.log.position(), safe_end: self.reportable() }
+    }
+
+    /// Drops the writes that the leader lacks, and all that followed from them.
+    fn cut(&mut self, pen: &mut Pen, shared: Position, now: Now) -> Result<(), PartitionError> {
+        let end = shared.offset.min(self.log.end_of_epoch(shared.epoch).offset);
+        let (committed, horizon) = (self.log.committed(), self.ledger.window.horizon);
+        if end < committed.max(pen.staged) {
+            return Err(PartitionError::CommittedDiverged);
+        }
+        let Recovered { mut log, state } = self.log.cut(end)?;
+        let mut ledger = Ledger::decode(&state)?;
+        let mut entries = log.entries(log.committed())?;
+        while let Some((entry, _)) = entries.read()? {
+            ledger.follow(&entry, now.wall);
+        }
+        pen.window.truncate(log.end());
+        if ledger.window.now < horizon {
+            // The window in memory would expire the next ids as they came, and one that is loaded will not.
+            return Err(PartitionError::Unavailable(
+                "the id window's clock has gone back".to_owned(),
+            ));
+        }
+        log.commit(committed);
+        (self.log, self.ledger, self.changed) = (log, ledger, true);
+        self.generation += 1;
+        Ok(())
+    }
+}

@@ -1,0 +1,192 @@
+//! The leader's end of the one fetch stream that each other node keeps to it.
+//!
+//! The leader remembers what the follower last wanted of each partition, so a request names only those
+//! that changed, and an idle partition costs nothing. After any doubt the follower starts a new session.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::{Mutex, RwLock};
+use serde::{Deserialize, Serialize};
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout_at};
+use weirlog_records::{BrokerEpoch, NodeId, PartitionId};
+use weirlog_wire::peer::Lane;
+
+use super::Question;
+use crate::node::Node;
+use crate::partition::{News, PartitionError, Supply, Want};
+
+/// How long a fetch waits for writes. News that is not urgent, such as the watermark, waits with it.
+pub(crate) const POLL: Duration = Duration::from_millis(500);
+/// How soon a move that has used up its throttle is looked at again.
+const THROTTLE_PAUSE: Duration = Duration::from_millis(50);
+const PARTITION_BYTES: usize = 1 << 20;
+const ANSWER_BYTES: usize = 8 << 20;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Fetch {
+    pub epoch: BrokerEpoch,
+    pub session: u64,
+    /// Whether `wants` is the whole list, and begins the session.
+    pub is_first: bool,
+    pub wants: Vec<(PartitionId, Want)>,
+}
+
+/// A node's sessions with its followers.
+#[derive(Default)]
+pub(crate) struct Feeds {
+    sessions: RwLock<BTreeMap<NodeId, Arc<Feed>>>,
+    /// When the bytes that were sent for moves will have been paid for.
+    throttled_until: Mutex<Option<Instant>>,
+}
+
+struct Feed {
+    follower: (NodeId, BrokerEpoch),
+    session: u64,
+    state: Mutex<FeedState>,
+    urgent: Notify,
+}
+
+#[derive(Default)]
+struct FeedState {
+    /// A want is taken out when it is answered with writes, until the follower sends the next.
+    wants: BTreeMap<PartitionId, Want>,
+    /// The partitions to look at, in the order in which they changed, so that none starves.
+    queue: VecDeque<PartitionId>,
+    queued: BTreeSet<PartitionId>,
+}
+
+impl FeedState {
+    fn mark(&mut self, id: PartitionId) {
+        if self.wants.contains_key(&id) && self.queued.insert(id) {
+            self.queue.push_back(id);
+        }
+    }
+
+    fn next(&mut self) -> Option<(PartitionId, Option<Want>)> {
+        let id = self.queue.pop_front()?;
+        self.queued.remove(&id);
+        Some((id, self.wants.get(&id).copied()))
+    }
+}
+
+impl Feeds {
+    /// Notes that a partition has something new for a follower.
+    pub fn mark(&self, follower: NodeId, id: PartitionId, is_urgent: bool) {
+        if let Some(feed) = self.sessions.read().get(&follower) {
+            feed.state.lock().mark(id);
+            if is_urgent {
+                feed.urgent.notify_one();
+            }
+        }
+    }
+
+    /// How much may be sent for moves now: nothing until what went before is paid for.
+    fn move_allowance(&self, bytes_per_second: u64) -> usize {
+        let is_owing = self.throttled_until.lock().is_some_and(|until| until > Instant::now());
+        if is_owing { 0 } else { PARTITION_BYTES.min(bytes_per_second as usize / 4 + 1) }
+    }
+
+    fn charge_move(&self, bytes: usize, bytes_per_second: u64) {
+        let mut until = self.throttled_until.lock();
+        let from = until.map_or(Instant::now(), |until| until.max(Instant::now() - THROTTLE_PAUSE));
+        *until =
+            Some(from + Duration::from_secs_f64(bytes as f64 / bytes_per_second.max(1) as f64));
+    }
+}
+
+impl Question for Fetch {
+    const KIND: u16 = 2;
+    const LANE: Lane = Lane::Replication;
+    type Answer = BTreeMap<PartitionId, Supply>;
+
+    async fn answer(self, node: Arc<Node>, from: NodeId) -> Result<Self::Answer, String> {
+        let follower = (from, self.epoch);
+        if self.is_first {
+            let feed = Feed {
+                follower,
+                session: self.session,
+                state: Mutex::default(),
+                urgent: Notify::new(),
+            };
+            node.feeds.sessions.write().insert(from, Arc::new(feed));
+        }
+        let feed = node.feeds.sessions.read().get(&from).cloned();
+        let feed = feed
+            .filter(|feed| (feed.follower, feed.session) == (follower, self.session))
+            .ok_or("the session is over")?;
+        for (id, want) in self.wants {
+            let mut state = feed.state.lock();
+            state.wants.insert(id, want);
+            state.mark(id);
+        }
+
+        let (mut answer, deadline) = (BTreeMap::new(), Instant::now() + POLL);
+        loop {
+            let mut wake = deadline;
+            if !feed.state.lock().queue.is_empty() {
+                let (on, feed) = (node.clone(), feed.clone());
+                let (supplies, is_throttled) = node.replicate(move || feed.gather(&on)).await;
+                answer.extend(supplies);
+                if is_throttled {
+                    wake = wake.min(Instant::now() + THROTTLE_PAUSE);
+                }
+            }
+            if Instant::now() >= deadline || answer.values().any(Supply::moves_the_log) {
+                return Ok(answer);
+            }
+            let _ = timeout_at(wake, feed.urgent.notified()).await;
+        }
+    }
+}
+
+impl Feed {
+    /// Looks at the queued partitions until an answer is full. Says too whether a move was held back.
+    fn gather(&self, node: &Arc<Node>) -> (Vec<(PartitionId, Supply)>, bool) {
+        let view = node.view();
+        let (mut supplies, mut bytes, mut held_back) = (Vec::new(), 0, Vec::new());
+        let queued = self.state.lock().queue.len();
+        for _ in 0..queued {
+            let Some((id, want)) = self.state.lock().next() else { break };
+            // A partition that is not ready is marked again when it is.
+            let (Some(want), Ok(replica)) = (want, view.replica(id)) else { continue };
+            let throttle = view
+                .metadata
+                .move_bytes_per_second()
+                .filter(|_| replica.partition.is_copying(self.follower.0));
+            let max_bytes =
+                throttle.map_or(PARTITION_BYTES, |rate| node.feeds.move_allowance(rate));
+            let committed = replica.partition.committed();
+            let supply = replica.partition.supply(self.follower, want, max_bytes, node.now());
+            if replica.partition.committed() != committed {
+                replica.stir_except(node, Some(self.follower.0));
+            } else if replica.partition.visit_followers(|_, _| {}) {
+                node.report_soon();
+            }
+            match supply {
+                Ok(supply) => {
+                    if let News::Writes { packed, .. } = &supply.news {
+                        bytes += packed.len();
+                        throttle.inspect(|rate| node.feeds.charge_move(packed.len(), *rate));
+                    }
+                    if supply.moves_the_log() {
+                        self.state.lock().wants.remove(&id);
+                    }
+                    held_back.extend((max_bytes == 0).then_some(id));
+                    supplies.push((id, supply));
+                }
+                Err(error @ PartitionError::Log(_)) => {
+                    node.warn(format_args!("{}: cannot replicate: {error}", replica.name))
+                }
+                Err(_) => {}
+            }
+            if bytes >= ANSWER_BYTES {
+                break;
+            }
+        }
+        held_back.iter().for_each(|id| self.state.lock().mark(*id));
+        (supplies, !held_back.is_empty())
+    }
+}

@@ -1,0 +1,157 @@
+//! What nodes ask of one another, over the cluster port. A node asks itself the same way, with no
+//! socket, so one node and many run the same code.
+//!
+//! Messages are MessagePack with named fields, so a later release can add fields.
+
+mod deliver;
+mod fetch;
+mod ping;
+mod topics;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::future::{BoxFuture, join_all};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::time::Instant;
+use weirlog_cluster::Broker;
+use weirlog_records::NodeId;
+use weirlog_wire::peer::{Lane, PeerError, Peers};
+
+pub(crate) use deliver::DELIVERY_TIMEOUT;
+pub(crate) use fetch::{Feeds, Fetch, POLL};
+pub(crate) use ping::{PING_WAIT, Ping};
+pub(crate) use topics::{CatchUp, Prepare, Survey};
+
+use crate::node::{Node, View};
+use crate::partition::Shipment;
+
+/// The kind of the messages that only the quorum reads.
+const RAFT: u16 = 0;
+
+/// Something that one node asks of another.
+pub(crate) trait Question: Serialize + DeserializeOwned + Send + 'static {
+    const KIND: u16;
+    const LANE: Lane;
+    type Answer: Serialize + DeserializeOwned + Send;
+
+    fn answer(
+        self,
+        node: Arc<Node>,
+        from: NodeId,
+    ) -> impl Future<Output = Result<Self::Answer, String>> + Send;
+}
+
+/// Why a question has no answer.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum AskError {
+    #[error(transparent)]
+    Peer(#[from] PeerError),
+    #[error("{0}")]
+    Other(String),
+}
+
+impl Node {
+    pub async fn ask<Q: Question>(
+        self: &Arc<Self>,
+        peer: NodeId,
+        question: Q,
+        timeout: Duration,
+    ) -> Result<Q::Answer, AskError> {
+        if peer == self.id {
+            let answer = tokio::time::timeout(timeout, question.answer(self.clone(), peer)).await;
+            return answer.unwrap_or_else(|late| Err(late.to_string())).map_err(AskError::Other);
+        }
+        let unknown = || AskError::Other(format!("node {peer} is not a member of the cluster"));
+        let address = self.quorum.members().remove(&peer).ok_or_else(unknown)?.address;
+        let answer =
+            self.peers.call(peer, &address, Q::LANE, Q::KIND, encode(&question), timeout).await?;
+        decode(&answer).map_err(AskError::Other)
+    }
+
+    /// Asks this node and every active one, all at once. One that is fenced meanwhile is not waited for.
+    pub async fn ask_all<Q: Question + Clone>(
+        self: &Arc<Self>,
+        question: Q,
+        timeout: Duration,
+    ) -> Vec<(NodeId, Result<Q::Answer, AskError>)> {
+        let metadata = self.quorum.metadata();
+        let revision = metadata.revision();
+        let asked =
+            metadata.brokers().iter().filter(|(id, broker)| broker.is_active() || **id == self.id);
+        let asked: Vec<(NodeId, Q)> = asked.map(|(id, _)| (*id, question.clone())).collect();
+        let ask = |(id, question)| async move {
+            let is_out = |view: &View| {
+                id != self.id
+                    && view.metadata.revision() > revision
+                    && !view.metadata.brokers().get(&id).is_some_and(Broker::is_active)
+            };
+            tokio::select! {
+                biased;
+                answer = self.ask(id, question, timeout) => (id, answer),
+                _ = self.view_when(Instant::now() + 2 * timeout, is_out) => (id, Err(AskError::Other(format!("node {id} has been fenced")))),
+            }
+        };
+        join_all(asked.into_iter().map(ask)).await
+    }
+}
+
+/// Answers another node.
+pub(crate) fn dispatch(
+    node: Arc<Node>,
+    from: NodeId,
+    kind: u16,
+    payload: Bytes,
+) -> BoxFuture<'static, Result<Bytes, String>> {
+    async fn answer<Q: Question>(
+        node: Arc<Node>,
+        from: NodeId,
+        payload: Bytes,
+    ) -> Result<Bytes, String> {
+        Ok(encode(&decode::<Q>(&payload)?.answer(node, from).await?))
+    }
+    match kind {
+        RAFT => Box::pin(async move { node.quorum.serve(payload).await }),
+        Ping::KIND => Box::pin(answer::<Ping>(node, from, payload)),
+        Fetch::KIND => Box::pin(answer::<Fetch>(node, from, payload)),
+        Shipment::KIND => Box::pin(answer::<Shipment>(node, from, payload)),
+        Prepare::KIND => Box::pin(answer::<Prepare>(node, from, payload)),
+        CatchUp::KIND => Box::pin(answer::<CatchUp>(node, from, payload)),
+        Survey::KIND => Box::pin(answer::<Survey>(node, from, payload)),
+        _ => Box::pin(std::future::ready(Err(format!(
+            "this release does not know messages of kind {kind}"
+        )))),
+    }
+}
+
+pub(crate) fn encode(message: &impl Serialize) -> Bytes {
+    rmp_serde::to_vec_named(message).expect("a message is plain data").into()
+}
+
+fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
+    let mut decoder = rmp_serde::Deserializer::from_read_ref(bytes);
+    decoder.set_max_depth(32);
+    T::deserialize(&mut decoder)
+        .map_err(|cause| format!("a message between nodes cannot be read: {cause}"))
+}
+
+/// Carries the quorum's messages.
+pub(crate) struct RaftTransport(pub Peers);
+
+#[async_trait::async_trait]
+impl weirlog_quorum::Transport for RaftTransport {
+    async fn call(
+        &self,
+        node: NodeId,
+        address: &str,
+        message: Bytes,
+        timeout: Duration,
+    ) -> Result<Bytes, String> {
+        self.0
+            .call(node, address, Lane::Control, RAFT, message, timeout)
+            .await
+            .map_err(|error| error.to_string())
+    }
+}

@@ -1,0 +1,204 @@
+//! How a node starts: it joins the quorum, registers, recovers its partitions, is let in by the
+//! controller, and only then serves clients.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::net::TcpListener;
+use tokio::time::{Instant, sleep};
+use weirlog_cluster::settings::NodeConfig;
+use weirlog_cluster::{Command, Endpoint, Identity, Outcome, Registration};
+use weirlog_dedup::IdStore;
+use weirlog_pipeline::PolicyLoader;
+use weirlog_quorum::{Cluster, Quorum};
+use weirlog_records::BrokerEpoch;
+use weirlog_wire::peer::{Lane, Peers};
+
+use crate::admin::{self, Apply, Failure};
+use crate::data_dir::DataDir;
+use crate::node::{Node, Parts, ProposeError, View};
+use crate::papers::Papers;
+use crate::partition::Storage;
+use crate::peers::{self, Ping, Question, RaftTransport};
+use crate::{Config, StartError};
+
+/// Recovery takes as long as it takes.
+const RECOVERY_PATIENCE: Duration = Duration::from_secs(24 * 60 * 60);
+/// How long a new cluster's first topics wait for every voter, so as to get their full replication.
+const VOTER_PATIENCE: Duration = Duration::from_secs(5);
+/// How long another process may seem to be running under this node's id. A dead one is fenced sooner.
+const RIVAL_PATIENCE: Duration = Duration::from_secs(15);
+const RETRY: Duration = Duration::from_millis(100);
+const REMINDER: Duration = Duration::from_secs(3);
+
+pub(crate) fn random<const N: usize>() -> Result<[u8; N], StartError> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes)
+        .map_err(|error| StartError::other(format!("cannot draw random numbers: {error}")))?;
+    Ok(bytes)
+}
+
+/// Reads the data folder's papers, or makes new ones if it holds no logs.
+pub(crate) fn papers(config: &Config, data_dir: &DataDir) -> Result<Papers, StartError> {
+    let found = Papers::read(data_dir.path()).map_err(StartError::other)?;
+    if let (Some(mut papers), Ok(folders)) = (found, config.disk.list(&data_dir.logs())) {
+        papers.clean_stop.take_if(|stop| stop.folders != folders.len());
+        return Ok(papers);
+    }
+    let papers = Papers {
+        storage: u64::from_le_bytes(random()?),
+        clean_stop: None,
+        ..found.unwrap_or_default()
+    };
+    papers.write(data_dir.path()).map_err(StartError::other)?;
+    let created = config
+        .disk
+        .create_dir(&data_dir.logs())
+        .and_then(|()| config.disk.sync_dir(data_dir.path()));
+    created.map_err(|cause| {
+        StartError::other(format!("cannot create {:?}: {cause}", data_dir.logs()))
+    })?;
+    Ok(papers)
+}
+
+/// Opens the node's files, and has it answer other nodes. `cluster` is its address for them, and its port.
+pub(crate) async fn open(
+    config: &Config,
+    limits: NodeConfig,
+    data_dir: &DataDir,
+    cluster_id: Arc<OnceLock<[u8; 16]>>,
+    cluster: Option<(String, TcpListener)>,
+    loader: Arc<dyn PolicyLoader>,
+) -> Result<Arc<Node>, StartError> {
+    let options = weirlog_dedup::Options { memory_budget_bytes: limits.dedup_memory_bytes };
+    let ids = IdStore::open(&data_dir.ids(), options).map_err(StartError::other)?;
+    let incarnation = u64::from_le_bytes(random()?);
+    let peers = Peers::new(config.node, cluster_id);
+    let quorum = match &cluster {
+        None => Quorum::open(&data_dir.metadata(), config.node).await,
+        Some((address, _)) => {
+            check_not_foreign(config, &peers).await?;
+            let (address, voters) = (address.clone(), config.voters.clone());
+            let cluster =
+                Cluster { address, voters, transport: Arc::new(RaftTransport(peers.clone())) };
+            Quorum::open_in(&data_dir.metadata(), config.node, cluster).await
+        }
+    };
+    let node = Node::start(Parts {
+        storage: Storage { node: config.node, limits, disk: config.disk.clone(), ids },
+        settings: config.settings.clone(),
+        logs_dir: data_dir.logs(),
+        quorum: quorum.map_err(StartError::other)?,
+        peers: peers.clone(),
+        loader,
+        incarnation,
+    });
+    if let Some((_, listener)) = cluster {
+        let on = node.clone();
+        let answer = move |from, kind, payload| peers::dispatch(on.clone(), from, kind, payload);
+        node.spawn(async move { peers.serve(listener, answer).await });
+    }
+    Ok(node)
+}
+
+/// Refuses to start if most of the other voters answer as another cluster.
+async fn check_not_foreign(config: &Config, peers: &Peers) -> Result<(), StartError> {
+    let ping = peers::encode(&Ping { is_active: false });
+    let others = config.voters.iter().filter(|(id, _)| **id != config.node);
+    let calls = others.map(|(id, address)| {
+        peers.call(*id, address, Lane::Control, Ping::KIND, ping.clone(), 10 * RETRY)
+    });
+    let answers = join_all(calls).await;
+    let foreign: Vec<_> = answers
+        .iter()
+        .filter_map(|answer| answer.as_ref().err().filter(|error| error.is_foreign()))
+        .collect();
+    match foreign.first() {
+        Some(error) if foreign.len() * 2 > answers.len() => Err(StartError::other(format!(
+            "{error}; check --voters, or start with an empty --data-dir"
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// Registers the node. It waits for a quorum for as long as that takes.
+pub(crate) async fn register(
+    node: &Node,
+    endpoint: Endpoint,
+    papers: &Papers,
+) -> Result<BrokerEpoch, StartError> {
+    let registration = Registration {
+        node: node.id,
+        endpoint,
+        incarnation: node.incarnation,
+        storage: papers.storage,
+        stopped_cleanly: papers.clean_stop.map(|stop| stop.epoch),
+        identity: Identity { cluster_id: random()?, id_key: random()? },
+    };
+    let (mut reminded_at, mut refused_at) = (Instant::now(), None);
+    loop {
+        let outcome = tokio::select! {
+            outcome = node.propose(Command::Register(registration.clone())) => outcome,
+            error = node.quorum.failed() => return Err(StartError::other(error)),
+        };
+        match outcome {
+            Ok(Outcome::Registered(epoch)) => return Ok(epoch),
+            Ok(other) => unreachable!("a registration was answered with {other:?}"),
+            Err(ProposeError::Refused(refusal))
+                if refused_at.get_or_insert_with(Instant::now).elapsed() > RIVAL_PATIENCE =>
+            {
+                return Err(StartError::other(refusal));
+            }
+            Err(error) if reminded_at.elapsed() > REMINDER => {
+                tracing::warn!("node {} is waiting for a majority of the voters: {error}", node.id);
+                reminded_at = Instant::now();
+            }
+            Err(_) => sleep(RETRY).await,
+        }
+    }
+}
+
+/// Opens the partitions, waits to be let in, and applies the config's topics.
+pub(crate) async fn take_up_work(
+    node: &Arc<Node>,
+    epoch: BrokerEpoch,
+    config: Config,
+) -> Result<(), StartError> {
+    node.begin(epoch).await.map_err(StartError::other)?;
+    let forever = Instant::now() + RECOVERY_PATIENCE;
+    node.catch_up(forever, |_| true).await;
+    node.recovered.send_replace(true);
+    let is_active =
+        |view: &View, id| view.metadata.brokers().get(id).is_some_and(|broker| broker.is_active());
+    node.view_when(forever, |view| is_active(view, &node.id)).await;
+
+    // An election that waits for this node alone is over in a moment, and clients need not see it.
+    let is_settled = |view: &View| {
+        let is_electing = |id| {
+            view.metadata
+                .assignment(id)
+                .is_some_and(|held| held.leader.is_none() && held.replicas == [node.id])
+        };
+        let has_voters = config.voters.keys().all(|id| is_active(view, id))
+            || view.metadata.topics().next().is_some();
+        has_voters && !view.replicas().any(|replica| is_electing(replica.partition.id()))
+    };
+    node.view_when(Instant::now() + VOTER_PATIENCE, is_settled).await;
+
+    for module in config.modules {
+        node.quorum
+            .store_module(admin::module_hash(&module), module)
+            .await
+            .map_err(StartError::other)?;
+    }
+    if config.topics.is_empty() {
+        return Ok(());
+    }
+    admin::apply(node, Apply { topics: config.topics, dry_run: false }).await.map(drop).map_err(
+        |failure| match failure {
+            Failure::Invalid(message) => StartError::config(message),
+            Failure::Failed(message) => StartError::other(message),
+        },
+    )
+}
