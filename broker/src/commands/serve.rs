@@ -1,5 +1,6 @@
 //! `weirlog serve`: runs a broker. A flag overrides a variable, which overrides the node's TOML.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
@@ -52,6 +53,15 @@ struct Options {
     /// This node's id [default: 1]
     #[arg(long, env = "WEIRLOG_NODE_ID", value_name = "N", value_parser = clap::value_parser!(i32).range(0..))]
     node_id: Option<i32>,
+    /// Where other nodes connect, in a cluster
+    #[arg(long, env = "WEIRLOG_CLUSTER_LISTEN", value_name = "HOST:PORT", value_parser = address)]
+    cluster_listen: Option<String>,
+    /// The cluster's voters; a node that is not among them is a broker only
+    #[arg(long, env = "WEIRLOG_VOTERS", value_name = "ID@HOST:PORT,...", value_parser = voters)]
+    voters: Option<BTreeMap<NodeId, String>>,
+    /// This node's failure domain; a partition's replicas are spread over as many as possible
+    #[arg(long, env = "WEIRLOG_RACK", value_name = "NAME")]
+    rack: Option<String>,
     /// A broker setting, under Kafka's name; may be repeated [env: WEIRLOG_SET, joined by ";"]
     #[arg(long, value_name = "NAME=VALUE", value_parser = node_setting)]
     set: Vec<(String, String)>,
@@ -59,6 +69,21 @@ struct Options {
 
 fn http_address(text: &str) -> Result<String, String> {
     if text == NO_HTTP { Ok(text.to_owned()) } else { address(text) }
+}
+
+fn voters(text: &str) -> Result<BTreeMap<NodeId, String>, String> {
+    let mut voters = BTreeMap::new();
+    for voter in text.split(',').map(str::trim) {
+        let parts = voter
+            .split_once('@')
+            .and_then(|(id, at)| Some((id.parse().ok().filter(|id| *id >= 0)?, at)));
+        let (id, at) =
+            parts.ok_or_else(|| format!("{voter:?} is not a voter; write it as ID@HOST:PORT"))?;
+        if voters.insert(NodeId(id), address(at)?).is_some() {
+            return Err(format!("node {id} is listed twice"));
+        }
+    }
+    Ok(voters)
 }
 
 fn node_setting(text: &str) -> Result<(String, String), String> {
@@ -70,7 +95,18 @@ impl Options {
     fn from_file(path: &Path) -> anyhow::Result<Options> {
         let folder = path.parent().unwrap_or(Path::new(""));
         let read = |root: &Entry<'_>| {
-            root.allow(&["data_dir", "listen", "advertise", "http", "apply", "node_id", "set"]);
+            root.allow(&[
+                "data_dir",
+                "listen",
+                "advertise",
+                "http",
+                "apply",
+                "node_id",
+                "cluster_listen",
+                "voters",
+                "rack",
+                "set",
+            ]);
             let path = |key| Some(folder.join(root.get(key)?.text()?));
             let parsed = |key, parse: fn(&str) -> Result<String, String>| {
                 root.get(key).and_then(|entry| entry.check(parse(entry.text()?)))
@@ -85,6 +121,9 @@ impl Options {
                 http: parsed("http", http_address),
                 apply: path("apply"),
                 node_id: root.get("node_id").and_then(|id| id.integer(0..=i32::MAX)),
+                cluster_listen: parsed("cluster_listen", address),
+                voters: root.get("voters").and_then(|entry| entry.check(voters(entry.text()?))),
+                rack: parsed("rack", |name| Ok(name.to_owned())),
                 set: root.get("set").iter().flat_map(|table| table.settings(&check)).collect(),
             }
         };
@@ -110,6 +149,9 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     config.node = given.node_id.or(filed.node_id).map_or(config.node, NodeId);
     config.listen = given.listen.or(filed.listen).unwrap_or(DEFAULT_ADDRESS.into());
     config.advertise = given.advertise.or(filed.advertise);
+    config.cluster_listen = given.cluster_listen.or(filed.cluster_listen);
+    config.voters = given.voters.or(filed.voters).unwrap_or_default();
+    config.rack = given.rack.or(filed.rack);
     config.http = (http != NO_HTTP).then_some(http);
     config.settings =
         filed.set.into_iter().chain(settings_from_variable()?).chain(given.set).collect();
@@ -119,8 +161,12 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     };
 
     node::start_logging(LOG_FILTER)?;
-    let stop = node::stop_signal(|| ())?;
-    let server = node::start(config, &file).await?;
+    let mut stop = node::stop_signal(|| ())?;
+    // A node may wait for its quorum for ever, and has taken no write yet.
+    let server = tokio::select! {
+        server = node::start(config, &file) => server?,
+        _ = &mut stop => return Ok(()),
+    };
     for remark in file
         .topics
         .iter()
