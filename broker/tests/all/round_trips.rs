@@ -89,7 +89,8 @@ fn lines_flow_to_a_follower_while_the_input_is_still_open() {
         follower.wait_for(line);
     }
     producer.finish().ok();
-    assert_eq!(follower.stop(Signal::INT).stdout, b"first\nsecond\n");
+    // Not SIGINT, which a program inherits as ignored when the tests run as a background job.
+    assert_eq!(follower.stop(Signal::TERM).stdout, b"first\nsecond\n");
 }
 
 #[test]
