@@ -11,6 +11,7 @@ pytest.register_assert_rewrite("harness")
 
 from harness.clients import Clients  # noqa: E402 (asserts are rewritten on import)
 from harness.cluster import Cluster  # noqa: E402
+from harness.dns import DATA, Event, read_events  # noqa: E402
 from harness.java import compile_client  # noqa: E402
 
 SEED = int(os.environ.get("WEIRLOG_SEED") or random.randrange(2**32))
@@ -34,24 +35,32 @@ def rng(request: pytest.FixtureRequest) -> random.Random:
 
 
 @pytest.fixture
-def cluster(tmp_path: Path) -> Iterator[Cluster]:
-    """One running node. Its log is shown if the test fails."""
-    cluster = Cluster(required_path("WEIRLOG_BIN"), tmp_path)
-    cluster.add_node()
+def node_count() -> int:
+    """A module overrides this to get a larger cluster."""
+    return 1
+
+
+@pytest.fixture
+def cluster(tmp_path: Path, node_count: int) -> Iterator[Cluster]:
+    """Running nodes with default settings. Their logs are shown if the test fails."""
+    cluster = Cluster(required_path("WEIRLOG_BIN"), tmp_path, node_count)
     try:
-        cluster.start()
-        yield cluster
+        with cluster.running():
+            yield cluster
     finally:
-        for node in cluster.nodes:
-            node.discard()
-        logs = "".join(node.log.read_text() for node in cluster.nodes)
-        print(logs)
-    assert "panicked" not in logs
+        print(cluster.logs())
 
 
 @pytest.fixture(scope="session")
 def java_class_path(tmp_path_factory: pytest.TempPathFactory) -> str:
     return compile_client(required_path("WEIRLOG_JARS"), tmp_path_factory.mktemp("classes"))
+
+
+@pytest.fixture(scope="session")
+def events(java_class_path: str) -> list[Event]:
+    if not DATA.exists():
+        pytest.skip(f"the input {DATA} is absent")
+    return read_events(java_class_path)
 
 
 @pytest.fixture

@@ -1,160 +1,64 @@
-"""Starts, kills, pauses and restarts `weirlog serve`. A node keeps its port and folder for life."""
+"""Nodes that form one cluster with default settings, and what the `weirlog` commands say of it."""
 
 import json
-import os
-import random
-import signal
-import socket
-import struct
-import subprocess
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from harness.records import CODECS
-from harness.waiting import PATIENCE_S, eventually, run
+from harness.node import Node, free_address
+from harness.waiting import eventually, run
 
-HOST = "127.0.0.1"
-# Below the ports that the kernel hands out, so nothing is given a node's port while it is down.
-PORTS = range(20_000, 32_000)
-# A v2 batch's length, attributes and record count. The length counts from byte 12.
-BATCH_HEADER = struct.Struct(">8xi9xh34xi")
-
-
-def free_port() -> int:
-    """A port on which nothing listens."""
-    for port in random.SystemRandom().sample(PORTS, 100):
-        with socket.socket() as probe:
-            try:
-                probe.bind((HOST, port))
-            except OSError:
-                continue
-        return port
-    raise RuntimeError(f"found no free port in {PORTS}")
-
-
-class Node:
-    """One broker, through all its restarts."""
-
-    def __init__(self, binary: Path, folder: Path, node_id: int, flags: Sequence[str]) -> None:
-        folder.mkdir()
-        self.address = f"{HOST}:{free_port()}"
-        self.log = folder / "stderr.log"
-        self._binary = binary
-        self._data = folder / "data"
-        self._stdout = folder / "stdout.log"
-        self._flags = ["--node-id", str(node_id), "--listen", self.address, "--http", "off", *flags]
-        self._process: subprocess.Popen[bytes] | None = None
-
-    def spawn(self) -> None:
-        """Starts the process, and does not wait for it."""
-        assert self._process is None, "the node is running already"
-        with self._stdout.open("wb") as stdout, self.log.open("ab") as stderr:
-            self._process = subprocess.Popen(
-                [self._binary, "serve", "--data-dir", self._data, *self._flags],
-                stdin=subprocess.DEVNULL,
-                stdout=stdout,
-                stderr=stderr,
-                env={"RUST_BACKTRACE": "1"},
-            )
-
-    def wait_until_ready(self) -> None:
-        eventually(
-            f"{self.address} to be ready",
-            lambda: self._running() and "Weirlog is ready" in self._stdout.read_text(),
-        )
-
-    def start(self) -> None:
-        self.spawn()
-        self.wait_until_ready()
-
-    def stop(self) -> None:
-        """Stops it cleanly."""
-        self._end(signal.SIGTERM, expected_status=0)
-
-    def kill(self) -> None:
-        """As `kill -9`."""
-        self._end(signal.SIGKILL, expected_status=-signal.SIGKILL)
-
-    def pause(self) -> None:
-        """Freezes it, with its connections open."""
-        process = self._running()
-        process.send_signal(signal.SIGSTOP)
-        os.waitpid(process.pid, os.WUNTRACED)
-
-    def resume(self) -> None:
-        self._running().send_signal(signal.SIGCONT)
-
-    def discard(self) -> None:
-        """Ends it in whatever state it is."""
-        if self._process is not None:
-            self._process.kill()
-            self._process.wait()
-
-    def verified_ends(self, topic: str) -> dict[int, int]:
-        """Checks a stopped node's files, and gives each partition's next unreserved offset."""
-        report = json.loads(run(self._binary, "log", "verify", "--json", self._data, env={}))
-        ends = {}
-        for partition in report["partitions"]:
-            name, _, index = Path(partition["path"]).name.rpartition("-")
-            if name == topic:
-                ends[int(index)] = partition["end_offset"]
-        return ends
-
-    def records_by_codec(self, topic: str, partition: int | str = "*") -> Counter[str]:
-        """Counts the stored records by their batch's codec, straight from the segment files."""
-        counts: Counter[str] = Counter()
-        for segment in self._data.glob(f"logs/{topic}-{partition}/*.log"):
-            content, at = segment.read_bytes(), 0
-            while at < len(content):
-                length, attributes, records = BATCH_HEADER.unpack_from(content, at)
-                counts[CODECS[attributes & 7]] += records
-                at += 12 + length
-        return counts
-
-    def _running(self) -> subprocess.Popen[bytes]:
-        assert self._process is not None, "the node is not running"
-        status = self._process.poll()
-        assert status is None, f"the node ended by itself, with status {status}"
-        return self._process
-
-    def _end(self, how: signal.Signals, expected_status: int) -> None:
-        process = self._running()
-        process.send_signal(how)
-        status = process.wait(PATIENCE_S)
-        self._process = None
-        assert status == expected_status, f"{how.name} ended the node with status {status}"
+# Each question starts a process, which must leave the nodes some CPU.
+ASKING_PAUSE_S = 0.1
 
 
 class Cluster:
-    """A test's nodes, and the commands that reach them."""
+    """Nodes numbered from 1, all of them voters. Commands go to a node that is not down."""
 
-    def __init__(self, binary: Path, folder: Path) -> None:
-        self.nodes: list[Node] = []
+    def __init__(self, binary: Path, folder: Path, node_count: int) -> None:
         self._binary = binary
         self._folder = folder
+        self.nodes: list[Node] = []
+        peers = {node_id: free_address() for node_id in range(1, node_count + 1)}
+        voters = ",".join(f"{node_id}@{address}" for node_id, address in peers.items())
+        for node_id, address in peers.items():
+            flags = ["--cluster-listen", address, "--voters", voters] if node_count > 1 else []
+            self.nodes.append(Node(binary, folder / f"node-{node_id}", node_id, flags))
 
-    def add_node(self, *flags: str) -> Node:
-        """A node with the next id and these `serve` flags. It is not started."""
-        node_id = len(self.nodes) + 1
-        self.nodes.append(Node(self._binary, self._folder / f"node-{node_id}", node_id, flags))
-        return self.nodes[-1]
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Starts the nodes, and leaves no process behind."""
+        try:
+            self.start()
+            yield
+        finally:
+            for node in self.nodes:
+                node.discard()
+        assert "panicked" not in self.logs()
 
     def start(self) -> None:
-        """Spawns all before waiting for any, since a node may need the others to be ready."""
+        """Spawns all before waiting for any, since a node needs a quorum to be ready."""
         for node in self.nodes:
             node.spawn()
         for node in self.nodes:
             node.wait_until_ready()
 
+    def logs(self) -> str:
+        started = (node for node in self.nodes if node.log.exists())
+        return "".join(f"== node {node.id}\n{node.log.read_text()}" for node in started)
+
     @property
     def bootstrap(self) -> str:
         return ",".join(node.address for node in self.nodes)
 
+    def others(self, node: Node) -> list[Node]:
+        return [other for other in self.nodes if other is not node]
+
     def weirlog(self, *args: str | Path) -> bytes:
-        """Runs a client command against the first node."""
-        return run(self._binary, *args, env={"WEIRLOG_BOOTSTRAP": self.nodes[0].address})
+        """Runs a client command."""
+        address = next(node.address for node in self.nodes if node.answers)
+        return run(self._binary, *args, env={"WEIRLOG_BOOTSTRAP": address})
 
     def create(self, topic: str, partitions: int = 1) -> None:
         self.weirlog("topic", "create", topic, "--partitions", str(partitions))
@@ -165,14 +69,67 @@ class Cluster:
         path.write_text(pipeline)
         self.weirlog("apply", path)
 
+    def controller(self) -> Node:
+        """Waits until there is one."""
+        named: list[Node] = []
+
+        def is_named() -> bool:
+            status = json.loads(self.weirlog("cluster", "status", "--json"))
+            named.extend(node for node in self.nodes if node.id == status["controller"])
+            return bool(named)
+
+        eventually("a controller", is_named, ASKING_PAUSE_S)
+        return named[0]
+
+    def partitions(self, topic: str) -> list[dict[str, Any]]:
+        """As `weirlog topic describe --json` gives them."""
+        return list(self._describe(topic)["partitions"])
+
+    def led_by(self, node: Node, topic: str) -> list[int]:
+        return [each["index"] for each in self.partitions(topic) if each["leader"] == node.id]
+
+    def wait_until_in_sync(self, topic: str) -> None:
+        """Waits until every partition is served, with every node in its ISR."""
+
+        def in_sync() -> bool:
+            partitions = self.partitions(topic)
+            return all(
+                each["status"] and len(each["isr"]) == len(self.nodes) for each in partitions
+            )
+
+        eventually(f"every replica of {topic} to be in sync", in_sync, ASKING_PAUSE_S)
+
+    def wait_until_replaced(self, node: Node, topic: str) -> None:
+        """Waits until the others have put a node that is down out of every ISR."""
+        eventually(
+            f"node {node.id} to leave the ISRs of {topic}",
+            lambda: all(node.id not in each["isr"] for each in self.partitions(topic)),
+            ASKING_PAUSE_S,
+        )
+
+    def restart_in_turn(self, topic: str) -> None:
+        """A rolling restart as an operator does it: SIGTERM, start, and wait for the ISRs."""
+        for node in self.nodes:
+            node.stop()
+            node.start()
+            self.wait_until_in_sync(topic)
+
+    def check_replicas(self, topic: str, records: int) -> None:
+        """Asserts that every node's files hold that many records, in the very same batches."""
+        self.wait_until_in_sync(topic)
+        first, *others = self.nodes
+        for node in others:
+            assert node.log_digests(topic) == first.log_digests(topic), f"on node {node.id}"
+        assert first.records_by_codec(topic).total() == records
+
     def settled_tally(self, topic: str) -> dict[str, int]:
         """The broker's own count of a topic's records by fate, once none is in transit."""
 
         def settled() -> bool:
-            statuses = [each["status"] for each in self._describe(topic)["partitions"]]
+            statuses = [each["status"] for each in self.partitions(topic)]
             return all(status and status["undelivered_parcels"] == 0 for status in statuses)
 
-        eventually(f"the outboxes of {topic} to empty", settled)
+        eventually(f"the outboxes of {topic} to empty", settled, ASKING_PAUSE_S)
         return dict(self._describe(topic)["tally"])
 
     def _describe(self, topic: str) -> dict[str, Any]:

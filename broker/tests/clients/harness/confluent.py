@@ -1,5 +1,6 @@
 """confluent-kafka, which wraps a current librdkafka."""
 
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import NamedTuple, cast
@@ -21,15 +22,25 @@ Settings = dict[str, str | int | bool]
 
 # The default backoff grows to 10 s, which a test of restarts would spend idle.
 QUICK_RECONNECT: Settings = {"reconnect.backoff.ms": 20, "reconnect.backoff.max.ms": 200}
+# By default a client waits a minute for a silent node, and five before it asks who leads.
+IMPATIENT: Settings = {
+    "request.timeout.ms": 1000,
+    "socket.timeout.ms": 1500,
+    "socket.connection.setup.timeout.ms": 1000,
+    "topic.metadata.refresh.interval.ms": 500,
+    "metadata.max.age.ms": 900_000,
+}
 ANY_PARTITION = -1
 NOW = 0
 
 
 class Ack(NamedTuple):
-    """Where the producer was told that a record went."""
+    """Where the producer was told that a record went, and when, by the monotonic clock."""
 
-    partition: int | None
-    offset: int | None
+    partition: int
+    offset: int
+    value: bytes | None
+    at_s: float
 
 
 class Sender:
@@ -68,6 +79,22 @@ class Sender:
 
         eventually("room in the producer's queue", queued)
 
+    def wait(self, seconds: float) -> None:
+        """Takes in outcomes for that long, or until every record has one."""
+        self._producer.flush(seconds)
+        self.poll()
+
+    def wait_for_an_answer(self) -> None:
+        """Waits for one more acknowledgement, if any is due."""
+        known = len(self.acks)
+        eventually("an answer", lambda: len(self.poll().acks) > known or not len(self._producer))
+
+    def refusal(self) -> KafkaError:
+        """Waits for the outcome of the one record in flight, which must be a failure."""
+        self._producer.flush(PATIENCE_S)
+        assert self._failures, f"the record did not fail; the acknowledgements are {self.acks}"
+        return self._failures.pop()
+
     def poll(self) -> "Sender":
         """Takes in the outcomes that have arrived."""
         self._producer.poll(0)
@@ -86,7 +113,10 @@ class Sender:
 
     def _on_delivery(self, error: KafkaError | None, message: Message) -> None:
         if error is None:
-            self.acks.append(Ack(message.partition(), message.offset()))
+            partition, offset = message.partition(), message.offset()
+            assert partition is not None
+            assert offset is not None
+            self.acks.append(Ack(partition, offset, message.value(), time.monotonic()))
         else:
             self._failures.append(error)
 
@@ -98,14 +128,14 @@ class Sender:
 
 
 class Reader:
-    """A consumer of a whole topic from its start, which fails if it is sent out of range."""
+    """A consumer of every partition of a topic, which fails if it is sent out of range."""
 
-    def __init__(self, consumer: Consumer, topic: str) -> None:
+    def __init__(self, consumer: Consumer, topic: str, start: int) -> None:
         self.stored: list[Stored] = []
         self._consumer = consumer
         self._unfinished = set(consumer.list_topics(topic, PATIENCE_S).topics[topic].partitions)
         assert self._unfinished, f"there is no topic {topic}"
-        consumer.assign([TopicPartition(topic, p, OFFSET_BEGINNING) for p in self._unfinished])
+        consumer.assign([TopicPartition(topic, p, start) for p in self._unfinished])
 
     def read_to_end(self) -> None:
         eventually("the end of every partition", lambda: not self._poll()._unfinished)
@@ -154,9 +184,9 @@ class Confluent:
         return closing(Consumer(settings | QUICK_RECONNECT))
 
     @contextmanager
-    def reader(self, topic: str) -> Iterator[Reader]:
+    def reader(self, topic: str, start: int = OFFSET_BEGINNING) -> Iterator[Reader]:
         with self.consumer() as consumer:
-            yield Reader(consumer, topic)
+            yield Reader(consumer, topic, start)
 
     def produce(
         self,
@@ -175,7 +205,7 @@ class Confluent:
                 sender.send(topic, record, partition)
             sender.flush()
 
-    def read(self, topic: str) -> list[Stored]:
-        with self.reader(topic) as reader:
+    def read(self, topic: str, start: int = OFFSET_BEGINNING) -> list[Stored]:
+        with self.reader(topic, start) as reader:
             reader.read_to_end()
             return by_partition(reader.stored)

@@ -44,10 +44,13 @@ class Java:
         return by_partition([_decode_record(line) for line in lines])
 
 
+def command(class_path: str, *args: str) -> list[str]:
+    return ["java", *JVM_FLAGS, QUIET, "-cp", class_path, "JavaClient", *args]
+
+
 def _run(class_path: str, args: Sequence[str], lines: Iterable[str] = ()) -> list[str]:
     stdin = "".join(f"{line}\n" for line in lines).encode()
-    output = run("java", *JVM_FLAGS, QUIET, "-cp", class_path, "JavaClient", *args, stdin=stdin)
-    return output.decode().splitlines()
+    return run(*command(class_path, *args), stdin=stdin).decode().splitlines()
 
 
 def _encode(content: bytes | None) -> str:

@@ -9,13 +9,13 @@ from pathlib import Path
 PATIENCE_S = 120
 
 
-def eventually(what: str, holds: Callable[[], object]) -> None:
+def eventually(what: str, holds: Callable[[], object], pause_s: float = 0.002) -> None:
     """Returns once `holds` gives something true."""
     deadline = time.monotonic() + PATIENCE_S
     while not holds():
         if time.monotonic() > deadline:
             raise TimeoutError(f"gave up waiting for {what} after {PATIENCE_S} s")
-        time.sleep(0.002)
+        time.sleep(pause_s)
 
 
 def run(*command: str | Path, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:

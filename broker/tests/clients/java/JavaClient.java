@@ -36,7 +36,8 @@ final class JavaClient {
       case "place" -> place(Integer.parseInt(args[1]));
       case "produce" -> produce(args[1], args[2], Integer.parseInt(args[3]), args[4], args[5]);
       case "consume" -> consume(args[1], args[2]);
-      default -> throw new IllegalArgumentException(args[0] + " is not place, produce or consume");
+      case "tail" -> tail(args[1], args[2], Integer.parseInt(args[3]));
+      default -> throw new IllegalArgumentException(args[0] + " is not a command");
     }
   }
 
@@ -72,21 +73,44 @@ final class JavaClient {
 
   /** Prints every record, and ends once its position on each partition is the end offset. */
   private static void consume(String bootstrap, String topic) {
-    Map<String, Object> config =
-        Map.of("bootstrap.servers", bootstrap, "auto.offset.reset", "none");
-    var bytes = new ByteArrayDeserializer();
-    try (var consumer = new KafkaConsumer<>(config, bytes, bytes)) {
-      List<TopicPartition> partitions =
-          consumer.partitionsFor(topic).stream()
-              .map(info -> new TopicPartition(topic, info.partition()))
-              .toList();
-      consumer.assign(partitions);
-      consumer.seekToBeginning(partitions);
+    try (var consumer = consumer(bootstrap)) {
+      List<TopicPartition> partitions = assignFromStart(consumer, topic);
       Map<TopicPartition, Long> ends = consumer.endOffsets(partitions);
       while (partitions.stream().anyMatch(each -> consumer.position(each) < ends.get(each))) {
         consumer.poll(Duration.ofMillis(100)).forEach(JavaClient::print);
       }
     }
+  }
+
+  /** Prints each record's partition, offset and value as text, and ends after that many. */
+  private static void tail(String bootstrap, String topic, int count) {
+    try (var consumer = consumer(bootstrap)) {
+      assignFromStart(consumer, topic);
+      for (int seen = 0; seen < count; ) {
+        for (var record : consumer.poll(Duration.ofMillis(100))) {
+          String value = new String(record.value(), StandardCharsets.UTF_8);
+          System.out.println(record.partition() + " " + record.offset() + " " + value);
+          seen++;
+        }
+      }
+    }
+  }
+
+  private static KafkaConsumer<byte[], byte[]> consumer(String bootstrap) {
+    Map<String, Object> config =
+        Map.of("bootstrap.servers", bootstrap, "auto.offset.reset", "none");
+    var bytes = new ByteArrayDeserializer();
+    return new KafkaConsumer<>(config, bytes, bytes);
+  }
+
+  private static List<TopicPartition> assignFromStart(KafkaConsumer<?, ?> consumer, String topic) {
+    List<TopicPartition> partitions =
+        consumer.partitionsFor(topic).stream()
+            .map(info -> new TopicPartition(topic, info.partition()))
+            .toList();
+    consumer.assign(partitions);
+    consumer.seekToBeginning(partitions);
+    return partitions;
   }
 
   private static void print(ConsumerRecord<byte[], byte[]> record) {
