@@ -195,6 +195,8 @@ impl Assignment {
         let is_safe = self.replicas.len() == to.len()
             || in_sync.len() >= rules.min_insync_replicas.min(to.len());
         if is_safe && reassignment.adding().all(|node| in_sync.contains(&node)) {
+            // Those that leave delete their logs, so what they fetched must not count should they return.
+            self.leader_epoch.0 += i32::from(self.replicas.len() > to.len());
             self.replicas = to.clone();
             self.isr = in_sync;
             self.elr.retain(|node| self.replicas.contains(node));
