@@ -145,12 +145,12 @@ impl Question for Fetch {
 impl Feed {
     /// Looks at the queued partitions until an answer is full. Says too whether a move was held back.
     fn gather(&self, node: &Arc<Node>) -> (Vec<(PartitionId, Supply)>, bool) {
-        let view = node.view();
         let (mut supplies, mut bytes, mut held_back) = (Vec::new(), 0, Vec::new());
         let queued = self.state.lock().queue.len();
         for _ in 0..queued {
             let Some((id, want)) = self.state.lock().next() else { break };
-            // A partition that is not ready is marked again when it is.
+            // A partition that is not ready is marked again when it is. An older view could miss that mark.
+            let view = node.view();
             let (Some(want), Ok(replica)) = (want, view.replica(id)) else { continue };
             let throttle = view
                 .metadata
