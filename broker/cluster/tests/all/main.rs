@@ -1,7 +1,11 @@
 //! Each state machine by itself.
 
 mod delivery;
+mod elections;
+mod isr;
+mod liveness;
 mod metadata;
+mod moves;
 mod producers;
 mod settings;
-mod watermark;
+mod support;

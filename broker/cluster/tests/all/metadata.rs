@@ -2,21 +2,18 @@
 
 use weirlog_cluster::settings::Settings;
 use weirlog_cluster::{
-    Broker, Change, Command, Identity, MAX_PARTITIONS, Metadata, Outcome, PipelineRequest, Refusal,
-    TopicRequest,
+    Change, Command, Identity, MAX_PARTITIONS, Metadata, Outcome, PipelineRequest, Refusal,
+    Registration, TopicRequest,
 };
-use weirlog_records::{NodeId, PipelineVersion, Timestamp};
+use weirlog_records::{PipelineVersion, Timestamp};
 
-fn register(metadata: &mut Metadata, node: i32, seed: u8) {
-    let broker = Broker { host: "localhost".into(), port: 9092 };
-    let identity = Identity { cluster_id: [seed; 16], id_key: [seed; 16] };
-    metadata.apply(Command::Register { node: NodeId(node), broker, identity }).unwrap();
-}
+use crate::support::{Left, World};
 
 fn cluster(nodes: i32, seed: u8) -> Metadata {
-    let mut metadata = Metadata::default();
-    (0..nodes).for_each(|node| register(&mut metadata, node, seed));
-    metadata
+    let mut world = World::default();
+    let identity = Identity { cluster_id: [seed; 16], id_key: [seed; 16] };
+    (0..nodes).for_each(|node| world.admit(Registration { identity, ..world.registration(node) }));
+    world.0
 }
 
 fn topic(name: &str, partitions: i32, dead_letters: Option<&str>) -> TopicRequest {
@@ -39,17 +36,22 @@ fn leaders_are_dealt_round_the_nodes_with_three_replicas_each() {
     let mut metadata = cluster(4, 1);
     apply(&mut metadata, &[topic("a", 3, None), topic("b", 2, None)]).unwrap();
     let partitions = || metadata.topics().flat_map(|topic| &topic.partitions);
-    assert!(partitions().map(|held| held.leader.0).eq([0, 1, 2, 3, 0]));
+    assert!(partitions().map(|held| held.leader.unwrap().0).eq([0, 1, 2, 3, 0]));
     assert!(partitions().all(|held| held.replicas.len() == 3 && held.isr == held.replicas));
 }
 
 #[test]
 fn a_node_that_returns_leads_under_new_epochs_in_the_same_cluster() {
     let mut metadata = cluster(2, 1);
-    apply(&mut metadata, &[topic("t", 2, None)]).unwrap();
-    register(&mut metadata, 1, 9);
+    let unreplicated = TopicRequest { replication_factor: Some(1), ..topic("t", 2, None) };
+    apply(&mut metadata, &[unreplicated]).unwrap();
+    let mut world = World(metadata);
+    world.restart(1, Left::Everything);
+    let World(metadata) = world;
     let partitions = &metadata.topic("t").unwrap().partitions;
-    assert!(partitions.iter().map(|held| held.leader_epoch.0).eq([0, 1]));
+    // One epoch passes with no leader, while the node starts.
+    let leaderships = partitions.iter().map(|held| (held.leader.unwrap().0, held.leader_epoch.0));
+    assert!(leaderships.eq([(0, 0), (1, 2)]));
     assert_eq!(metadata.identity(), cluster(1, 1).identity());
 }
 
