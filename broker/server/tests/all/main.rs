@@ -6,6 +6,7 @@ mod faults;
 mod idempotence;
 mod pipelines;
 mod reading;
+mod replication;
 mod support;
 mod topics;
 mod versions;

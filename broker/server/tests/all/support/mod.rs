@@ -1,6 +1,7 @@
 //! A node on a free loopback port, with the means to stop it kindly or not.
 
 mod batches;
+mod cluster;
 mod peer;
 mod plugins;
 
@@ -16,8 +17,12 @@ use weirlog_pipeline::TopicSpec;
 use weirlog_server::{Config, Server};
 
 pub use batches::*;
+pub use cluster::*;
 pub use peer::*;
 pub use plugins::*;
+
+/// How long a test waits for what must happen.
+const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Refuses at once what would otherwise be held for seconds.
 pub const NO_PUSHBACK: (&str, &str) = ("weirlog.pushback.ms", "0");
@@ -116,5 +121,5 @@ pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
             sleep(Duration::from_millis(5)).await;
         }
     };
-    timeout(Duration::from_secs(30), poll).await.unwrap_or_else(|_| panic!("never: {what}"));
+    timeout(PATIENCE, poll).await.unwrap_or_else(|_| panic!("never: {what}"));
 }
