@@ -178,6 +178,11 @@ impl Server {
         }
     }
 
+    /// Whether it has been decommissioned. [`Server::failed`] then resolves, though nothing is wrong.
+    pub fn is_decommissioned(&self) -> bool {
+        !self.node.quorum.metadata().brokers().contains_key(&self.node.id)
+    }
+
     /// Hands its leaderships over, answers the requests in hand, puts everything on disk, and lets go
     /// of the data folder.
     pub async fn shutdown(mut self) -> Result<(), ServerError> {
