@@ -129,4 +129,17 @@ apis! {
         array(&group(&[STRING, UUID])).since(6), array(&STRING).until(5), I32,
     ]
     InitProducerId(InitProducerIdRequest) 0..=5 [STRING, I32, I64.since(3), I16.since(3)]
+    OffsetForLeaderEpoch(OffsetForLeaderEpochRequest) 2..=4 [
+        I32.since(3), array(&group(&[STRING, array(&group(&[I32, I32, I32]))])),
+    ]
+    ElectLeaders(ElectLeadersRequest) 0..=2 [
+        I8.since(1), array(&group(&[STRING, array(&I32)])), I32,
+    ]
+    AlterPartitionReassignments(AlterPartitionReassignmentsRequest) 0..=1 [
+        I32, BOOL.since(1), array(&group(&[STRING, array(&group(&[I32, array(&I32)]))])),
+    ]
+    ListPartitionReassignments(ListPartitionReassignmentsRequest) 0..=0 [
+        I32, array(&group(&[STRING, array(&I32)])),
+    ]
+    DescribeCluster(DescribeClusterRequest) 0..=2 [BOOL, I8.since(1), BOOL.since(2)]
 }

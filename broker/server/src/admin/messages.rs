@@ -4,8 +4,8 @@
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use weirlog_cluster::Change;
 use weirlog_cluster::settings::{Fsync, Settings};
+use weirlog_cluster::{Change, Status};
 use weirlog_pipeline::{PipelineSpec, TopicSpec};
 use weirlog_records::{
     LeaderEpoch, ModuleHash, NodeId, Offset, PartitionIndex, PipelineVersion, Tally, TopicId,
@@ -34,6 +34,11 @@ keys! {
     1: Apply => Vec<Change>,
     2: Describe => Vec<TopicReport>,
     3: DeleteTopic => (),
+    4: ClusterStatus => ClusterReport,
+    5: StartMoves => Vec<MoveReport>,
+    6: FinishMoves => usize,
+    7: RemoveNode => (),
+    8: SetVoter => (),
 }
 
 /// A piece of a module. Pieces come in order, on one connection.
@@ -132,4 +137,112 @@ pub struct PartitionStatus {
     pub undelivered_parcels: usize,
     /// What became of its records, since it was created.
     pub tally: Tally,
+}
+
+/// Asks about the cluster's nodes, and the health of its partitions.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ClusterStatus {}
+
+/// Starts the moves that even out the nodes' load, or that empty one node.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StartMoves {
+    /// The node to empty, which takes no partition from then on.
+    pub leaving: Option<NodeId>,
+    /// How fast each node may send partitions that are being moved, if there is a limit.
+    pub bytes_per_second: Option<u64>,
+    /// Report the moves, but start none.
+    pub dry_run: bool,
+}
+
+/// Elects the preferred leaders, and lifts the throttle if nothing is being moved. The answer is how
+/// many leaders changed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FinishMoves {}
+
+/// Takes a node that holds nothing out of the cluster. Another node must be asked.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RemoveNode {
+    /// The node.
+    pub node: NodeId,
+}
+
+/// Gives a node a vote in the metadata quorum, or takes it away.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SetVoter {
+    /// The node.
+    pub node: NodeId,
+    /// Whether it is to vote.
+    pub is_voter: bool,
+}
+
+/// The cluster as it stands.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ClusterReport {
+    /// Its id, as Kafka's tools show it.
+    pub cluster_id: String,
+    /// The leader of the metadata quorum. If none could be reached, the rest may be out of date.
+    pub controller: Option<NodeId>,
+    /// Its nodes, by id.
+    pub nodes: Vec<NodeReport>,
+    /// How many partitions it has.
+    pub partitions: usize,
+    /// The partitions with fewer replicas in sync than they should have.
+    pub under_replicated: Vec<(String, PartitionIndex)>,
+    /// Those with fewer than `min.insync.replicas`.
+    pub under_minimum: Vec<(String, PartitionIndex)>,
+    /// Those with no leader that answers.
+    pub offline: Vec<(String, PartitionIndex)>,
+    /// The moves under way.
+    pub moves: Vec<MoveReport>,
+    /// How fast each node may send them, if there is a limit.
+    pub throttle_bytes_per_second: Option<u64>,
+}
+
+/// A node as it stands.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NodeReport {
+    /// Its id.
+    pub id: NodeId,
+    /// Where clients reach it, if it is registered.
+    pub address: Option<String>,
+    /// Where other nodes reach it, if it has a cluster port.
+    pub cluster_address: Option<String>,
+    /// Its failure domain.
+    pub rack: Option<String>,
+    /// Whether it votes in the metadata quorum.
+    pub is_voter: bool,
+    /// Whether it may lead and be in sync, if it is registered.
+    pub status: Option<Status>,
+    /// Whether it is being decommissioned.
+    pub is_retiring: bool,
+    /// How many partitions it holds, those on their way to or from it included.
+    pub replicas: usize,
+    /// How many it leads.
+    pub leaders: usize,
+}
+
+/// A partition's move to other nodes.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct MoveReport {
+    /// Its topic.
+    pub topic: String,
+    /// Its index.
+    pub partition: PartitionIndex,
+    /// The replicas before.
+    pub from: Vec<NodeId>,
+    /// The replicas after.
+    pub to: Vec<NodeId>,
+    /// How far it is, if it has begun and its leader answers.
+    pub progress: Option<CopyProgress>,
+}
+
+/// How much of a partition the slowest of its new replicas has.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct CopyProgress {
+    /// The offsets that it holds.
+    pub copied_offsets: u64,
+    /// The offsets that the leader holds.
+    pub total_offsets: u64,
+    /// The size of the leader's `.log` files.
+    pub size_bytes: u64,
 }

@@ -3,6 +3,8 @@
 mod client;
 mod messages;
 mod modules;
+mod nodes;
+mod status;
 mod topics;
 
 use std::sync::Arc;
@@ -14,9 +16,12 @@ pub(crate) use client::Failure;
 pub use client::{Error, call, module_hash, upload};
 use messages::UploadChunk;
 pub use messages::{
-    Apply, DeleteTopic, Describe, PartitionReport, PartitionStatus, Request, TopicReport,
+    Apply, ClusterReport, ClusterStatus, CopyProgress, DeleteTopic, Describe, FinishMoves,
+    MoveReport, NodeReport, PartitionReport, PartitionStatus, RemoveNode, Request, SetVoter,
+    StartMoves, TopicReport,
 };
 pub(crate) use modules::Uploading;
+pub(crate) use status::cluster_id;
 pub(crate) use topics::{DeleteError, apply, delete};
 
 use crate::api::Call;
@@ -56,6 +61,17 @@ pub(crate) async fn dispatch(
                 .await
                 .map_err(|error| Failure::Failed(error.to_string()))
         }),
+        ClusterStatus::KEY => {
+            serve(
+                call,
+                payload,
+                |node, _: ClusterStatus| async move { status::report(&node).await },
+            )
+        }
+        StartMoves::KEY => serve(call, payload, nodes::start_moves),
+        FinishMoves::KEY => serve(call, payload, |node, _: FinishMoves| nodes::finish_moves(node)),
+        RemoveNode::KEY => serve(call, payload, nodes::remove),
+        SetVoter::KEY => serve(call, payload, nodes::set_voter),
         _ => return Err(Hangup::Client(format!("the API key {key} is unknown"))),
     })
 }

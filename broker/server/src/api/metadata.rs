@@ -28,7 +28,7 @@ use crate::response::Response;
 const CREATION_WAIT: Duration = Duration::from_secs(5);
 /// With no ACLs, a client may do all that Kafka defines for a topic, or for the cluster.
 const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
-const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
+pub(super) const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
 
 pub(super) async fn handle(call: Call, request: MetadataRequest) -> Result<Response, Hangup> {
     let node = &call.node;

@@ -1,14 +1,20 @@
 //! The Kafka APIs, one to a file. Each answers as Apache Kafka 4 does, error codes included.
 
+mod alter_partition_reassignments;
 mod api_versions;
 mod create_topics;
 mod delete_topics;
+mod describe_cluster;
+mod each_partition;
+mod elect_leaders;
 mod errors;
 mod fetch;
 mod find_coordinator;
 mod init_producer_id;
 mod list_offsets;
+mod list_partition_reassignments;
 mod metadata;
+mod offset_for_leader_epoch;
 mod produce;
 
 use std::sync::Arc;
@@ -54,6 +60,17 @@ pub(crate) async fn dispatch(
         Body::FindCoordinator(request) => Box::pin(find_coordinator::handle(call, request)),
         Body::CreateTopics(request) => Box::pin(create_topics::handle(call, request)),
         Body::DeleteTopics(request) => Box::pin(delete_topics::handle(call, request)),
+        Body::OffsetForLeaderEpoch(request) => {
+            Box::pin(offset_for_leader_epoch::handle(call, request))
+        }
+        Body::ElectLeaders(request) => Box::pin(elect_leaders::handle(call, request)),
+        Body::AlterPartitionReassignments(request) => {
+            Box::pin(alter_partition_reassignments::handle(call, request))
+        }
+        Body::ListPartitionReassignments(request) => {
+            Box::pin(list_partition_reassignments::handle(call, request))
+        }
+        Body::DescribeCluster(request) => Box::pin(describe_cluster::handle(call, request)),
         Body::ApiVersions(request) => Box::pin(api_versions::handle(call, Some(request))),
         Body::ApiVersionsTooNew => {
             Box::pin(api_versions::handle(Call { version: 0, ..call }, None))

@@ -1,0 +1,102 @@
+//! Moves partitions between nodes, and changes who votes and who belongs. Each step may be repeated.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use weirlog_cluster::{Command, Election, Metadata, Move, Outcome, Refusal};
+use weirlog_quorum::Error as QuorumError;
+
+use super::{Failure, MoveReport, RemoveNode, SetVoter, StartMoves};
+use crate::node::{Node, ProposeError};
+use crate::peers::CatchUp;
+
+/// How long other nodes get to learn of a change. A dead one never will.
+const SPREAD_WAIT: Duration = Duration::from_secs(2);
+
+fn failure(error: QuorumError) -> Failure {
+    match error {
+        QuorumError::NotMember(_) | QuorumError::LastVoter(_) => {
+            Failure::Invalid(error.to_string())
+        }
+        _ => Failure::Failed(error.to_string()),
+    }
+}
+
+async fn current_metadata(node: &Node) -> Result<Arc<Metadata>, Failure> {
+    node.quorum.sync().await.map_err(failure)?;
+    Ok(node.quorum.metadata())
+}
+
+pub(super) async fn start_moves(
+    node: Arc<Node>,
+    StartMoves { leaving, bytes_per_second, dry_run }: StartMoves,
+) -> Result<Vec<MoveReport>, Failure> {
+    if bytes_per_second == Some(0) {
+        return Err(Failure::Invalid("a throttle of 0 would stop every move".to_owned()));
+    }
+    let before = current_metadata(&node).await?;
+    let command = leaving.map_or(Command::Rebalance, |node| Command::Decommission { node });
+    // Tried first, so that a refusal leaves the throttle as it was.
+    let mut outcome =
+        Metadata::clone(&before).apply(command.clone()).map_err(ProposeError::from)?;
+    if !dry_run {
+        node.propose(Command::ThrottleMoves { bytes_per_second }).await?;
+        outcome = node.propose(command).await?;
+    }
+    let Outcome::Moves(moves) = outcome else { unreachable!("a plan is answered with its moves") };
+    let report = |Move { partition, to }| {
+        Some(MoveReport {
+            topic: before.topic_by_id(partition.topic)?.name.to_string(),
+            partition: partition.index,
+            from: before.assignment(partition)?.settled_replicas().to_vec(),
+            to,
+            progress: None,
+        })
+    };
+    Ok(moves.into_iter().filter_map(report).collect())
+}
+
+pub(super) async fn finish_moves(node: Arc<Node>) -> Result<usize, Failure> {
+    let metadata = current_metadata(&node).await?;
+    if metadata.assignments().all(|(_, assignment)| assignment.reassignment.is_none()) {
+        node.propose(Command::ThrottleMoves { bytes_per_second: None }).await?;
+    }
+    let partitions = metadata.misplaced_leaders();
+    let elect = Command::Elect { election: Election::Preferred, partitions };
+    let Outcome::Each(verdicts) = node.propose(elect).await? else {
+        unreachable!("an election is answered for each partition")
+    };
+    node.catch_up_everywhere(Vec::new(), SPREAD_WAIT).await;
+    Ok(verdicts.iter().flatten().count())
+}
+
+pub(super) async fn set_voter(node: Arc<Node>, request: SetVoter) -> Result<(), Failure> {
+    node.quorum.set_voter(request.node, request.is_voter).await.map_err(failure)
+}
+
+/// The vote goes first: a node stops once it is unregistered, and a voter that stops weakens the quorum.
+pub(super) async fn remove(node: Arc<Node>, request: RemoveNode) -> Result<(), Failure> {
+    let leaving = request.node;
+    if leaving == node.id {
+        return Err(Failure::Failed(format!("node {leaving} cannot remove itself; ask another")));
+    }
+    let replicas = current_metadata(&node).await?.replica_count(leaving);
+    if replicas > 0 {
+        return Err(
+            ProposeError::from(Refusal::NodeHoldsReplicas { node: leaving, replicas }).into()
+        );
+    }
+    match node.quorum.set_voter(leaving, false).await {
+        Ok(()) | Err(QuorumError::NotMember(_)) => {}
+        Err(error) => return Err(failure(error)),
+    }
+    match node.propose(Command::Unregister { node: leaving }).await {
+        Ok(_) | Err(ProposeError::Refused(Refusal::UnknownNode { .. })) => {}
+        Err(error) => return Err(error.into()),
+    }
+    // Out of the quorum it hears nothing more, and would not learn that it should stop.
+    let revision = node.quorum.metadata().revision();
+    let news = CatchUp { revision, topics: Vec::new(), patience: SPREAD_WAIT };
+    let _ = node.ask(leaving, news, SPREAD_WAIT).await;
+    node.quorum.remove(leaving).await.map_err(failure)
+}
