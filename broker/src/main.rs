@@ -14,7 +14,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::{Parser, Subcommand};
 
-use crate::commands::{apply, consume, dev, log, produce, serve, topic};
+use crate::commands::{apply, cluster, consume, dev, log, produce, serve, topic};
 
 /// A log broker that speaks the Kafka protocol, and validates, deduplicates and partitions records
 /// with WebAssembly plugins.
@@ -27,7 +27,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Try a folder's pipeline on its sample records, in a throwaway broker
+    /// Try a folder's pipeline on its sample records, in a throwaway cluster
     Dev(dev::Args),
     /// Run a broker
     Serve(serve::Args),
@@ -39,26 +39,26 @@ enum Command {
     Consume(consume::Args),
     /// List, describe, create and delete topics
     Topic(topic::Args),
+    /// Show a cluster's health, rebalance it, and take nodes out
+    Cluster(cluster::Args),
     /// Read and check a data folder's logs, without a broker
     Log(log::Args),
 }
 
-impl Command {
-    async fn run(self) -> anyhow::Result<()> {
-        match self {
-            Command::Dev(args) => dev::run(args).await,
-            Command::Serve(args) => serve::run(args).await,
-            Command::Apply(args) => apply::run(args).await,
-            Command::Produce(args) => produce::run(args).await,
-            Command::Consume(args) => consume::run(args).await,
-            Command::Topic(args) => topic::run(args).await,
-            Command::Log(args) => log::run(args),
-        }
-    }
+/// Runs a command. When this returns, every task that it started has ended.
+fn block_on(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    tokio::runtime::Runtime::new().context("cannot start the program's threads")?.block_on(work)
 }
 
 fn main() -> ExitCode {
-    let command = Cli::parse().command;
-    let runtime = tokio::runtime::Runtime::new().context("cannot start the program's threads");
-    exit::status(runtime.and_then(|runtime| runtime.block_on(command.run())))
+    exit::status(match Cli::parse().command {
+        Command::Dev(args) => dev::run(&args),
+        Command::Serve(args) => block_on(serve::run(args)),
+        Command::Apply(args) => block_on(apply::run(args)),
+        Command::Produce(args) => block_on(produce::run(args)),
+        Command::Consume(args) => block_on(consume::run(args)),
+        Command::Topic(args) => block_on(topic::run(args)),
+        Command::Cluster(args) => block_on(cluster::run(args)),
+        Command::Log(args) => log::run(args),
+    })
 }

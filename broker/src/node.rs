@@ -51,11 +51,14 @@ pub fn stop_signal(
 }
 
 /// Starts a broker whose topics match `file` before it takes its first client.
-pub async fn start(mut config: Config, file: &PipelineFile) -> anyhow::Result<Server> {
+pub async fn start(
+    mut config: Config,
+    file: &PipelineFile,
+    loader: Arc<WasmLoader>,
+) -> anyhow::Result<Server> {
     raise_open_file_limit();
     config.topics = file.topics.clone();
     config.modules = pipeline_file::modules(file);
-    let loader = Arc::new(WasmLoader::new(config.data_dir.join("cache")));
     Server::start(config, loader).await.map_err(|error| {
         if error.is_config() {
             pipeline_file::refused(file, &error.to_string())

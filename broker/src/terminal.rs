@@ -7,6 +7,7 @@ use std::io::{self, Write};
 use comfy_table::{CellAlignment, Table, presets};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
+use weirlog_records::NodeId;
 
 use crate::exit::ClosedPipe;
 
@@ -71,6 +72,11 @@ pub fn grouped(number: u64) -> String {
 /// As in "1 record" and "1,200 records".
 pub fn counted(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
+}
+
+/// As in "1,2,3".
+pub fn ids(nodes: &[NodeId]) -> String {
+    nodes.iter().map(NodeId::to_string).collect::<Vec<_>>().join(",")
 }
 
 /// A length of time, as in "7d" or "1h 30m".

@@ -90,7 +90,8 @@ impl Consumer {
                 let mut answers = fetch(session, &[(partition, position)]).await?;
                 let answer = answers.pop().ok_or_else(|| left_out(partition))?;
                 let is_empty = answer.records.as_ref().is_none_or(Bytes::is_empty);
-                if answer.error_code == 0 && is_empty && answer.high_watermark > position.0 {
+                // The range's end was committed once, though a new leader may not know that yet.
+                if answer.error_code == 0 && is_empty {
                     return Err(left_out(partition));
                 }
                 Ok(answer)

@@ -2,6 +2,7 @@
 //! leader, and tries again after a retriable error or a lost connection, for a bounded time.
 
 mod consumer;
+mod operator;
 mod producer;
 
 use std::collections::HashMap;
@@ -10,10 +11,13 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 pub use consumer::{Consumed, Consumer, Edge, MAX_DECOMPRESSED_BYTES};
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::{MetadataRequest, TopicName};
 use kafka_protocol::protocol::{Request, StrBytes};
+pub use operator::Operator;
 pub use producer::Producer;
 use tokio::time::{Instant, sleep, timeout_at};
 use weirlog_pipeline::file::nearest;
@@ -27,10 +31,33 @@ const MAX_VERSION: i16 = 12;
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PATIENCE: Duration = Duration::from_secs(u32::MAX as u64);
+/// How long one broker of a list has to itself before the next is tried too.
+const HEAD_START: Duration = Duration::from_millis(200);
 
-/// Opens one connection, with no second try: a wrong address should be reported at once.
-pub async fn connect(address: &str) -> Result<Client, ClientError> {
-    Client::connect(address, CLIENT_ID).await
+/// Connects to the first of these brokers, with commas between them, to answer. None gets a second
+/// try: a wrong address should be reported at once.
+pub async fn connect(addresses: &str) -> anyhow::Result<Client> {
+    Ok(connect_to_any(addresses).await?.1)
+}
+
+async fn connect_to_any(addresses: &str) -> anyhow::Result<(&str, Client)> {
+    let attempt = async |(turn, address)| {
+        sleep(HEAD_START * turn).await;
+        Client::connect(address, CLIENT_ID).await.map(|client| (address, client))
+    };
+    let mut attempts: FuturesUnordered<_> = (0..).zip(addresses.split(',')).map(&attempt).collect();
+    let mut failures = Vec::new();
+    while let Some(outcome) = attempts.next().await {
+        match outcome {
+            Ok(connected) => return Ok(connected),
+            Err(error) => failures.push(error.to_string()),
+        }
+    }
+    Err(anyhow!(failures.join("\n")))
+}
+
+fn gave_up(cause: anyhow::Error, patience: Duration) -> anyhow::Error {
+    cause.context(format!("gave up after {}", humantime::format_duration(patience)))
 }
 
 /// Every topic as it stands.
@@ -110,12 +137,14 @@ impl Session {
         create: bool,
         patience: Duration,
     ) -> anyhow::Result<Session> {
+        let (first, client) = connect_to_any(bootstrap).await?;
+        let others = bootstrap.split(',').filter(|address| *address != first);
         let mut session = Session {
             topic: TopicName(topic.to_owned().into()),
             patience: patience.min(LONGEST_PATIENCE),
-            brokers: vec![bootstrap.to_owned()],
+            brokers: [first].into_iter().chain(others).map(str::to_owned).collect(),
             leaders: Vec::new(),
-            connections: HashMap::from([(bootstrap.to_owned(), connect(bootstrap).await?)]),
+            connections: HashMap::from([(first.to_owned(), client)]),
         };
         session.retrying(async |session| session.find_leaders(create).await).await?;
         Ok(session)
@@ -205,7 +234,7 @@ impl Session {
         let mut slot = match self.connections.entry(address) {
             Entry::Occupied(slot) => slot,
             Entry::Vacant(slot) => {
-                let client = connect(slot.key()).await?;
+                let client = Client::connect(slot.key(), CLIENT_ID).await?;
                 slot.insert_entry(client)
             }
         };
@@ -233,15 +262,15 @@ impl Session {
                 }
                 sleep(pause).await;
                 pause = (pause * 2).min(LONGEST_PAUSE);
-                if let Err(Fault::Fatal(error)) = self.find_leaders(false).await {
-                    return Err(error);
+                match self.find_leaders(false).await {
+                    // A broker that is cut off from the others would give the same old leaders again.
+                    Ok(()) => self.brokers.rotate_left(1),
+                    Err(Fault::Fatal(error)) => return Err(error),
+                    Err(Fault::Retriable(_)) => {}
                 }
             }
         };
         let outcome = timeout_at(deadline, tries).await;
-        outcome.unwrap_or_else(|_| {
-            Err(last_cause
-                .context(format!("gave up after {}", humantime::format_duration(self.patience))))
-        })
+        outcome.unwrap_or_else(|_| Err(gave_up(last_cause, self.patience)))
     }
 }

@@ -1,6 +1,7 @@
 //! One module a command, and the flags that several share.
 
 pub mod apply;
+pub mod cluster;
 pub mod consume;
 pub mod dev;
 pub mod log;
@@ -19,9 +20,9 @@ const DEFAULT_ADDRESS: &str = "127.0.0.1:9092";
 /// How to reach the cluster.
 #[derive(clap::Args)]
 struct Connection {
-    /// A broker of the cluster
-    #[arg(long, global = true, env = "WEIRLOG_BOOTSTRAP", value_name = "HOST:PORT")]
-    #[arg(default_value = DEFAULT_ADDRESS, value_parser = address)]
+    /// A broker of the cluster, or several with commas between them
+    #[arg(long, global = true, env = "WEIRLOG_BOOTSTRAP", value_name = "HOST:PORT,...")]
+    #[arg(default_value = DEFAULT_ADDRESS, value_parser = addresses)]
     bootstrap: String,
 }
 
@@ -29,7 +30,7 @@ struct Connection {
 #[derive(clap::Args)]
 struct Patience {
     /// Give up when a request has been failing for this long
-    #[arg(long, env = "WEIRLOG_TIMEOUT", value_name = "TIME", default_value = "1m")]
+    #[arg(long, global = true, env = "WEIRLOG_TIMEOUT", value_name = "TIME", default_value = "1m")]
     #[arg(value_parser = humantime::parse_duration)]
     timeout: Duration,
 }
@@ -41,6 +42,11 @@ fn address(text: &str) -> Result<String, String> {
         Some((host, port)) if is_host(host) && port.parse::<u16>().is_ok() => Ok(text.to_owned()),
         _ => Err(format!("{text:?} is not one HOST:PORT, such as {DEFAULT_ADDRESS}")),
     }
+}
+
+/// Accepts one `HOST:PORT`, or several with commas between them.
+fn addresses(text: &str) -> Result<String, String> {
+    Ok(text.split(',').map(str::trim).map(address).collect::<Result<Vec<_>, _>>()?.join(","))
 }
 
 /// Accepts a name that a topic may have.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde_json::json;
 use weirlog_cluster::settings::{Settings, check_node_setting};
@@ -11,14 +12,15 @@ use weirlog_server::Config;
 
 use super::{DEFAULT_ADDRESS, address, apply, setting};
 use crate::exit::usage;
-use crate::terminal::{say, say_json};
+use crate::policies::WasmLoader;
+use crate::terminal::{note, say, say_json};
 use crate::{node, pipeline_file};
 
 const DEFAULT_DATA_DIR: &str = "weirlog-data";
 const DEFAULT_HTTP_ADDRESS: &str = "127.0.0.1:9644";
 const NO_HTTP: &str = "off";
 const SET_VARIABLE: &str = "WEIRLOG_SET";
-const LOG_FILTER: &str = "warn,weirlog=info";
+const LOG_FILTER: &str = "warn,weirlog=info,openraft=error";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -162,9 +164,10 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 
     node::start_logging(LOG_FILTER)?;
     let mut stop = node::stop_signal(|| ())?;
+    let (id, loader) = (config.node, Arc::new(WasmLoader::new(config.data_dir.join("cache"))));
     // A node may wait for its quorum for ever, and has taken no write yet.
     let server = tokio::select! {
-        server = node::start(config, &file) => server?,
+        server = node::start(config, &file, loader) => server?,
         _ = &mut stop => return Ok(()),
     };
     for remark in file
@@ -186,7 +189,12 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     };
     let outcome = tokio::select! {
         _ = stop => Ok(()),
-        error = server.failed() => Err(anyhow::anyhow!("the broker had to stop: {error}")),
+        error = server.failed() => if server.is_decommissioned() {
+            note(format!("Node {id} has been decommissioned, and stops. Its data folder may be deleted."));
+            Ok(())
+        } else {
+            Err(anyhow::anyhow!("the broker had to stop: {error}"))
+        },
     };
     let stopped = server.shutdown().await;
     outcome.and(stopped.map_err(Into::into))

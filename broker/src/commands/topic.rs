@@ -8,14 +8,14 @@ use serde_json::{Value, json};
 use weirlog_abi::Kind;
 use weirlog_cluster::settings::{Fsync, Settings, check_topic_setting};
 use weirlog_pipeline::{PipelineSpec, Scope};
-use weirlog_records::{NodeId, Tally};
+use weirlog_records::Tally;
 use weirlog_server::admin::{self, DeleteTopic, PartitionReport, PartitionStatus, TopicReport};
 use weirlog_wire::Client;
 
 use super::{Connection, apply, setting, topic_name};
 use crate::client;
 use crate::exit::usage;
-use crate::terminal::{counted, duration, grouped, note, say, say_json, table};
+use crate::terminal::{counted, duration, grouped, ids, note, say, say_json, table};
 
 /// How CreateTopics asks for the broker's default.
 const DEFAULT: i16 = -1;
@@ -174,7 +174,8 @@ fn size_bytes(topic: &TopicReport) -> u64 {
 }
 
 fn replication_factor(topic: &TopicReport) -> usize {
-    topic.partitions.first().map_or(0, |partition| partition.replicas.len())
+    // A partition that is being moved has more for a while.
+    topic.partitions.iter().map(|partition| partition.replicas.len()).min().unwrap_or(0)
 }
 
 fn list(topics: &[TopicReport]) -> anyhow::Result<()> {
@@ -218,17 +219,18 @@ fn describe(topic: &TopicReport) -> anyhow::Result<()> {
     say(format!(
         "\nRecords: {received} received, {stored} stored, {duplicates} duplicate, {dead} dead-lettered, {dropped} dropped\n"
     ))?;
-    let heading =
-        ["PARTITION", "LEADER", "IN SYNC", "START", "END", "STORED", "SIZE"].map(String::from);
+    let heading = ["PARTITION", "LEADER", "REPLICAS", "IN SYNC", "START", "END", "STORED", "SIZE"]
+        .map(String::from);
     let rows = topic.partitions.iter().map(partition_row);
-    say(table(0, &[0, 1, 2, 3, 4, 5, 6], [heading.to_vec()].into_iter().chain(rows)))
+    say(table(0, &[0, 1, 2, 3, 4, 5, 6, 7], [heading.to_vec()].into_iter().chain(rows)))
 }
 
 fn partition_row(partition: &PartitionReport) -> Vec<String> {
     let mut row = vec![
         partition.index.to_string(),
         partition.leader.map_or("none".to_owned(), |leader| leader.to_string()),
-        partition.isr.iter().map(NodeId::to_string).collect::<Vec<_>>().join(","),
+        ids(&partition.replicas),
+        ids(&partition.isr),
     ];
     row.extend(match &partition.status {
         Ok(status) => [

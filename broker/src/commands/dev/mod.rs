@@ -1,6 +1,7 @@
-//! `weirlog dev`: tries a folder's pipeline on its sample records, in a broker that leaves nothing
+//! `weirlog dev`: tries a folder's pipeline on its sample records, in a cluster that leaves nothing
 //! behind.
 
+mod nodes;
 mod summary;
 mod watch;
 
@@ -11,19 +12,20 @@ use std::time::Duration;
 use anyhow::Context;
 use weirlog_pipeline::file::PipelineFile;
 use weirlog_records::Codec;
-use weirlog_server::Config;
 
+use self::nodes::Nodes;
 use self::summary::{Sent, Summary};
 use self::watch::Watch;
 use super::produce::{self, Target};
 use super::{DEFAULT_ADDRESS, address, apply};
 use crate::exit::{explain, usage};
 use crate::input::{Input, parse_file_name};
-use crate::node;
-use crate::terminal::{note, say, say_json};
+use crate::terminal::{counted, note, say, say_json};
+use crate::{block_on, node};
 
 const PIPELINE_FILE: &str = "pipeline.toml";
 const FREE_ADDRESS: &str = "127.0.0.1:0";
+const DEFAULT_NODES: u8 = 3;
 const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
@@ -34,15 +36,15 @@ pub struct Args {
     /// Exit after the summary
     #[arg(long)]
     once: bool,
-    /// Where Kafka clients connect [default: 127.0.0.1:9092, or a free port if that is taken]
+    /// Where Kafka clients reach the first node [default: 127.0.0.1:9092, or a free port if that is taken]
     #[arg(long, env = "WEIRLOG_LISTEN", value_name = "HOST:PORT", value_parser = address)]
     listen: Option<String>,
     /// The address that clients are told to use [default: the one listened on]
     #[arg(long, env = "WEIRLOG_ADVERTISE", value_name = "HOST:PORT", value_parser = address)]
     advertise: Option<String>,
-    /// How many nodes to run
-    #[arg(long, value_name = "N", default_value_t = 1)]
-    nodes: u32,
+    /// How many nodes to run [default: 3, or 1 with --advertise]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=9))]
+    nodes: Option<u8>,
     /// Report as JSON
     #[arg(long)]
     json: bool,
@@ -54,12 +56,17 @@ struct Sample {
     input: Input,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<()> {
-    if args.nodes != 1 {
-        return Err(usage(format!(
-            "this release runs one node, not {}; leave out --nodes",
-            args.nodes
-        )));
+impl Args {
+    fn node_count(&self) -> u8 {
+        self.nodes.unwrap_or(if self.advertise.is_some() { 1 } else { DEFAULT_NODES })
+    }
+}
+
+pub fn run(args: &Args) -> anyhow::Result<()> {
+    if args.advertise.is_some() && args.node_count() > 1 {
+        return Err(usage(
+            "--advertise gives one address, which serves one node; leave out --nodes",
+        ));
     }
     let samples = samples(&args.dir)?;
     let mut watch = Watch::new(args.dir.join(PIPELINE_FILE));
@@ -70,24 +77,28 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         PipelineFile::default()
     };
 
-    node::start_logging("warn")?;
+    node::start_logging("warn,openraft=error")?;
     let data_dir = tempfile::Builder::new().prefix("weirlog-dev-").tempdir();
     let data_dir = data_dir.context("cannot create a temporary data folder")?;
-    let doomed = data_dir.path().to_owned();
-    let stop = node::stop_signal(move || drop(std::fs::remove_dir_all(doomed)))?;
-    let mut config = Config::new(data_dir.path());
-    config.listen = args.listen.clone().unwrap_or_else(|| default_address(args.once).to_owned());
-    config.advertise = args.advertise.clone();
-    let server = node::start(config, &file).await?;
-
-    let bootstrap = server.address().to_string();
-    let outcome = tokio::select! {
-        outcome = work(&args, &bootstrap, &samples, watch) => outcome,
-        _ = stop => if args.once { Err(anyhow::anyhow!("stopped by a signal before the summary")) } else { Ok(()) },
-        error = server.failed() => Err(anyhow::anyhow!("the broker had to stop: {error}")),
-    };
-    let stopped = server.shutdown().await;
-    outcome.and(stopped.map_err(Into::into))
+    // The folder is deleted after the nodes' last task has ended, so that none can write to it again.
+    block_on(async {
+        let doomed = data_dir.path().to_owned();
+        let stop = node::stop_signal(move || drop(std::fs::remove_dir_all(doomed)))?;
+        let listen = args.listen.as_deref().unwrap_or_else(|| default_address(args.once));
+        let run = async {
+            let advertise = args.advertise.as_deref();
+            let nodes = Nodes::start(args.node_count(), data_dir.path(), listen, advertise).await?;
+            let bootstrap = nodes.bootstrap();
+            tokio::select! {
+                outcome = work(args, &bootstrap, &file, &samples, watch) => outcome,
+                error = nodes.failed() => Err(anyhow::anyhow!("a node had to stop: {error}")),
+            }
+        };
+        tokio::select! {
+            outcome = run => outcome,
+            _ = stop => if args.once { Err(anyhow::anyhow!("stopped by a signal before the summary")) } else { Ok(()) },
+        }
+    })
 }
 
 fn default_address(once: bool) -> &'static str {
@@ -96,7 +107,7 @@ fn default_address(once: bool) -> &'static str {
     } else if TcpListener::bind(DEFAULT_ADDRESS).is_ok() {
         DEFAULT_ADDRESS
     } else {
-        note(format!("{DEFAULT_ADDRESS} is taken, so this broker listens on a free port."));
+        note(format!("{DEFAULT_ADDRESS} is taken, so the first node listens on a free port."));
         FREE_ADDRESS
     }
 }
@@ -127,11 +138,14 @@ fn samples(dir: &Path) -> anyhow::Result<Vec<Sample>> {
 async fn work(
     args: &Args,
     bootstrap: &str,
+    file: &PipelineFile,
     samples: &[Sample],
     mut watch: Watch,
 ) -> anyhow::Result<()> {
+    apply::apply(bootstrap, file, false).await?;
     if !args.json {
-        say(format!("Started a throwaway broker on {bootstrap}."))?;
+        let nodes = counted(args.node_count().into(), "node");
+        say(format!("Started a throwaway cluster of {nodes} on {bootstrap}."))?;
     }
     let mut sent = Vec::new();
     for Sample { topic, input } in samples {
@@ -169,10 +183,10 @@ fn invite(bootstrap: &str, topic: &str, pipeline: &Path) -> anyhow::Result<()> {
         format!(" --bootstrap {bootstrap}")
     };
     say(format!(
-        "\nThe broker stays up. Point any Kafka client at {bootstrap}, or try:\n  \
+        "\nThe cluster stays up. Point any Kafka client at {bootstrap}, or try:\n  \
          {} consume {topic} --from-beginning{flag}\n\
          Changes to {} and its modules are applied as you save them.\n\
-         Ctrl-C stops the broker and deletes its data.",
+         Ctrl-C stops the cluster and deletes its data.",
         program.display(),
         pipeline.display(),
     ))
