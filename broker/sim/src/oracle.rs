@@ -1,0 +1,274 @@
+//! The checks. A consumer reads each record as soon as any leader would serve it, and what it has
+//! read is history: every later read, every acknowledgement and every replica must agree with that.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use weirlog_log::{Log, Trust};
+use weirlog_records::{Batch, BatchHeader, NodeId, Offset, PartitionId};
+use weirlog_server::admin::PartitionStatus;
+use weirlog_server::partition::{Partition, PartitionError};
+
+use crate::node::folder;
+use crate::replica::Replica;
+use crate::{DEAD_LETTERS, EVENTS, Kind, Mark, PATIENCE_MS, PLAIN, Record, Sim, short};
+
+#[derive(Default)]
+pub(crate) struct Oracle {
+    /// By serial number.
+    sent: Vec<Sent>,
+    histories: BTreeMap<PartitionId, History>,
+    /// The last record that was stored with each id.
+    holders: BTreeMap<u32, usize>,
+    /// The last record of each producer to land on each partition.
+    latest: BTreeMap<(usize, PartitionId), usize>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Sent {
+    record: Record,
+    producer: usize,
+    to: PartitionId,
+    at_ms: u64,
+    is_stored: bool,
+}
+
+#[derive(Default)]
+struct History {
+    serials: BTreeMap<Offset, usize>,
+    /// Below this, an offset that is not in `serials` is a hole for ever.
+    end: Offset,
+}
+
+/// Every record that a consumer gets from `from` on, with its offset and serial number.
+fn fetch(
+    partition: &Partition,
+    mut from: Offset,
+) -> Result<Vec<(Offset, Record, usize)>, PartitionError> {
+    let mut records = Vec::new();
+    while let Some(span) = partition.locate(from, None)?.span {
+        let mut bytes = vec![0; (span.range.end - span.range.start) as usize];
+        span.file.read(&mut bytes, span.range.start)?;
+        let (mut rest, mut scratch, asked) = (&bytes[..], Vec::new(), from);
+        while !rest.is_empty() {
+            let header = BatchHeader::parse(rest).expect("a served batch has a header");
+            let batch = Batch::parse(&rest[..header.size_bytes]).expect("a served batch is whole");
+            for record in batch.records(&mut scratch, 1 << 20).expect("a served batch opens") {
+                let record = record.expect("a served record is whole");
+                let offset = header.base_offset + record.offset_delta.into();
+                let (record, serial) = Record::decode(record.body.value.unwrap_or_default());
+                records.extend((offset >= asked).then_some((offset, record, serial)));
+            }
+            (from, rest) = (header.last_offset() + 1, &rest[header.size_bytes..]);
+        }
+        assert!(from > asked, "a fetch at {asked} made no progress");
+    }
+    Ok(records)
+}
+
+impl Sim {
+    /// The records that consumers have got from a partition, in order.
+    pub fn consumed(&self, id: PartitionId) -> Vec<Record> {
+        let serials = self.oracle.histories.get(&id).into_iter().flat_map(|h| h.serials.values());
+        serials.map(|serial| self.oracle.sent[*serial].record).collect()
+    }
+
+    /// The figures of a node's replica, if it is open.
+    pub fn status(&self, node: NodeId, id: PartitionId) -> Option<PartitionStatus> {
+        self.process(node)?.replica(id)?.partition.status().ok()
+    }
+
+    /// Runs until every batch is acknowledged and delivered, and every replica has all of it.
+    pub fn settle(&mut self) {
+        let deadline_ms = self.now_ms + PATIENCE_MS;
+        while let Some(unrest) = self.unrest() {
+            assert!(self.now_ms < deadline_ms, "the cluster does not recover: {unrest}");
+            self.run_for(100);
+        }
+    }
+
+    fn unrest(&self) -> Option<String> {
+        for (id, held) in self.quorum.latest().assignments() {
+            let end = self.oracle.histories.get(&id).map_or(Offset(0), |history| history.end);
+            let is_level = |node: &NodeId| {
+                self.process(*node).is_some_and(|process| process.view.assignment(id) == Some(held))
+                    && held.isr.contains(node)
+                    && self.status(*node, id).is_some_and(|status| {
+                        (status.reserved_end, status.undelivered_parcels) == (end, 0)
+                    })
+            };
+            let is_served = || {
+                let replica = self.process(held.leader?)?.replica(id)?;
+                replica.partition.committed().filter(|committed| *committed == end)
+            };
+            if held.reassignment.is_some()
+                || !held.replicas.iter().all(is_level)
+                || is_served().is_none()
+            {
+                return Some(format!("{} was read up to {end}, and is {held:?}", short(id)));
+            }
+        }
+        (self.unacknowledged() > 0).then(|| "a batch is never acknowledged".to_owned())
+    }
+
+    pub(crate) fn submit(
+        &mut self,
+        producer: usize,
+        to: PartitionId,
+        records: &[Record],
+    ) -> Range<usize> {
+        let (first, at_ms) = (self.oracle.sent.len(), self.now_ms);
+        let sent = |&record| Sent { record, producer, to, at_ms, is_stored: false };
+        self.oracle.sent.extend(records.iter().map(sent));
+        first..self.oracle.sent.len()
+    }
+
+    /// Reads what a replica has newly committed, if it believes that it leads.
+    pub(crate) fn consume_news(&mut self, replica: &Replica) {
+        let end = self.oracle.histories.entry(replica.partition.id()).or_default().end;
+        if replica.partition.committed() > Some(end) {
+            self.consume(&replica.partition, end);
+        }
+    }
+
+    /// Reads again from some offset, as a consumer that lags would.
+    pub(crate) fn consume_again(&mut self, replica: &Replica) {
+        let end = self.oracle.histories.entry(replica.partition.id()).or_default().end;
+        let from = Offset(self.random.below(end.0 as u64 + 1) as i64);
+        self.consume(&replica.partition, from);
+    }
+
+    fn consume(&mut self, partition: &Partition, from: Offset) {
+        let id = partition.id();
+        let records = match fetch(partition, from) {
+            Ok(records) => records,
+            Err(PartitionError::NotLeader | PartitionError::OutOfRange) => return,
+            Err(error) => panic!("G7: {} cannot be read: {error}", short(id)),
+        };
+        let committed = partition.committed().expect("it has just been read");
+        let history = self.oracle.histories.entry(id).or_default();
+        let (again, news) = records.split_at(records.partition_point(|read| read.0 < history.end));
+        let known =
+            history.serials.range(from..committed.max(from)).map(|(at, serial)| (*at, *serial));
+        let (known, again): (Vec<_>, Vec<_>) =
+            (known.collect(), again.iter().map(|(at, _, serial)| (*at, *serial)).collect());
+        assert_eq!(again, known, "G7: {} reads differently from offset {from} on", short(id));
+        history.end = history.end.max(committed);
+        history.serials.extend(news.iter().map(|(at, _, serial)| (*at, *serial)));
+        news.iter().for_each(|(_, record, serial)| self.check_landing(id, *record, *serial));
+    }
+
+    fn is_plain(&self, sent: Sent) -> bool {
+        sent.to == self.partition(PLAIN, 0)
+    }
+
+    fn check_landing(&mut self, on: PartitionId, record: Record, serial: usize) {
+        let sent = self.oracle.sent[serial];
+        let home = match sent.record.kind {
+            _ if self.is_plain(sent) => Some(sent.to),
+            Kind::Identified | Kind::Anonymous => {
+                Some(self.partition(EVENTS, record.key as usize % 3))
+            }
+            Kind::Invalid => Some(self.partition(DEAD_LETTERS, 0)),
+            Kind::Noise => None,
+        };
+        assert_eq!(
+            (record, Some(on)),
+            (sent.record, home),
+            "G1: record {serial} met another's fate"
+        );
+        assert!(!sent.is_stored, "G1: record {serial} is stored twice on {}", short(on));
+        self.oracle.sent[serial].is_stored = true;
+        if let Some(later) = self.oracle.latest.insert((sent.producer, on), serial) {
+            assert!(later < serial, "G4: record {serial} lands after {later} on {}", short(on));
+        }
+        if record.kind == Kind::Identified
+            && !self.is_plain(sent)
+            && let Some(first) = self.oracle.holders.insert(record.key, serial)
+        {
+            let age_ms = self.now_ms - self.oracle.sent[first].at_ms;
+            assert!(
+                age_ms >= self.options.window_ms,
+                "G3: record {serial} repeats {first} after {age_ms} ms"
+            );
+        }
+    }
+
+    /// Checks a batch at the moment at which a leader acknowledges it.
+    pub(crate) fn check_acknowledgement(&mut self, serials: Range<usize>, base: Offset) {
+        self.note(format_args!("{serials:?} are acknowledged at {base}"));
+        for (index, serial) in (0..).zip(serials) {
+            let (sent, offset) = (self.oracle.sent[serial], base + index);
+            let history = &self.oracle.histories[&sent.to];
+            let named = history.serials.get(&offset).copied();
+            assert!(offset < history.end, "G4: record {serial} is acknowledged before its commit");
+            assert!(
+                named.is_none_or(|named| named == serial),
+                "G5: record {serial}'s offset names {named:?}"
+            );
+            match sent.record.kind {
+                _ if self.is_plain(sent) => {
+                    assert!(named.is_some(), "G1: record {serial} is not at its offset")
+                }
+                Kind::Anonymous => {
+                    assert!(sent.is_stored, "G4: record {serial} is acknowledged and not readable")
+                }
+                Kind::Identified if !sent.is_stored => {
+                    let has_original = self.oracle.holders.contains_key(&sent.record.key);
+                    assert!(
+                        has_original,
+                        "G2: record {serial} is dropped as a copy of none that is stored"
+                    );
+                    self.mark(Mark::DuplicateDropped);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    pub(crate) fn check_the_end(&mut self) {
+        for (id, held) in self.quorum.latest().clone().assignments() {
+            let leader = held.leader.and_then(|leader| self.process(leader)?.replica(id));
+            self.consume(&leader.expect("a settled partition has a leader").partition, Offset(0));
+            let copies: Vec<_> = held.replicas.iter().map(|node| self.writes(*node, id)).collect();
+            for (node, copy) in held.replicas.iter().zip(&copies) {
+                assert!(*copy == copies[0], "G7: node {node} has other writes in {}", short(id));
+            }
+        }
+        for (serial, sent) in self.oracle.sent.iter().enumerate() {
+            assert!(
+                sent.is_stored || sent.record.kind != Kind::Invalid,
+                "G1: dead letter {serial} is lost"
+            );
+        }
+        let partitions = self
+            .quorum
+            .latest()
+            .assignments()
+            .filter(|(id, _)| id.topic != self.partition(DEAD_LETTERS, 0).topic);
+        let statuses = partitions.filter_map(|(id, held)| self.status(held.leader?, id));
+        let received: u64 = statuses.map(|status| status.tally.received).sum();
+        assert_eq!(
+            received,
+            self.oracle.sent.len() as u64,
+            "G1: a batch was judged twice, or never"
+        );
+    }
+
+    /// Every write in a replica's files, with its bytes and its ids, read from a copy of the disk.
+    fn writes(&mut self, node: NodeId, id: PartitionId) -> Vec<impl PartialEq + use<>> {
+        let disk = Arc::new(self.node(node).disk.logs.after_power_cut(|choices| choices - 1));
+        let log =
+            Log::open(disk, &folder(id), id, Trust::Cache).expect("a replica's files open").log;
+        let mut entries = log.entries(Offset(0)).expect("a replica's files can be read");
+        let writes = std::iter::from_fn(|| {
+            let (entry, batch) = entries.read().expect("a replica's writes are whole")?;
+            let (context, bytes) = (entry.context, batch.map(|batch| batch.to_vec()));
+            let journaled =
+                context.journaled.then_some((context.origin, context.window, entry.tally));
+            Some((entry.base, entry.reserved, context.epoch, entry.ids, journaled, bytes))
+        });
+        writes.collect()
+    }
+}

@@ -1,0 +1,265 @@
+//! Idempotent `acks=all` producers, and the server's end of their connections.
+//!
+//! Like Kafka's clients, one keeps several batches in flight, and after an error or a timeout looks for
+//! the leader and sends again all that is unacknowledged, in order. A connection never reorders.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::rc::Rc;
+
+use weirlog_cluster::Refusals;
+use weirlog_records::{
+    BatchBuilder, Codec, LeaderEpoch, NodeId, Offset, PartitionId, ProducerEpoch, ProducerId,
+    ProducerStamp, Sequence, Timestamp, encode_body,
+};
+use weirlog_server::partition::{Offer, PartitionError};
+
+use crate::events::Life;
+use crate::{Mark, Record, Sim, short, workload};
+
+const IN_FLIGHT: usize = 5;
+const TIMEOUT_MS: u64 = 2000;
+const BACKOFF_MS: u64 = 150;
+
+pub(crate) struct Producer {
+    partition: PartitionId,
+    next: Sequence,
+    /// From the first batch that is unacknowledged.
+    batches: VecDeque<Rc<Batch>>,
+    /// The latest leadership that it has heard of.
+    leader: Option<(LeaderEpoch, NodeId)>,
+    connection: Option<Rc<Connection>>,
+    in_flight: Vec<Sequence>,
+    /// Whether a batch has failed, so that nothing is sent until the rest are answered.
+    is_backing_off: bool,
+    /// Counts what it has heard, so that a timer can tell whether it still matters.
+    heard: u64,
+}
+
+struct Batch {
+    producer: usize,
+    partition: PartitionId,
+    stamp: ProducerStamp,
+    serials: Range<usize>,
+    bytes: Vec<u8>,
+    appended_in: Cell<Option<LeaderEpoch>>,
+    is_acknowledged: Cell<bool>,
+}
+
+struct Connection {
+    to: Life,
+    last_arrival_ms: Cell<u64>,
+    is_broken: Cell<bool>,
+    refusals: RefCell<Refusals<()>>,
+}
+
+impl Sim {
+    /// A new producer, which sends to one partition.
+    pub fn producer(&mut self, partition: PartitionId) -> usize {
+        self.producers.push(Producer {
+            partition,
+            next: Sequence(0),
+            batches: VecDeque::new(),
+            leader: None,
+            connection: None,
+            in_flight: Vec::new(),
+            is_backing_off: false,
+            heard: 0,
+        });
+        self.producers.len() - 1
+    }
+
+    /// Gives a producer a batch, which it sends until it is acknowledged.
+    pub fn produce(&mut self, producer: usize, records: &[Record]) {
+        let Producer { partition, next, .. } = self.producers[producer];
+        let serials = self.submit(producer, partition, records);
+        let mut builder = BatchBuilder::default();
+        for (index, (record, serial)) in (0..).zip(records.iter().zip(serials.clone())) {
+            let mut body = Vec::new();
+            encode_body(&mut body, None, Some(&record.encode(serial)), std::iter::empty());
+            builder.push(
+                Offset(index),
+                Timestamp((workload::EPOCH_MS + self.now_ms) as i64),
+                &body,
+            );
+        }
+        let stamp = ProducerStamp {
+            id: ProducerId(producer as i64),
+            epoch: ProducerEpoch(0),
+            sequence: next,
+        };
+        let bytes =
+            builder.finish(Codec::None, Some(stamp)).expect("a batch has a record").to_vec();
+        let (appended_in, is_acknowledged) = Default::default();
+        let batch =
+            Batch { producer, partition, stamp, serials, bytes, appended_in, is_acknowledged };
+        self.producers[producer].batches.push_back(Rc::new(batch));
+        self.producers[producer].next = next.advanced(records.len() as i32);
+        self.transmit(producer);
+    }
+
+    /// How many batches the producers still hold.
+    pub fn unacknowledged(&self) -> usize {
+        self.producers.iter().map(|producer| producer.batches.len()).sum()
+    }
+
+    fn transmit(&mut self, index: usize) {
+        if self.producers[index].is_backing_off || self.producers[index].batches.is_empty() {
+            return;
+        }
+        let Some(connection) =
+            self.producers[index].connection.clone().or_else(|| self.connect(index))
+        else {
+            return self.back_off(index);
+        };
+        let batches: Vec<_> =
+            self.producers[index].batches.iter().take(IN_FLIGHT).cloned().collect();
+        for (place, batch) in batches.into_iter().enumerate() {
+            let in_flight = &mut self.producers[index].in_flight;
+            if batch.is_acknowledged.get() || in_flight.contains(&batch.stamp.sequence) {
+                continue;
+            }
+            in_flight.push(batch.stamp.sequence);
+            let arrival_ms = connection.last_arrival_ms.get().max(self.now_ms + self.latency_ms());
+            connection.last_arrival_ms.set(arrival_ms);
+            connection.is_broken.set(connection.is_broken.get() || self.has_mishap());
+            if !connection.is_broken.get() {
+                let connection = connection.clone();
+                self.after(arrival_ms - self.now_ms, connection.to, move |sim| {
+                    sim.serve(connection, batch, place == 0);
+                });
+            }
+        }
+        self.time_out(index);
+    }
+
+    fn time_out(&mut self, index: usize) {
+        let heard = self.producers[index].heard;
+        self.after(TIMEOUT_MS, None, move |sim| {
+            let producer = &mut sim.producers[index];
+            if producer.heard == heard && !producer.in_flight.is_empty() {
+                producer.heard += 1;
+                producer.connection = None;
+                producer.in_flight.clear();
+                sim.back_off(index);
+            }
+        });
+    }
+
+    /// Asks any node for the leader, and keeps the connection if it leads there already.
+    fn connect(&mut self, index: usize) -> Option<Rc<Connection>> {
+        let asked = NodeId(self.random.below(self.nodes.len() as u64) as i32);
+        let id = self.producers[index].partition;
+        let held = self.process(asked).and_then(|process| process.view.assignment(id));
+        let named = held.and_then(|held| Some((held.leader_epoch, held.leader?)));
+        let leader = self.producers[index].leader.max(named);
+        let to = leader.and_then(|(_, node)| self.process(node)).map(|process| process.life);
+        let producer = &mut self.producers[index];
+        let kept = producer.connection.take().filter(|connection| Some(connection.to) == to);
+        let (last_arrival_ms, is_broken, refusals) = Default::default();
+        producer.leader = leader;
+        producer.connection =
+            kept.or(to.map(|to| Rc::new(Connection { to, last_arrival_ms, is_broken, refusals })));
+        producer.connection.clone()
+    }
+
+    fn back_off(&mut self, index: usize) {
+        self.producers[index].is_backing_off = true;
+        self.after(BACKOFF_MS, None, move |sim| {
+            sim.producers[index].is_backing_off = false;
+            sim.connect(index);
+            sim.transmit(index);
+        });
+    }
+
+    fn serve(&mut self, connection: Rc<Connection>, batch: Rc<Batch>, is_first: bool) {
+        let (node, stamp) = (connection.to.node, batch.stamp);
+        let now_ms = self.now(node).monotonic_ms;
+        if connection.refusals.borrow().blocks(&(), stamp, now_ms) {
+            self.mark(Mark::BatchHeldBehindRefusal);
+            return self.respond(connection, batch, false);
+        }
+        let replica = self.running(node).replica(batch.partition);
+        let outcome = replica.ok_or(PartitionError::NotLeader).and_then(|replica| {
+            let (end, offer) = (replica.end(), Offer { bytes: &batch.bytes, all_replicas: true });
+            let receipt =
+                self.write(&replica, |partition, pen, now| partition.produce(pen, offer, now))?;
+            Ok((replica.end() == end, replica, receipt))
+        });
+        let (is_retry, replica, receipt) = match outcome {
+            Ok(appended) => appended,
+            // A client gives up on these, unless an earlier batch of its own explains them.
+            Err(error @ (PartitionError::Sequence(_) | PartitionError::Rejected(_))) => {
+                let is_awaited = self.is_current(&connection, &batch) && is_first;
+                assert!(!is_awaited, "G4: {} refused {stamp:?}: {error}", short(batch.partition));
+                connection.refusals.borrow_mut().settled((), stamp);
+                return self.respond(connection, batch, false);
+            }
+            Err(error) => {
+                if matches!(error, PartitionError::Busy(why) if why.contains("outbox")) {
+                    self.mark(Mark::OutboxFull);
+                }
+                connection.refusals.borrow_mut().refused((), stamp, now_ms);
+                return self.respond(connection, batch, false);
+            }
+        };
+        connection.refusals.borrow_mut().settled((), stamp);
+        let (verb, serials) = (if is_retry { "knows" } else { "appends" }, &batch.serials);
+        self.note_on(
+            &replica,
+            format_args!("{verb} {serials:?} of producer {}: {receipt:?}", stamp.id),
+        );
+        if !is_retry {
+            batch.appended_in.set(Some(receipt.epoch));
+        } else if batch.appended_in.get() < Some(receipt.epoch) {
+            self.mark(Mark::RetryRecognisedAfterFailover);
+        }
+        self.wait(
+            &replica,
+            move |partition| partition.is_settled(receipt, true),
+            move |sim, progress| {
+                match progress {
+                    Ok(true) => sim.check_acknowledgement(batch.serials.clone(), receipt.base),
+                    Ok(false) => {}
+                    Err(_) => connection.refusals.borrow_mut().refused(
+                        (),
+                        stamp,
+                        sim.now(node).monotonic_ms,
+                    ),
+                }
+                sim.respond(connection, batch, matches!(progress, Ok(true)));
+            },
+        );
+    }
+
+    fn is_current(&self, connection: &Rc<Connection>, batch: &Batch) -> bool {
+        self.producers[batch.producer]
+            .connection
+            .as_ref()
+            .is_some_and(|open| Rc::ptr_eq(open, connection))
+    }
+
+    fn respond(&mut self, connection: Rc<Connection>, batch: Rc<Batch>, is_success: bool) {
+        self.soon(None, move |sim| {
+            if !sim.is_current(&connection, &batch) || sim.has_mishap() {
+                return;
+            }
+            let index = batch.producer;
+            let producer = &mut sim.producers[index];
+            producer.heard += 1;
+            producer.in_flight.retain(|sequence| *sequence != batch.stamp.sequence);
+            producer.is_backing_off |= !is_success;
+            batch.is_acknowledged.set(is_success);
+            while producer.batches.pop_front_if(|batch| batch.is_acknowledged.get()).is_some() {}
+            match (producer.is_backing_off, producer.in_flight.is_empty()) {
+                (true, true) => sim.back_off(index),
+                (true, false) => sim.time_out(index),
+                (false, _) => sim.transmit(index),
+            }
+            if is_success {
+                sim.mark(Mark::BatchAcknowledged);
+            }
+        });
+    }
+}

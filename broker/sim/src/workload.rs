@@ -1,0 +1,122 @@
+//! The records, and the native plugins that judge them. A record's value says what its fate must be,
+//! and carries a serial number that no other record has, not even a resend of it.
+
+use std::sync::Arc;
+
+use weirlog_abi::Fields;
+use weirlog_abi::host::{self, Call, Verdict, Verdicts};
+use weirlog_cluster::{Command, PipelineRequest, TopicRequest};
+use weirlog_pipeline::{
+    DedupSpec, LimitsSpec, OnError, Pipeline, PipelineSpec, Policy, Scope, StageSpec,
+};
+use weirlog_records::{ModuleHash, PipelineVersion, Timestamp};
+
+use crate::Sim;
+
+/// The topic with a pipeline. It has three partitions.
+pub const EVENTS: &str = "events";
+/// Its dead-letter topic.
+pub const DEAD_LETTERS: &str = "events.dlq";
+/// The topic without a pipeline.
+pub const PLAIN: &str = "plain";
+
+/// The wall clock when a run begins.
+pub(crate) const EPOCH_MS: u64 = 1_700_000_000_000;
+
+/// What the pipeline makes of a record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// It is stored, unless one with its key is in the window.
+    Identified,
+    /// It has no id, so nothing but sequences and cursors keeps it from being stored twice.
+    Anonymous,
+    /// It is dead-lettered.
+    Invalid,
+    /// It is dropped.
+    Noise,
+}
+
+/// A record to send.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Record {
+    /// Its fate.
+    pub kind: Kind,
+    /// Its id. The pipeline moves it to the partition with this number, modulo their count.
+    pub key: u32,
+}
+
+impl Record {
+    pub(crate) fn encode(self, serial: usize) -> Vec<u8> {
+        [&[self.kind as u8][..], &self.key.to_be_bytes(), &(serial as u32).to_be_bytes()].concat()
+    }
+
+    pub(crate) fn decode(value: &[u8]) -> (Record, usize) {
+        let number =
+            |at| u32::from_be_bytes([value[at], value[at + 1], value[at + 2], value[at + 3]]);
+        let kind =
+            [Kind::Identified, Kind::Anonymous, Kind::Invalid, Kind::Noise][value[0] as usize];
+        (Record { kind, key: number(1) }, number(5) as usize)
+    }
+}
+
+struct StandIn;
+
+impl Policy for StandIn {
+    fn fields(&self) -> Fields {
+        Fields::VALUE
+    }
+
+    fn call(&self, call: Call<'_>, records: &[host::Record<'_>], out: &mut Verdicts) {
+        out.clear();
+        for record in records {
+            let (Record { kind, key }, _) = Record::decode(record.value.unwrap_or_default());
+            let id = key.to_be_bytes();
+            out.push(match (call, kind) {
+                (Call::Validate, Kind::Invalid) => Verdict::Reject("invalid"),
+                (Call::Validate, Kind::Noise) => Verdict::Drop,
+                (Call::Identify, Kind::Identified) => Verdict::Id(&id),
+                (Call::Place { partitions, .. }, _) => Verdict::Partition(key % partitions),
+                _ => Verdict::Pass,
+            });
+        }
+    }
+}
+
+/// Every version gives the same verdicts, so that a record's fate is known whichever judges it.
+pub(crate) fn pipeline(version: PipelineVersion, window_ms: u64) -> Pipeline {
+    let stage = StageSpec {
+        plugin: "stand-in".to_owned(),
+        module: ModuleHash([0; 32]),
+        config: String::new(),
+        on_error: OnError::Retry,
+        limits: LimitsSpec::default(),
+    };
+    let spec = PipelineSpec {
+        dead_letter: Some(stage.clone()),
+        dedup: Some(DedupSpec { stage: stage.clone(), window_ms, scope: Scope::Topic }),
+        partitioner: Some(stage),
+        dead_letter_topics: vec![DEAD_LETTERS.to_owned()],
+    };
+    Pipeline::load(EVENTS, version, &spec, &[7; 16], |_, _| Ok(Arc::new(StandIn)))
+        .expect("a stand-in loads")
+}
+
+impl Sim {
+    /// Applies a new version of the pipeline.
+    pub fn swap_pipeline(&mut self) {
+        let pipeline = PipelineRequest {
+            definition: self.quorum.images.len().to_string(),
+            modules: Vec::new(),
+            dead_letter_topics: vec![DEAD_LETTERS.to_owned()],
+        };
+        let topic = TopicRequest {
+            name: EVENTS.to_owned(),
+            partitions: None,
+            replication_factor: None,
+            settings: self.topic_settings(),
+            pipeline: Some(pipeline),
+        };
+        let command = Command::Apply { topics: vec![topic], at: Timestamp(0) };
+        self.commit(command).expect("the pipeline is valid");
+    }
+}

@@ -1,0 +1,231 @@
+//! Failures that other brokers have had, each brought about on purpose. The simulation's own checks
+//! run throughout, and each test also asserts that its situation arose.
+
+use std::ops::Range;
+
+use weirlog_cluster::Command;
+use weirlog_cluster::settings::Fsync;
+use weirlog_records::{NodeId, Offset, PartitionId};
+use weirlog_sim::{DEAD_LETTERS, EVENTS, Kind, Mark, Options, Record, Sim};
+
+const A: NodeId = NodeId(0);
+const B: NodeId = NodeId(1);
+const C: NodeId = NodeId(2);
+const D: NodeId = NodeId(3);
+
+/// A cluster, and the pipeline's partition on A, B and C, which A leads.
+fn cluster(options: Options) -> (Sim, PartitionId) {
+    let sim = Sim::new(1, options);
+    let id = sim.partition(EVENTS, 0);
+    (sim, id)
+}
+
+/// Records with ids, which the pipeline keeps on that partition.
+fn records(numbers: Range<u32>) -> Vec<Record> {
+    numbers.map(|number| Record { kind: Kind::Identified, key: 3 * number }).collect()
+}
+
+/// Sends one batch, from a new producer.
+fn send(sim: &mut Sim, id: PartitionId, numbers: Range<u32>) {
+    let producer = sim.producer(id);
+    sim.produce(producer, &records(numbers));
+}
+
+fn store(sim: &mut Sim, id: PartitionId, numbers: Range<u32>) {
+    send(sim, id, numbers);
+    sim.run_until("all is acknowledged", |sim| sim.unacknowledged() == 0);
+}
+
+fn end(sim: &Sim, node: NodeId, id: PartitionId) -> Option<Offset> {
+    sim.status(node, id).map(|status| status.reserved_end)
+}
+
+fn await_leader(sim: &mut Sim, id: PartitionId, node: NodeId) {
+    sim.run_until("the expected node leads", |sim| sim.assignment(id).leader == Some(node));
+}
+
+/// Lets the cluster recover, and checks that it holds these records, once each.
+fn finish_with(mut sim: Sim, id: PartitionId, numbers: Range<u32>) {
+    sim.node_ids().for_each(|node| sim.start(node));
+    sim.settle();
+    let mut consumed = sim.consumed(id);
+    consumed.sort_by_key(|record| record.key);
+    assert_eq!(consumed, records(numbers));
+    sim.finish();
+}
+
+#[test]
+fn a_retry_is_stored_once_when_the_leader_dies_before_the_commit() {
+    for is_replicated in [false, true] {
+        let (mut sim, id) = cluster(Options::default());
+        send(&mut sim, id, 0..3);
+        let holder = if is_replicated { B } else { A };
+        sim.run_until("it is appended", |sim| end(sim, holder, id) == Some(Offset(3)));
+        sim.kill(A);
+        assert_eq!(sim.consumed(id), []);
+
+        sim.run_until("the retry is acknowledged", |sim| sim.unacknowledged() == 0);
+        assert_eq!(sim.count(Mark::RetryRecognisedAfterFailover) > 0, is_replicated);
+        sim.start(A);
+        sim.settle();
+        assert_eq!(sim.count(Mark::Truncation) == 0, is_replicated);
+        finish_with(sim, id, 0..3);
+    }
+}
+
+#[test]
+fn a_follower_that_is_away_for_longer_than_the_window_ends_up_identical() {
+    let (mut sim, id) = cluster(Options { window_ms: 2000, ..Options::default() });
+    store(&mut sim, id, 0..2);
+    sim.kill(B);
+    store(&mut sim, id, 2..4);
+    store(&mut sim, id, 2..4);
+    sim.run_for(6000);
+    store(&mut sim, id, 0..4);
+    assert_eq!(sim.consumed(id), [records(0..4), records(0..4)].concat(), "the window ran out");
+
+    sim.start(B);
+    sim.run_until("it is back in sync", |sim| sim.assignment(id).isr.contains(&B));
+    sim.finish();
+}
+
+#[test]
+fn no_resend_gets_through_during_an_election_or_a_swap() {
+    let (mut sim, id) = cluster(Options::default());
+    store(&mut sim, id, 0..3);
+    for round in 0..30 {
+        let elsewhere = sim.partition(EVENTS, round % 3);
+        send(&mut sim, elsewhere, 0..3);
+        match round {
+            5 => sim.kill(A),
+            8 | 20 => sim.swap_pipeline(),
+            _ => {}
+        }
+        sim.run_for(40);
+    }
+    sim.run_until("every resend is acknowledged", |sim| sim.unacknowledged() == 0);
+    assert_eq!(sim.assignment(id).leader, Some(B));
+    assert_eq!(sim.status(B, id).unwrap().tally.duplicates, 90);
+    finish_with(sim, id, 0..3);
+}
+
+#[test]
+fn producers_are_pushed_back_while_the_dead_letter_topic_is_offline() {
+    let (mut sim, id) = cluster(Options { nodes: 4, outbox_max_bytes: 2000, ..Options::default() });
+    let dead_letters = sim.partition(DEAD_LETTERS, 0);
+    sim.commit(Command::Reassign(vec![(dead_letters, Some(vec![D]))]));
+    sim.settle();
+    sim.kill(D);
+    let producer = sim.producer(id);
+    (0..40).for_each(|key| sim.produce(producer, &[Record { kind: Kind::Invalid, key }]));
+    sim.run_for(10_000);
+
+    assert_eq!(sim.assignment(dead_letters).leader, None);
+    assert!(sim.count(Mark::OutboxFull) > 0);
+    let held = sim.status(A, id).unwrap().undelivered_parcels;
+    assert!((1..8).contains(&held), "the outbox holds {held} parcels");
+    assert_eq!(sim.unacknowledged(), 40 - held);
+
+    sim.start(D);
+    sim.settle();
+    assert_eq!(sim.consumed(dead_letters).len(), 40);
+    sim.finish();
+}
+
+#[test]
+fn an_offset_never_holds_two_records_after_elections_in_quick_succession() {
+    let (mut sim, id) = cluster(Options::default());
+    store(&mut sim, id, 0..2);
+    for (leader, next, numbers) in [(A, B, 2..5), (B, C, 5..6)] {
+        let before = end(&sim, leader, id);
+        send(&mut sim, id, numbers);
+        sim.run_until("the leader appends", |sim| end(sim, leader, id) > before);
+        assert_eq!(end(&sim, next, id), Some(Offset(2)), "only the leader has the write");
+        sim.kill(leader);
+        sim.start(leader);
+        await_leader(&mut sim, id, next);
+    }
+    sim.settle();
+    assert!(sim.count(Mark::Truncation) >= 2);
+    finish_with(sim, id, 0..6);
+}
+
+#[test]
+fn a_late_isr_change_cannot_admit_a_node_that_was_wiped_since() {
+    let (mut sim, id) = cluster(Options::default());
+    sim.kill(C);
+    store(&mut sim, id, 0..3);
+    sim.hold_isr_changes();
+    sim.start(C);
+    sim.run_until("it has caught up", |sim| end(sim, C, id) == Some(Offset(3)));
+    sim.run_for(1000);
+    assert!(sim.held_isr_changes() > 0);
+
+    sim.wipe(C);
+    sim.run_until("it is fenced", |sim| !sim.is_active(C));
+    sim.start(C);
+    sim.run_until("it is let back in", |sim| sim.is_active(C));
+    let version = sim.assignment(id).version;
+    sim.release_isr_changes();
+    assert_eq!(sim.assignment(id).version, version + 1, "the change was not out of date");
+    assert_eq!(sim.assignment(id).isr, [A, B]);
+    finish_with(sim, id, 0..3);
+}
+
+#[test]
+fn nothing_is_lost_when_the_last_in_sync_replica_loses_its_unsynced_writes() {
+    let (mut sim, id) = cluster(Options::default());
+    sim.hold_syncs(A);
+    store(&mut sim, id, 0..3);
+    sim.stall_fetches(true);
+    send(&mut sim, id, 3..4);
+    sim.run_until("the leader alone is in sync", |sim| sim.assignment(id).isr == [A]);
+
+    sim.cut_power(A, false);
+    sim.start(A);
+    sim.run_until("it has recovered", |sim| end(sim, A, id).is_some());
+    assert_eq!(end(&sim, A, id), Some(Offset(0)), "it lost acknowledged records");
+    assert_eq!(sim.assignment(id).leader, Some(B));
+    assert!(sim.count(Mark::ElectionFromElr) > 0);
+    sim.stall_fetches(false);
+    finish_with(sim, id, 0..4);
+}
+
+#[test]
+fn with_fsync_always_acknowledged_records_survive_a_power_cut_on_every_node() {
+    let (mut sim, id) = cluster(Options { fsync: Fsync::Always, ..Options::default() });
+    store(&mut sim, id, 0..3);
+    send(&mut sim, id, 3..5);
+    sim.run_until("more is appended", |sim| end(sim, A, id) == Some(Offset(5)));
+    sim.node_ids().for_each(|node| sim.cut_power(node, false));
+    assert!(sim.count(Mark::PowerCutLostWrites) > 0);
+
+    sim.node_ids().for_each(|node| sim.start(node));
+    store(&mut sim, id, 0..3);
+    assert!(sim.count(Mark::ElectionByReportedLogs) > 0);
+    finish_with(sim, id, 0..5);
+}
+
+#[test]
+fn crashes_during_a_move_or_a_decommission_lose_nothing() {
+    for victim in [A, B, D] {
+        for is_decommission in [false, true] {
+            let (mut sim, id) = cluster(Options { nodes: 4, ..Options::default() });
+            (0..5).for_each(|number| store(&mut sim, id, number..number + 1));
+            sim.commit(match is_decommission {
+                true => Command::Decommission { node: A },
+                false => Command::Reassign(vec![(id, Some(vec![D, B, C]))]),
+            });
+            send(&mut sim, id, 3..8);
+            sim.run_until("the copy has begun", |sim| end(sim, D, id) > Some(Offset(0)));
+            assert!(sim.assignment(id).reassignment.is_some());
+            sim.cut_power(victim, true);
+            sim.run_for(1000);
+
+            sim.start(victim);
+            sim.settle();
+            assert!(!sim.assignment(id).replicas.contains(&A));
+            finish_with(sim, id, 0..8);
+        }
+    }
+}
