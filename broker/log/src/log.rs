@@ -92,6 +92,11 @@ impl Log {
         self.committed.end
     }
 
+    /// How many writes are not committed. Each takes some memory until it is.
+    pub fn uncommitted_writes(&self) -> usize {
+        self.uncommitted.len()
+    }
+
     /// The offset after the last committed record. Consumers are told that the log ends here,
     /// since several cannot cope with a hole at the end.
     pub fn readable_end(&self) -> Offset {

@@ -17,6 +17,8 @@ use super::{Now, Offer, Partition, PartitionError, Pen, Plan, Rejection, Shipmen
 /// An idle window's clock moves on this many times a window, so ids outlive it by at most that share.
 const CLOCK_STEPS: u64 = 16;
 const MIN_CLOCK_STEP_MS: u64 = 1000;
+/// Producers that wait for no commit would otherwise fill memory while the watermark stands still.
+const MAX_UNCOMMITTED_WRITES: usize = 50_000;
 
 /// The offsets that a write reserved, and the leadership that reserved them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -230,6 +232,9 @@ impl Partition {
             return Err(PartitionError::Busy(
                 "the topic changed while the batch was being checked",
             ));
+        }
+        if state.log.uncommitted_writes() >= MAX_UNCOMMITTED_WRITES {
+            return Err(PartitionError::Busy("too many writes are waiting to be committed"));
         }
         let context = Context {
             epoch: basis.epoch,
