@@ -9,8 +9,17 @@ use crate::harness::{Folder, Process, example};
 
 #[test]
 fn the_orders_example_accounts_for_every_record_and_leaves_nothing_behind() {
+    run_the_orders_example("");
+}
+
+#[test]
+fn one_node_gives_the_same_account() {
+    run_the_orders_example("--nodes 1");
+}
+
+fn run_the_orders_example(flags: &str) {
     let folder = Folder::new();
-    let mut command = folder.weirlog("dev --once --json");
+    let mut command = folder.weirlog(&format!("dev --once --json {flags}"));
     command.arg(example("orders")).env("TMPDIR", folder.path(""));
     let summary = Process::spawn(&mut command).finish().json();
 
@@ -42,7 +51,7 @@ fn a_saved_change_is_applied_and_a_broken_one_leaves_the_last_running() {
     let mut dev = Process::spawn(
         folder.weirlog("dev --listen 127.0.0.1:0").env("TMPDIR", folder.path("tmp")),
     );
-    let started = dev.wait_for("Started a throwaway broker");
+    let started = dev.wait_for("Started a throwaway cluster of 3 nodes");
     let address = started.rsplit(' ').next().unwrap().trim_end_matches('.');
     dev.wait_for("Ctrl-C");
 
@@ -50,6 +59,8 @@ fn a_saved_change_is_applied_and_a_broken_one_leaves_the_last_running() {
     dev.wait_for("keeps running");
     let consumed = folder.run(&format!("consume t --from-beginning --bootstrap {address}"));
     assert_eq!(consumed.ok(), "v\n");
+    let topic = folder.run(&format!("topic describe t --json --bootstrap {address}")).json();
+    assert_eq!(topic["partitions"][0]["replicas"].as_array().unwrap().len(), 3);
 
     folder.write("late.wasm", weirlog_plugins::find("murmur2").unwrap().module);
     dev.wait_for("t: 1 partition added; pipeline version 1");
@@ -60,7 +71,8 @@ fn a_saved_change_is_applied_and_a_broken_one_leaves_the_last_running() {
 #[test]
 fn dev_refuses_what_it_cannot_run() {
     let folder = Folder::new();
-    folder.run("dev --once --nodes 3").expect(2, &["one node"]);
+    folder.run("dev --once --nodes 0").expect(2, &["--nodes"]);
+    folder.run("dev --once --nodes 3 --advertise 127.0.0.1:1").expect(2, &["one node"]);
     folder.run("dev --once nowhere").expect(2, &["nowhere"]);
     folder.run("dev --once").expect(2, &["pipeline.toml"]);
 }

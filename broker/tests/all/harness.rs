@@ -136,6 +136,10 @@ impl Process {
         waitpid(Some(pid), WaitOptions::UNTRACED).unwrap();
     }
 
+    pub fn resume(&self) {
+        kill_process(Pid::from_child(&self.child), Signal::CONT).unwrap();
+    }
+
     /// Sends a signal, and waits for the program to end.
     pub fn stop(&mut self, signal: Signal) -> Output {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
@@ -224,7 +228,11 @@ impl Broker {
 
     /// Starts any `serve` command, and waits until it is ready.
     pub fn spawn(folder: Folder, command: &mut Command) -> Broker {
-        let mut process = Process::spawn(command);
+        Broker::when_ready(folder, Process::spawn(command))
+    }
+
+    /// Waits until a `serve` that has been started is ready.
+    pub fn when_ready(folder: Folder, mut process: Process) -> Broker {
         let line = process.wait_for("Weirlog is ready");
         let field =
             |name| line.split(' ').find_map(|word| word.strip_prefix(name)).unwrap().to_owned();

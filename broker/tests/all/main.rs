@@ -1,6 +1,7 @@
 //! Black-box tests: each runs the `weirlog` program as a user would.
 
 mod bad_input;
+mod cluster;
 mod dev;
 mod harness;
 mod hostile_plugins;
