@@ -87,7 +87,8 @@ def test_kills_and_pauses_of_leaders_and_the_controller_change_nothing(
         sent, missed = 0, False
         while due:
             role, fault = due[-1]
-            share = 0 if missed else (SENT - sent) // (len(due) + 1)
+            # Some input is kept for faults that miss, whose next tries must cost little of it.
+            share = 0 if missed else (SENT - sent) // (len(due) + 4)
             at = sent + MIN_RECORDS_BETWEEN_FAULTS + rng.randint(share // 2, share)
             assert at < SENT, f"the input ran out before these faults hit a write: {due}"
             cluster.wait_until_in_sync("dns")

@@ -85,9 +85,10 @@ class Sender:
         self.poll()
 
     def wait_for_an_answer(self) -> None:
-        """Waits for one more acknowledgement, if any is due."""
-        known = len(self.acks)
-        eventually("an answer", lambda: len(self.poll().acks) > known or not len(self._producer))
+        """Returns the moment that another outcome arrives, if any is due."""
+        if len(self.poll()._producer):
+            self._producer.poll(PATIENCE_S)
+        self.poll()
 
     def refusal(self) -> KafkaError:
         """Waits for the outcome of the one record in flight, which must be a failure."""
