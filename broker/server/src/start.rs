@@ -42,7 +42,13 @@ pub(crate) fn random<const N: usize>() -> Result<[u8; N], StartError> {
 /// Reads the data folder's papers, or makes new ones if it holds no logs.
 pub(crate) fn papers(config: &Config, data_dir: &DataDir) -> Result<Papers, StartError> {
     let found = Papers::read(data_dir.path()).map_err(StartError::other)?;
-    if let (Some(mut papers), Ok(folders)) = (found, config.disk.list(&data_dir.logs())) {
+    let folders = match config.disk.list(&data_dir.logs()) {
+        Err(cause) if cause.kind() != std::io::ErrorKind::NotFound => {
+            return Err(StartError::other(format!("cannot read {:?}: {cause}", data_dir.logs())));
+        }
+        folders => folders,
+    };
+    if let (Some(mut papers), Ok(folders)) = (found, folders) {
         papers.clean_stop.take_if(|stop| stop.folders != folders.len());
         return Ok(papers);
     }

@@ -195,6 +195,19 @@ async fn a_node_that_lost_its_metadata_does_not_start_and_deletes_nothing() {
 }
 
 #[tokio::test]
+async fn logs_that_cannot_be_listed_are_not_taken_for_a_wiped_disk() {
+    let Broker { server, config, plugins, dir, .. } = Broker::on_real_disk(&[plain()]).await;
+    server.shutdown().await.unwrap();
+    let [logs, aside, papers] = ["logs", "aside", "node.json"].map(|name| dir.path().join(name));
+    let before = fs::read(&papers).unwrap();
+    fs::rename(&logs, aside).unwrap();
+    fs::write(&logs, "not a folder").unwrap();
+    let error = Server::start(config, plugins).await.unwrap_err();
+    assert!(error.to_string().contains("cannot read"), "{error}");
+    assert_eq!(fs::read(&papers).unwrap(), before);
+}
+
+#[tokio::test]
 async fn a_data_folder_serves_one_node_at_a_time() {
     let broker = Broker::start(&[], &[]).await;
     let error = Server::start(broker.config.clone(), broker.plugins.clone()).await.unwrap_err();
