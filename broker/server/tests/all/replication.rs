@@ -2,7 +2,8 @@
 
 use kafka_protocol::ResponseError::{NotEnoughReplicas, NotLeaderOrFollower};
 use weirlog_log::disk::Operation;
-use weirlog_records::NodeId;
+use weirlog_records::{NodeId, Offset};
+use weirlog_server::admin::{self, StartMoves};
 
 use crate::support::*;
 
@@ -207,4 +208,31 @@ async fn a_stale_replica_leads_only_by_an_unclean_election_and_the_other_then_ag
     cluster.in_sync("t", 0).await;
     cluster.shut_down(2);
     cluster.expect("t", 0, &["a", "b"]).await;
+}
+
+#[tokio::test]
+async fn a_throttle_holds_back_a_move_and_no_other_replication() {
+    let cluster = Cluster::start(&[]).await;
+    cluster.place("t", &[&[1, 2]]).await;
+    let mut peer = cluster.led_by(1).await;
+    peer.insist(stamped(0, 0, &["a"])).await;
+    peer.insist(stamped(0, 1, &["b"])).await;
+    let leave = |bytes_per_second| StartMoves {
+        leaving: Some(NodeId(1)),
+        bytes_per_second,
+        dry_run: false,
+    };
+
+    // The first batch goes on credit, which at this rate takes over a minute to pay.
+    admin::call(&mut peer, &leave(Some(1))).await.unwrap();
+    let copied = (NodeId(3), Offset(1));
+    cluster.until(("t", 0), "one batch is copied", |it| it.replica_ends.contains(&copied)).await;
+    assert_eq!(peer.insist(stamped(0, 2, &["c"])).await, 2);
+    assert!(peer.describe().await.partitions[0].replica_ends.contains(&copied));
+
+    admin::call(&mut peer, &leave(None)).await.unwrap();
+    assert_eq!(cluster.led_by(3).await.insist(stamped(0, 2, &["c"])).await, 2);
+    cluster.expect("t", 0, &["a", "b", "c"]).await;
+    assert_eq!(cluster.in_sync("t", 0).await.replicas, [NodeId(3), NodeId(2)]);
+    eventually("the old replica is removed", async || cluster.node(1).log("t-0").is_empty()).await;
 }

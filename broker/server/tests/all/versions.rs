@@ -3,11 +3,21 @@
 use std::ops::RangeInclusive;
 
 use kafka_protocol::ResponseError::*;
+use kafka_protocol::messages::alter_partition_reassignments_request::{
+    ReassignablePartition, ReassignableTopic,
+};
 use kafka_protocol::messages::delete_topics_request::DeleteTopicState;
+use kafka_protocol::messages::elect_leaders_request::TopicPartitions;
+use kafka_protocol::messages::list_partition_reassignments_request::ListPartitionReassignmentsTopics;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
+use kafka_protocol::messages::offset_for_leader_epoch_request::{
+    OffsetForLeaderPartition, OffsetForLeaderTopic,
+};
 use kafka_protocol::messages::{
-    ApiVersionsRequest, CreateTopicsRequest, DeleteTopicsRequest, FetchRequest,
-    FindCoordinatorRequest, InitProducerIdRequest, ListOffsetsRequest, MetadataRequest,
+    AlterPartitionReassignmentsRequest, ApiVersionsRequest, BrokerId, CreateTopicsRequest,
+    DeleteTopicsRequest, DescribeClusterRequest, ElectLeadersRequest, FetchRequest,
+    FindCoordinatorRequest, InitProducerIdRequest, ListOffsetsRequest,
+    ListPartitionReassignmentsRequest, MetadataRequest, OffsetForLeaderEpochRequest,
     ProduceRequest,
 };
 use kafka_protocol::protocol::Request;
@@ -170,5 +180,142 @@ async fn delete_topics_deletes_a_topic_once() {
         .with_topics(vec![DeleteTopicState::default().with_topic_id(id)]);
     for code in [0, UnknownTopicId.code()] {
         assert_eq!(peer.call_at(6, &request).await.unwrap().responses[0].error_code, code);
+    }
+}
+
+#[tokio::test]
+async fn offset_for_leader_epoch_gives_an_epochs_end_or_says_why_not() {
+    let (broker, mut peer, _) = start().await;
+    peer.produce(batch(&["a", "b"])).await.unwrap();
+    let first = peer.describe().await.partitions[0].leader_epoch.0;
+    let broker = broker.restart(|_| {}).await;
+    let mut peer = broker.connect().await;
+    peer.produce(batch(&["c"])).await.unwrap();
+    let last = peer.describe().await.partitions[0].leader_epoch.0;
+
+    let cases = [
+        ((0, last, first), Ok((first, 2))),
+        ((0, -1, last), Ok((last, 3))),
+        ((0, last, last + 1), Ok((-1, -1))),
+        ((0, first, first), Err(FencedLeaderEpoch)),
+        ((0, last + 1, first), Err(UnknownLeaderEpoch)),
+        ((1, last, first), Err(UnknownTopicOrPartition)),
+    ];
+    for version in versions::<OffsetForLeaderEpochRequest>() {
+        for ((index, current, asked), expected) in cases {
+            let partition = OffsetForLeaderPartition::default()
+                .with_partition(index)
+                .with_current_leader_epoch(current)
+                .with_leader_epoch(asked);
+            let topic = OffsetForLeaderTopic::default()
+                .with_topic(name("t"))
+                .with_partitions(vec![partition]);
+            let request = OffsetForLeaderEpochRequest::default().with_topics(vec![topic]);
+            let response = peer.call_at(version, &request).await.unwrap();
+            let end = &response.topics[0].partitions[0];
+            assert_eq!(answer(end.error_code, (end.leader_epoch, end.end_offset)), expected);
+        }
+    }
+}
+
+fn brokers(nodes: &[i32]) -> Vec<BrokerId> {
+    nodes.iter().copied().map(BrokerId).collect()
+}
+
+fn reassignment(index: i32, to: Option<&[i32]>) -> AlterPartitionReassignmentsRequest {
+    let partition =
+        ReassignablePartition::default().with_partition_index(index).with_replicas(to.map(brokers));
+    let topic = ReassignableTopic::default().with_name(name("t")).with_partitions(vec![partition]);
+    AlterPartitionReassignmentsRequest::default().with_topics(vec![topic])
+}
+
+async fn reassign(
+    peer: &mut Peer,
+    version: i16,
+    request: AlterPartitionReassignmentsRequest,
+) -> Answer<()> {
+    let response = peer.call_at(version, &request).await.unwrap();
+    answer(response.error_code, ())?;
+    answer(response.responses[0].partitions[0].error_code, ())
+}
+
+/// Checks the replicas, those being added and those being removed, of each move under way.
+async fn expect_moves(peer: &mut Peer, expected: &[[&[i32]; 3]]) {
+    let named = ListPartitionReassignmentsTopics::default()
+        .with_name(name("t"))
+        .with_partition_indexes(vec![0, 1]);
+    for version in versions::<ListPartitionReassignmentsRequest>() {
+        for topics in [None, Some(vec![named.clone()])] {
+            let request = ListPartitionReassignmentsRequest::default().with_topics(topics);
+            let response = peer.call_at(version, &request).await.unwrap();
+            let moves = response.topics.into_iter().flat_map(|topic| topic.partitions);
+            let moves = moves.map(|it| [it.replicas, it.adding_replicas, it.removing_replicas]);
+            let expected = expected.iter().map(|lists| lists.map(brokers)).collect();
+            assert_eq!(answer(response.error_code, moves.collect::<Vec<_>>()), Ok(expected));
+        }
+    }
+}
+
+#[tokio::test]
+async fn reassignments_are_started_listed_and_called_off_or_refused() {
+    let mut cluster = Cluster::start(&[]).await;
+    cluster.place("t", &[&[1]]).await;
+    // A move to a node that is down stays under way.
+    cluster.shut_down(3);
+    let mut peer = cluster.connect(2).await;
+    for version in versions::<AlterPartitionReassignmentsRequest>() {
+        for (request, error) in [
+            (reassignment(0, None), NoReassignmentInProgress),
+            (reassignment(0, Some(&[9])), InvalidReplicaAssignment),
+            (reassignment(1, Some(&[3])), UnknownTopicOrPartition),
+        ] {
+            assert_eq!(reassign(&mut peer, version, request).await, Err(error));
+        }
+        assert_eq!(reassign(&mut peer, version, reassignment(0, Some(&[3]))).await, Ok(()));
+        expect_moves(&mut peer, &[[&[3, 1], &[3], &[1]]]).await;
+        assert_eq!(reassign(&mut peer, version, reassignment(0, None)).await, Ok(()));
+        expect_moves(&mut peer, &[]).await;
+    }
+    let larger = reassignment(0, Some(&[1, 2])).with_allow_replication_factor_change(false);
+    assert_eq!(reassign(&mut peer, 1, larger).await, Err(InvalidReplicationFactor));
+}
+
+#[tokio::test]
+async fn elect_leaders_gives_the_preferred_replica_the_lead_or_says_why_not() {
+    let cluster = Cluster::start(&[]).await;
+    cluster.place("t", &[&NODES]).await;
+    let (mut peer, mut order) = (cluster.any().await, NODES);
+    for version in versions::<ElectLeadersRequest>() {
+        order.rotate_left(1);
+        reassign(&mut peer, 0, reassignment(0, Some(&order))).await.unwrap();
+        let named = TopicPartitions::default().with_topic(name("t")).with_partitions(vec![0, 1]);
+        let again = [ElectionNotNeeded.code(), UnknownTopicOrPartition.code()];
+        for (topics, expected) in [(None, &[0][..]), (Some(vec![named]), &again)] {
+            let request = ElectLeadersRequest::default().with_topic_partitions(topics);
+            let response = peer.call_at(version, &request).await.unwrap();
+            let results = &response.replica_election_results[0].partition_result;
+            assert_eq!(results.iter().map(|it| it.error_code).collect::<Vec<_>>(), expected);
+        }
+        cluster.led_by(order[0]).await;
+    }
+    let unknown = ElectLeadersRequest::default().with_election_type(2);
+    assert_eq!(peer.call(&unknown).await.unwrap().error_code, InvalidRequest.code());
+}
+
+#[tokio::test]
+async fn describe_cluster_agrees_with_metadata_or_says_why_not() {
+    let (broker, mut peer, _) = start().await;
+    let metadata = peer.call(&MetadataRequest::default()).await.unwrap();
+    for version in versions::<DescribeClusterRequest>() {
+        let request = DescribeClusterRequest::default().with_include_fenced_brokers(version >= 2);
+        let response = peer.call_at(version, &request).await.unwrap();
+        assert_eq!((response.error_code, response.controller_id), (0, metadata.controller_id));
+        assert_eq!(Some(response.cluster_id), metadata.cluster_id);
+        let found: Vec<_> = response.brokers.iter().map(|it| (it.port, it.is_fenced)).collect();
+        assert_eq!(found, [(broker.server.address().port().into(), false)]);
+        if version >= 1 {
+            let response = peer.call_at(version, &request.with_endpoint_type(2)).await.unwrap();
+            assert_eq!(response.error_code, MismatchedEndpointType.code());
+        }
     }
 }
