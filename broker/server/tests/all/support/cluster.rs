@@ -60,13 +60,18 @@ impl Member {
         Member { running, disk, plugins, dir: tempfile::tempdir().unwrap(), port }
     }
 
-    /// The bytes of a partition's batches.
+    /// The bytes of a partition's batches. Each replica rolls its segments by itself.
     pub fn log(&self, partition: &str) -> Vec<u8> {
-        let path = self.dir.path().join("logs").join(partition).join("00000000000000000000.log");
-        let Ok(file) = self.disk.open(&path, Access::Read) else { return Vec::new() };
-        let mut bytes = vec![0; file.size().unwrap() as usize];
-        // It fails if the log has just been cut.
-        file.read(&mut bytes, 0).map_or(Vec::new(), |()| bytes)
+        let dir = self.dir.path().join("logs").join(partition);
+        let mut names = self.disk.list(&dir).unwrap_or_default();
+        names.sort();
+        // A segment may be cut or removed meanwhile.
+        let read = |name: &String| {
+            let file = self.disk.open(&dir.join(name), Access::Read).ok()?;
+            let mut bytes = vec![0; file.size().ok()? as usize];
+            file.read(&mut bytes, 0).ok().map(|()| bytes)
+        };
+        names.iter().filter(|name| name.ends_with(".log")).filter_map(read).flatten().collect()
     }
 
     pub fn holds(&self, partition: &str, value: &str) -> bool {
