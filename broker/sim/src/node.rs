@@ -13,7 +13,6 @@ use weirlog_cluster::{
     Command, Endpoint, Identity, Liveness, Metadata, Outcome, Registration, Status, Topic,
 };
 use weirlog_dedup::IdStore;
-use weirlog_log::Trust;
 use weirlog_records::{BrokerEpoch, NodeId, PartitionId, Timestamp, TopicId};
 use weirlog_server::partition::{Now, Partition, Plan, Stages, Storage};
 
@@ -60,7 +59,6 @@ struct Slot {
     replica: Option<Rc<Replica>>,
     is_busy: bool,
     is_offline: bool,
-    has_failed: bool,
     owes_notice: bool,
 }
 
@@ -301,7 +299,7 @@ impl Sim {
         }
         if let Some(replica) = slot.replica.take() {
             replica.close();
-            (slot.is_offline, slot.has_failed, slot.owes_notice) = (true, true, true);
+            (slot.is_offline, slot.owes_notice) = (true, true);
         }
         slot.is_busy = true;
         if !is_wanted {
@@ -327,8 +325,7 @@ impl Sim {
         let (storage, plan) = (&process.storage, process.plans[&id.topic].clone());
         let slot = process.slots.entry(id).or_default();
         slot.owes_notice = false;
-        let trust = if slot.has_failed { Trust::Nothing } else { Trust::Cache };
-        match Partition::open(storage, &folder(id), id, plan, trust, now) {
+        match Partition::open(storage, &folder(id), id, plan, now) {
             Ok((partition, pen)) => {
                 let replica = Replica::new(life, partition, pen, storage.ids.clone());
                 let end = replica.end();

@@ -9,7 +9,6 @@ use std::time::Duration;
 use tokio::sync::Semaphore;
 use tokio::time::sleep;
 use weirlog_cluster::Command;
-use weirlog_log::Trust;
 use weirlog_records::PartitionId;
 
 use super::{Absent, Node};
@@ -25,8 +24,6 @@ pub(super) struct Slot {
     pub replica: Result<Arc<Replica>, Absent>,
     /// Whether a job is working on it.
     pub is_busy: bool,
-    /// Whether it has failed, and so the disk may lack what the page cache shows.
-    has_failed: bool,
     owes_notice: bool,
     must_wipe: bool,
 }
@@ -36,7 +33,6 @@ impl Default for Slot {
         Slot {
             replica: Err(Absent::Elsewhere),
             is_busy: false,
-            has_failed: false,
             owes_notice: false,
             must_wipe: false,
         }
@@ -63,8 +59,7 @@ impl Slot {
             (Ok(_), None) => return None,
             (Ok(_), Some(failure)) => {
                 self.replica = Err(Absent::Offline(failure.cause.into()));
-                (self.has_failed, self.owes_notice, self.must_wipe) =
-                    (true, true, failure.must_wipe);
+                (self.owes_notice, self.must_wipe) = (true, failure.must_wipe);
             }
             (Err(Absent::Offline(_)), _) => {}
             (Err(_), _) => self.replica = Err(Absent::Opening),
@@ -134,11 +129,9 @@ impl Job {
             self.wipe().await?;
             slot.must_wipe = false;
         }
-        let trust = if slot.has_failed { Trust::Nothing } else { Trust::Cache };
         let (storage, dir, plan, now) =
             (node.storage.clone(), node.folder(&self.name), self.plan.clone(), node.now());
-        let opened =
-            node.on_disk(move || Partition::open(&storage, &dir, id, plan, trust, now)).await;
+        let opened = node.on_disk(move || Partition::open(&storage, &dir, id, plan, now)).await;
         let (partition, pen) = opened.map_err(|error| error.to_string())?;
         Ok(Arc::new(Replica::new(partition, pen, self.name.clone(), self.threads.clone())))
     }

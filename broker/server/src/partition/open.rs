@@ -34,10 +34,11 @@ impl Partition {
         dir: &Path,
         id: PartitionId,
         plan: Arc<Plan>,
-        trust: Trust,
         now: Now,
     ) -> Result<(Partition, Pen), PartitionError> {
-        let Recovered { log, state } = Log::open(storage.disk.clone(), dir, id, trust)?;
+        // An earlier process may have died just after a failed sync, and left no word of it. A clean
+        // stop leaves next to nothing above the checkpoint to write again.
+        let Recovered { log, state } = Log::open(storage.disk.clone(), dir, id, Trust::Nothing)?;
         let mut ledger = Ledger::decode(&state)?;
         let mut window = open_window(&storage.ids, id, &log)?;
         let staged = window.stamp().map_or(log.start(), |stamp| stamp.offset);
