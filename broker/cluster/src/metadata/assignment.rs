@@ -174,14 +174,16 @@ impl Assignment {
         let has_all_reports =
             self.has_no_trusted_replica() && self.last_eligible.values().all(Option::is_some);
         let highest = self.last_eligible.values().max().filter(|_| has_all_reports);
-        let mut chosen =
-            first_active(&|node| highest.is_some() && self.last_eligible.get(node) == highest);
-        if rules.allows_unclean {
-            chosen = chosen
-                .or(first_active(&|node| self.last_eligible.contains_key(node)))
-                .or(first_active(&|_| true));
+        if let Some(node) =
+            first_active(&|node| highest.is_some() && self.last_eligible.get(node) == highest)
+        {
+            // The others stay in line until the ISR has recovered, in case this one loses its disk.
+            self.last_eligible.values_mut().for_each(|report| *report = None);
+            return self.set_isr(vec![node], rules);
         }
-        if let Some(node) = chosen {
+        let chosen =
+            first_active(&|node| self.last_eligible.contains_key(node)).or(first_active(&|_| true));
+        if let Some(node) = chosen.filter(|_| rules.allows_unclean) {
             // Its log is the truth from here on, whatever the others hold.
             (self.isr, self.elr, self.last_eligible) = (vec![node], Vec::new(), BTreeMap::new());
         }
