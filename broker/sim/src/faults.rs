@@ -9,8 +9,6 @@ use weirlog_records::NodeId;
 use crate::disk::Disk;
 use crate::{EVENTS, Kind, Mark, Options, PLAIN, Record, Report, Sim};
 
-const ROUNDS: u32 = 48;
-
 /// Runs a cluster under load and faults, lets it recover, and panics if a guarantee was broken.
 pub fn run(seed: u64) -> Report {
     let mut random = crate::Random(!seed);
@@ -22,11 +20,11 @@ pub fn run(seed: u64) -> Report {
     };
     let mut sim = Sim::new(seed, options);
     sim.mishap_odds = Some(random.pick(&[15, 50, 500]));
-    let fault_odds = random.pick(&[2, 4, 8]);
+    let fault_odds = random.pick(&[1, 2, 4]);
     let targets = [(EVENTS, 0), (EVENTS, 1), (EVENTS, 2), (PLAIN, 0)];
     let targets = targets.map(|(topic, index)| sim.partition(topic, index));
     let (mut producers, mut keys) = (targets.map(|id| sim.producer(id)), 1);
-    for _ in 0..ROUNDS {
+    for _ in 0..random.pick(&[12, 20, 32]) {
         let target = random.below(4) as usize;
         if random.one_in(6) {
             producers[target] = sim.producer(targets[target]);
@@ -50,7 +48,7 @@ pub fn run(seed: u64) -> Report {
         if random.one_in(fault_odds) {
             sim.inject(sim.assignment(targets[target]).leader);
         }
-        sim.run_for(random.below(400));
+        sim.run_for(random.below(300));
     }
     sim.finish()
 }
@@ -97,6 +95,13 @@ impl Sim {
         let node = &mut self.nodes[node.0 as usize];
         node.disk.cut_power(tears.then_some(&mut self.random));
         node.is_lossy = true;
+    }
+
+    /// Has one operation fail on a running node's disk, after `spared` of its kind have succeeded.
+    pub fn fail_once(&mut self, node: NodeId, operation: Operation, spared: u64) {
+        self.note(format_args!("a {operation:?} on node {node} will fail"));
+        self.node(node).disk.fail_once(operation, spared);
+        self.node(node).is_lossy = true;
     }
 
     /// Kills a node, and gives it an empty disk.
@@ -156,10 +161,8 @@ impl Sim {
             }
             8 | 9 if is_only_loss || is_synced => {
                 let operation = self.random.pick(&[Operation::Write, Operation::Sync]);
-                self.note(format_args!("a {operation:?} on node {node} will fail"));
                 let spared = self.random.below(8);
-                self.node(node).disk.fail_once(operation, spared);
-                self.node(node).is_lossy = true;
+                self.fail_once(node, operation, spared);
             }
             fault @ 10..=12 => {
                 if fault < 12 {

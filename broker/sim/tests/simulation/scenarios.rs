@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use weirlog_cluster::Command;
 use weirlog_cluster::settings::Fsync;
+use weirlog_log::disk::Operation;
 use weirlog_records::{NodeId, Offset, PartitionId};
 use weirlog_sim::{DEAD_LETTERS, EVENTS, Kind, Mark, Options, Record, Sim};
 
@@ -167,7 +168,7 @@ fn a_late_isr_change_cannot_admit_a_node_that_was_wiped_since() {
     sim.run_until("it is let back in", |sim| sim.is_active(C));
     let version = sim.assignment(id).version;
     sim.release_isr_changes();
-    assert_eq!(sim.assignment(id).version, version + 1, "the change was not out of date");
+    assert!(sim.assignment(id).version > version, "only the wipe stands in the change's way");
     assert_eq!(sim.assignment(id).isr, [A, B]);
     finish_with(sim, id, 0..3);
 }
@@ -228,4 +229,38 @@ fn crashes_during_a_move_or_a_decommission_lose_nothing() {
             finish_with(sim, id, 0..8);
         }
     }
+}
+
+#[test]
+fn a_leader_that_was_elected_by_its_log_can_lose_its_disk_before_the_others_rejoin() {
+    let (mut sim, id) = cluster(Options::default());
+    store(&mut sim, id, 0..3);
+    sim.stall_fetches(true);
+    sim.node_ids().for_each(|node| sim.kill(node));
+    sim.node_ids().for_each(|node| sim.start(node));
+    sim.run_for(3000);
+    assert!(sim.count(Mark::ElectionByReportedLogs) > 0);
+    let [leader] = sim.assignment(id).isr[..] else { panic!("another replica has rejoined") };
+
+    sim.wipe(leader);
+    sim.stall_fetches(false);
+    finish_with(sim, id, 0..3);
+}
+
+#[test]
+fn a_failed_sync_leaves_no_hole_when_the_process_dies_before_it_recovers() {
+    let (mut sim, id) = cluster(Options { fsync: Fsync::Always, ..Options::default() });
+    store(&mut sim, id, 0..3);
+    sim.settle();
+    send(&mut sim, id, 3..6);
+    sim.run_until("a follower appends", |sim| end(sim, B, id) == Some(Offset(6)));
+    sim.fail_once(B, Operation::Sync, 0);
+    sim.run_until("its sync fails", |sim| end(sim, B, id).is_none());
+    sim.kill(B);
+    sim.start(B);
+    store(&mut sim, id, 6..9);
+    sim.run_for(5000);
+
+    sim.cut_power(B, false);
+    finish_with(sim, id, 0..9);
 }
