@@ -35,8 +35,10 @@ impl Cluster {
 
     fn serve(&self, id: u64, folder: &Folder) -> Process {
         let (serve, listen, voters) = (Broker::SERVE, &self.cluster_addresses[&id], &self.voters);
+        // No test here waits for a session to run out, and a busy machine must not end one.
         Process::spawn(&mut folder.weirlog(&format!(
-            "{serve} --node-id {id} --rack r{id} --cluster-listen {listen} --voters {voters}"
+            "{serve} --node-id {id} --rack r{id} --cluster-listen {listen} --voters {voters} \
+             --set broker.session.timeout.ms=120000"
         )))
     }
 
@@ -60,8 +62,12 @@ impl Cluster {
     }
 }
 
+/// The status, once the controller and every partition's leader have answered in time for it.
 fn status(broker: &Broker) -> Value {
-    broker.run("cluster status --json").json()
+    eventually("a controller, and a leader for every partition", || {
+        let status = broker.run("cluster status --json").json();
+        (status["controller"].is_u64() && status["offline"] == json!([])).then_some(status)
+    })
 }
 
 /// One field of every node.
@@ -91,8 +97,7 @@ fn status_follows_the_nodes_as_they_stop_and_sigterm_hands_leadership_over() {
     assert_eq!(column(&healthy, "voter"), json!([true, true, true]));
     assert_eq!(column(&healthy, "replicas"), json!([3, 3, 3]));
     assert_eq!(column(&healthy, "leaders"), json!([1, 1, 1]));
-    assert_eq!((&healthy["under_replicated"], &healthy["offline"]), (&json!([]), &json!([])));
-    assert!(healthy["controller"].is_u64(), "{healthy}");
+    assert_eq!(healthy["under_replicated"], json!([]));
     assert_eq!(healthy["cluster_id"], status(cluster.node(3))["cluster_id"]);
 
     // "Stopped" comes only from the node's own request; one that had merely gone would be fenced.
@@ -101,7 +106,7 @@ fn status_follows_the_nodes_as_they_stop_and_sigterm_hands_leadership_over() {
     assert_eq!(column(&after, "status"), json!(["stopped", "active", "active"]));
     assert_eq!(column(&after, "leaders")[0], 0);
     assert_eq!(after["under_replicated"].as_array().unwrap().len(), 3);
-    assert_eq!((&after["under_minimum"], &after["offline"]), (&json!([]), &json!([])));
+    assert_eq!(after["under_minimum"], json!([]));
     let text = cluster.node(2).run("cluster status").ok();
     assert!(text.contains("under-replicated  3  t-0 t-1 t-2"), "{text}");
 
@@ -112,7 +117,7 @@ fn status_follows_the_nodes_as_they_stop_and_sigterm_hands_leadership_over() {
     assert_eq!(read.lines().collect::<Vec<_>>(), values);
 
     cluster.signal(3, Signal::KILL);
-    let alone = status(cluster.node(2));
+    let alone = cluster.node(2).run("cluster status --json").json();
     assert_eq!(alone["controller"], Value::Null);
     assert_ne!(alone["offline"], json!([]));
 }
