@@ -265,9 +265,7 @@ def main() -> int:
             print(row, flush=True)
             is_missed |= row.is_missed()
     timeouts = ", ".join(f"`{name}={value}`" for name, value in IMPATIENT.items())
-    print(
-        f"\nRounds: {options.rounds}. Every acknowledged record was read back, once and in order."
-    )
+    print(f"\nRounds: {options.rounds}. Each acknowledged write of the load was read back.")
     print(f"The producer is confluent-kafka with idempotence on, and for SIGSTOP {timeouts}.")
     return int(is_missed)
 
