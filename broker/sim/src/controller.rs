@@ -45,11 +45,7 @@ impl Sim {
         let outcome = after.apply(command.clone()).ok()?;
         if let Command::ChangeIsr(changes) = &command {
             for change in changes {
-                let held =
-                    before.assignment(change.partition).zip(after.assignment(change.partition));
-                if held.is_some_and(|(old, new)| {
-                    old.version == change.version && change.joining.is_some() && old.isr == new.isr
-                }) {
+                if after.assignment(change.partition).is_some_and(|held| held.isr != change.isr) {
                     self.mark(Mark::IsrChangeRefused);
                 }
             }
