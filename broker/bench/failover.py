@@ -79,6 +79,16 @@ def create_with_dedup(cluster: Cluster, topic: str, partitions: int) -> None:
     cluster.wait_until_in_sync(topic)
 
 
+def evenly_led_topic(cluster: Cluster, prefix: str) -> str:
+    """A new topic of which each node leads one partition. A node that is still fenced gets none."""
+    for attempt in range(10):
+        topic = f"{prefix}-{attempt}"
+        create_with_dedup(cluster, topic, NODES)
+        if all(cluster.led_by(node, topic) for node in cluster.nodes):
+            return topic
+    raise RuntimeError("some node was given no partition of 10 new topics")
+
+
 def outage_s(
     cluster: Cluster, node: Node, topic: str, *, is_silent: bool = False, first: int = 0
 ) -> float:
@@ -100,9 +110,7 @@ def failover(
 ) -> Iterator[Row]:
     samples = []
     for number in range(options.rounds):
-        # Each node leads one partition of a new topic.
-        topic = f"round{number}"
-        create_with_dedup(cluster, topic, NODES)
+        topic = evenly_led_topic(cluster, f"round{number}")
         controller = cluster.controller()
         node = controller if is_controller else cluster.others(controller)[number % (NODES - 1)]
         samples.append(outage_s(cluster, node, topic, is_silent=is_silent))
