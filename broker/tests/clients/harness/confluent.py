@@ -116,8 +116,9 @@ class Sender:
         if error is None:
             partition, offset = message.partition(), message.offset()
             assert partition is not None
-            assert offset is not None
-            self.acks.append(Ack(partition, offset, message.value(), time.monotonic()))
+            # At acks=0 a record is only sent: nothing is acknowledged, and it has no offset.
+            if offset is not None:
+                self.acks.append(Ack(partition, offset, message.value(), time.monotonic()))
         else:
             self._failures.append(error)
 
