@@ -99,6 +99,14 @@ impl Producers {
         producer.last_write = now;
     }
 
+    /// Forgets the batches at `offset` and above, so that they can be noted again.
+    pub fn rewind(&mut self, offset: Offset) {
+        self.known.retain(|_, producer| {
+            producer.batches.retain(|batch| batch.base < offset);
+            !producer.batches.is_empty()
+        });
+    }
+
     /// Forgets the producers that have not written for `expiration_ms`.
     pub fn expire(&mut self, now: Timestamp, expiration_ms: i64) {
         self.known

@@ -8,6 +8,7 @@
 mod backend;
 mod budget;
 mod chunk;
+mod copy;
 mod disk;
 mod error;
 mod history;
@@ -16,6 +17,7 @@ mod store;
 mod window;
 
 pub use chunk::Sighting;
+pub use copy::Page;
 pub use error::Error;
 pub use store::{IdStore, Options};
 pub use window::IdWindow;

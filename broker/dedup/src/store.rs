@@ -11,7 +11,7 @@ use weirlog_records::PartitionId;
 
 use crate::budget::{Budget, Charge};
 use crate::chunk::Chunk;
-use crate::disk::{Disk, Head};
+use crate::disk::{Disk, Head, Reader};
 use crate::{Error, IdWindow, backend};
 
 /// redb's cache gets a sixteenth of the budget, up to this. It is there for the tree's branches.
@@ -136,6 +136,13 @@ impl IdStore {
     /// What counts against the budget: indexes, chunks not yet committed, and the size of redb's cache.
     pub fn memory_bytes(&self) -> u64 {
         self.0.budget.used_bytes()
+    }
+
+    pub(crate) fn read<T>(
+        &self,
+        read: impl FnOnce(&Reader) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        self.0.disk.read(read)
     }
 
     /// Takes sole charge of a partition's rows, and drops what its last window left in the queue.

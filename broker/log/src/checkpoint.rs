@@ -17,6 +17,8 @@ const TEMPORARY_NAME: &str = "checkpoint.new";
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Manifest {
     pub partition: PartitionId,
+    /// The first segment as it was when it was empty, which sums up those that were removed.
+    pub head: Extent,
     /// There is at least one.
     pub segments: Vec<Extent>,
     /// The first offset written under each leader epoch.
@@ -28,15 +30,25 @@ pub(crate) struct Manifest {
 }
 
 impl Manifest {
+    /// The manifest of a log with no write in it.
+    pub fn empty(partition: PartitionId, head: Extent) -> Manifest {
+        let (epochs, undelivered, state) = Default::default();
+        Manifest { partition, head, segments: vec![head], epochs, spool_end: 0, undelivered, state }
+    }
+
     pub fn last(&self) -> &Extent {
         self.segments.last().expect("a manifest has a segment")
     }
 
     /// The folder's manifest, or `None` if it has none.
     pub fn read(folder: &Folder) -> Result<Option<Manifest>, LogError> {
-        let Some(size) = folder.size(NAME)? else { return Ok(None) };
-        let mut bytes = vec![0; size as usize];
-        folder.open(NAME, Access::Read)?.read(&mut bytes, 0)?;
+        // It may be replaced at any moment, so it is measured and read through one handle.
+        let file = match folder.open(NAME, Access::Read) {
+            Err(error) if error.is_not_found() => return Ok(None),
+            file => file?,
+        };
+        let mut bytes = vec![0; file.size()? as usize];
+        file.read(&mut bytes, 0)?;
         let sound = bytes
             .split_first_chunk()
             .filter(|(crc, body)| u32::from_le_bytes(**crc) == crc32c::crc32c(body));

@@ -103,7 +103,7 @@ pub fn walk(
         report.unfinished = None;
         report.segments += 1;
         report.end = extent.base;
-        let mut seen = Extent::empty(extent.base, extent.base, extent.journaled);
+        let mut seen = Extent::empty(extent.base, extent.journaled);
         let mut rows: [Vec<Row>; 3] = Default::default();
         let mut check = || {
             check_sizes(&folder, &extent)?;
@@ -164,7 +164,7 @@ fn segments(manifest: Option<&Manifest>, names: &[String]) -> Vec<(Extent, bool)
             && extents.last().is_none_or(|last| base > last.base)
         {
             let journaled = extents.last().is_some_and(|last| last.journaled);
-            extents.push(Extent::empty(base, base, journaled));
+            extents.push(Extent::empty(base, journaled));
         }
     }
     for extent in extents.iter_mut().filter(|extent| extent.is_empty()) {

@@ -6,14 +6,16 @@
 use std::collections::VecDeque;
 
 use bytes::Bytes;
-use weirlog_records::{Append, BatchHeader, LeaderEpoch, Offset, PartitionId, Position, Spooled};
+use weirlog_records::{
+    Append, BatchHeader, LeaderEpoch, Offset, PartitionId, Position, Spooled, Tally,
+};
 
 use crate::checkpoint::Manifest;
 use crate::entry::digest;
 use crate::folder::{Folder, Handle};
-use crate::segment::{Extent, JOURNAL, LOG, Segment};
+use crate::segment::{EXTENSIONS, Extent, JOURNAL, LOG, Segment};
 use crate::spool::Spool;
-use crate::{Checkpoint, Context, Entry, Leaving, LogError};
+use crate::{Checkpoint, Context, Entry, Leaving, LogError, WindowClock};
 
 /// When a new segment begins.
 #[derive(Clone, Copy, Debug)]
@@ -29,6 +31,8 @@ pub struct RollPolicy {
 pub struct Log {
     pub(crate) folder: Folder,
     pub(crate) partition: PartitionId,
+    /// The first segment as it was when it was empty.
+    pub(crate) head: Extent,
     /// There is at least one. The last is the active one.
     pub(crate) segments: Vec<Segment>,
     pub(crate) log_file: Handle,
@@ -72,9 +76,9 @@ pub(crate) fn epoch_at(starts: &[Position], offset: Offset) -> Option<LeaderEpoc
 }
 
 impl Log {
-    /// The first offset.
-    pub fn start(&self) -> Offset {
-        self.segments[0].extent.base
+    /// The offset from which every write is here. What came before is in the [snapshot](Log::snapshot).
+    pub fn floor(&self) -> Offset {
+        self.head.base
     }
 
     /// The offset that the next write reserves.
@@ -101,6 +105,16 @@ impl Log {
     /// since several cannot cope with a hole at the end.
     pub fn readable_end(&self) -> Offset {
         self.committed.records_end
+    }
+
+    /// What became of the records of every write so far.
+    pub fn tally(&self) -> Tally {
+        self.active().tally
+    }
+
+    /// The id window's clock, as the last write left it.
+    pub fn window(&self) -> WindowClock {
+        self.active().window
     }
 
     /// The size of the `.log` files.
@@ -225,7 +239,13 @@ impl Log {
             return Ok(());
         }
 
-        let next = Extent::empty(active.end, active.records_end, entry.context.journaled);
+        self.roll(entry.context.journaled)
+    }
+
+    /// Begins a new segment.
+    fn roll(&mut self, journaled: bool) -> Result<(), LogError> {
+        let mut next = self.active().next();
+        let gains_journal = !std::mem::replace(&mut next.journaled, journaled) && journaled;
         let journal_file =
             next.journaled.then(|| self.folder.create(&next.file(JOURNAL))).transpose()?;
         if gains_journal {
@@ -282,12 +302,23 @@ impl Log {
         !self.spool.is_empty()
     }
 
+    /// Whether a checkpoint would remove a segment, if it were to drop the writes `below` this offset.
+    pub fn has_segment_below(&self, below: Offset) -> bool {
+        let first = &self.segments[0].extent;
+        !first.is_empty() && first.end <= below
+    }
+
     /// Captures the log at its end, with the caller's `state` and the payloads that this still needs.
+    /// It leaves out the segments that lie wholly `below` an offset, which must be committed.
     pub fn checkpoint(
         &mut self,
         state: Bytes,
         undelivered: Vec<Spooled>,
+        below: Offset,
     ) -> Result<Checkpoint, LogError> {
+        if !self.active().is_empty() && self.end() <= below {
+            self.roll(self.wants_journal)?;
+        }
         let mut indexes = Vec::new();
         let (since, active) = (self.checkpointed.base, self.active().base);
         for segment in self.segments.iter_mut().filter(|segment| segment.extent.base >= since) {
@@ -301,20 +332,37 @@ impl Log {
             }
         }
         self.spool.close();
+        let dropped =
+            self.segments.partition_point(|s| !s.extent.is_empty() && s.extent.end <= below);
+        let head = self.segments[..dropped].last().map_or(self.head, |last| last.extent.next());
         let mut segments: Vec<Extent> =
-            self.segments.iter().map(|segment| segment.extent).collect();
+            self.segments[dropped..].iter().map(|segment| segment.extent).collect();
         if segments.len() > 1 {
             // The files of a segment with no write in it may never be synced.
             segments.pop_if(|extent| extent.is_empty());
         }
         let (partition, epochs, spool_end) = (self.partition, self.epochs.clone(), self.spool.end);
-        let manifest = Manifest { partition, segments, epochs, spool_end, undelivered, state };
+        let manifest =
+            Manifest { partition, head, segments, epochs, spool_end, undelivered, state };
         Ok(Checkpoint { folder: self.folder.clone(), manifest, indexes })
     }
 
-    /// Notes a checkpoint that was written, and removes the payloads that it no longer needs.
+    /// Notes a checkpoint that was written, and removes the segments and payloads that it no longer needs.
     pub fn checkpointed(&mut self, checkpoint: &Checkpoint) -> Result<(), LogError> {
-        self.checkpointed = *checkpoint.manifest.last();
+        (self.head, self.checkpointed) = (checkpoint.manifest.head, *checkpoint.manifest.last());
+        let dropped = self.segments.partition_point(|segment| segment.extent.base < self.head.base);
+        if self.committed.base < self.head.base {
+            self.committed = self.head;
+        }
+        // Should this fail, the next opening removes the rest.
+        for segment in self.segments.drain(..dropped) {
+            for extension in EXTENSIONS {
+                match self.folder.remove(&segment.extent.file(extension)) {
+                    Err(error) if error.is_not_found() => {}
+                    outcome => outcome?,
+                }
+            }
+        }
         self.spool.release(checkpoint.manifest.spool_end, &checkpoint.manifest.undelivered)
     }
 }

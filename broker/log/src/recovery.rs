@@ -76,6 +76,7 @@ impl Log {
             spool: Spool::find(&folder, &names, manifest.spool_end)?,
             folder,
             partition,
+            head: manifest.head,
             segments,
             epochs: manifest.epochs,
             committed: active,
@@ -122,7 +123,7 @@ impl Log {
             }
 
             let last = *self.active();
-            let mut next = Extent::empty(last.end, last.records_end, last.journaled);
+            let mut next = last.next();
             next.journaled |= names.contains(&next.file(JOURNAL));
             if last.is_empty()
                 || !(names.contains(&next.file(LOG)) || names.contains(&next.file(JOURNAL)))
@@ -214,10 +215,8 @@ pub(crate) fn read_manifest(folder: &Folder) -> Result<Option<Manifest>, LogErro
 }
 
 fn create(folder: &Folder, partition: PartitionId) -> Result<Manifest, LogError> {
-    let first = Extent::empty(Offset(0), Offset(0), false);
-    let (epochs, undelivered, state) = Default::default();
-    let manifest =
-        Manifest { partition, segments: vec![first], epochs, spool_end: 0, undelivered, state };
+    let first = Extent::empty(Offset(0), false);
+    let manifest = Manifest::empty(partition, first);
     folder.create(&first.file(LOG))?;
     manifest.write(folder)?;
     Ok(manifest)
@@ -251,8 +250,7 @@ fn reopen(folder: &Folder, extent: &Extent) -> Result<Segment, LogError> {
         return Ok(segment);
     }
     tracing::warn!("rebuilding the indexes of {:?}", folder.dir.join(extent.file(LOG)));
-    let mut rebuilt =
-        Segment::new(Extent::empty(extent.base, extent.records_end, extent.journaled));
+    let mut rebuilt = Segment::new(Extent::empty(extent.base, extent.journaled));
     let mut walk =
         Walk::open(folder, extent, Place::start_of(extent), Some(Place::end_of(extent)))?;
     while !walk.is_done() {

@@ -1,11 +1,11 @@
 //! One segment: its batches, its journal if it has one, and the indexes over both.
 
 use serde::{Deserialize, Serialize};
-use weirlog_records::{BatchHeader, Offset, Timestamp};
+use weirlog_records::{BatchHeader, Offset, Tally, Timestamp};
 
-use crate::Entry;
 use crate::folder::{Folder, numbered};
 use crate::index::{Index, Row};
+use crate::{Entry, WindowClock};
 
 pub(crate) const LOG: &str = "log";
 pub(crate) const JOURNAL: &str = "journal";
@@ -26,6 +26,10 @@ pub(crate) struct Extent {
     pub end: Offset,
     /// The offset after the last record in it or before it.
     pub records_end: Offset,
+    /// What became of the records in it and before it.
+    pub tally: Tally,
+    /// The id window's clock at its end.
+    pub window: WindowClock,
     pub journaled: bool,
     pub log_bytes: u64,
     pub journal_bytes: u64,
@@ -41,11 +45,14 @@ pub(crate) struct Extent {
 }
 
 impl Extent {
-    pub fn empty(base: Offset, records_end: Offset, journaled: bool) -> Extent {
+    /// An empty segment with nothing before it.
+    pub fn empty(base: Offset, journaled: bool) -> Extent {
         Extent {
             base,
             end: base,
-            records_end,
+            records_end: base,
+            tally: Tally::default(),
+            window: WindowClock::default(),
             journaled,
             log_bytes: 0,
             journal_bytes: 0,
@@ -57,6 +64,12 @@ impl Extent {
             time_indexed: Timestamp::NONE,
             index_rows: [0; 3],
         }
+    }
+
+    /// The empty segment that follows this one.
+    pub fn next(&self) -> Extent {
+        let Extent { records_end, tally, window, .. } = *self;
+        Extent { records_end, tally, window, ..Extent::empty(self.end, self.journaled) }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -98,6 +111,10 @@ impl Extent {
             self.log_bytes += batch.size_bytes as u64;
             self.records_end = batch.last_offset() + 1;
         }
+        if entry.context.journaled {
+            self.window = entry.context.window;
+        }
+        self.tally += entry.tally;
         self.journal_bytes += entry_bytes;
         self.end = entry.end();
         let rows = [by_offset, by_time, by_entry];

@@ -4,7 +4,7 @@
 use weirlog_cluster::settings::Fsync;
 use weirlog_cluster::{Command, Election};
 use weirlog_log::disk::Operation;
-use weirlog_records::NodeId;
+use weirlog_records::{NodeId, Offset, PartitionId};
 
 use crate::disk::Disk;
 use crate::{EVENTS, Kind, Mark, Options, PLAIN, Record, Report, Sim};
@@ -20,7 +20,8 @@ pub fn run(seed: u64) -> Report {
     };
     let mut sim = Sim::new(seed, options);
     sim.mishap_odds = Some(random.pick(&[15, 50, 500]));
-    let fault_odds = random.pick(&[1, 2, 4]);
+    let (deletes, fault_odds) = (random.one_in(2), random.pick(&[1, 2, 4]));
+
     let targets = [(EVENTS, 0), (EVENTS, 1), (EVENTS, 2), (PLAIN, 0)];
     let targets = targets.map(|(topic, index)| sim.partition(topic, index));
     let (mut producers, mut keys) = (targets.map(|id| sim.producer(id)), 1);
@@ -49,6 +50,9 @@ pub fn run(seed: u64) -> Report {
             sim.inject(sim.assignment(targets[target]).leader);
         }
         sim.run_for(random.below(300));
+        if deletes && random.one_in(3) {
+            sim.delete_records(random.pick(&targets), random.pick(&[0, 0, 3]));
+        }
     }
     sim.finish()
 }
@@ -72,6 +76,18 @@ impl Sim {
     pub(crate) fn heal(&mut self) {
         self.note(format_args!("the network heals"));
         self.cuts.clear();
+    }
+
+    /// Has a partition's leader delete all but the last `spared` offsets that it has committed.
+    pub fn delete_records(&mut self, id: PartitionId, spared: i64) {
+        let leader =
+            self.assignment(id).leader.and_then(|leader| self.process(leader)?.replica(id));
+        let Some(replica) = leader else { return };
+        self.consume_news(&replica);
+        let start = replica.partition.committed().map_or(Offset(0), |end| end + -spared);
+        if let Ok(cleaning) = replica.partition.delete_before(start) {
+            self.propose(replica.life, Command::Clean(vec![(id, cleaning)]), |_, _| {});
+        }
     }
 
     /// Stops all replication, or lets it go on. The controller still reaches every node.

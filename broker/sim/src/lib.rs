@@ -74,9 +74,9 @@ macro_rules! marks {
 
 marks! {
     BatchAcknowledged, BatchHeldBehindRefusal, CheckpointGivenUp, CheckpointWritten, CleanStop,
-    DuplicateDropped, ElectionByReportedLogs, ElectionFromElr, IsrChangeRefused, MoveFinished,
-    OutboxFull, PipelineSwapped, PowerCutLostWrites, RedeliverySkipped, ReplicaFailed,
-    RetryRecognisedAfterFailover, Truncation, WipedDisk, WriteFailed,
+    DuplicateDropped, ElectionByReportedLogs, ElectionFromElr, IdsCopied, IsrChangeRefused,
+    MoveFinished, OutboxFull, PipelineSwapped, PowerCutLostWrites, RedeliverySkipped, ReplicaFailed,
+    RetryRecognisedAfterFailover, SnapshotTaken, Truncation, WipedDisk, WriteFailed,
 }
 
 /// What a run did.

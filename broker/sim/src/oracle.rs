@@ -6,9 +6,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use weirlog_log::{Log, Trust};
-use weirlog_records::{Batch, BatchHeader, NodeId, Offset, PartitionId};
+use weirlog_records::{Batch, BatchHeader, LeaderEpoch, NodeId, Offset, PartitionId};
 use weirlog_server::admin::PartitionStatus;
-use weirlog_server::partition::{Partition, PartitionError};
+use weirlog_server::partition::{Moment, Partition, PartitionError};
 
 use crate::node::folder;
 use crate::replica::Replica;
@@ -39,6 +39,8 @@ struct History {
     serials: BTreeMap<Offset, usize>,
     /// Below this, an offset that is not in `serials` is a hole for ever.
     end: Offset,
+    /// The highest start that any leader has shown, with its epoch.
+    start: (LeaderEpoch, Offset),
 }
 
 /// Every record that a consumer gets from `from` on, with its offset and serial number.
@@ -141,6 +143,16 @@ impl Sim {
 
     fn consume(&mut self, partition: &Partition, from: Offset) {
         let id = partition.id();
+        let Ok(Some((start, ..))) = partition.offset_at(Moment::Earliest, None) else { return };
+        let (history, epoch) =
+            (self.oracle.histories.entry(id).or_default(), partition.leader_epoch());
+        assert!(start <= history.end, "G1: {} deleted records that nobody read", short(id));
+        // A leader that was deposed may not have heard of it.
+        if let Some(epoch) = epoch.filter(|epoch| *epoch >= history.start.0) {
+            assert!(start >= history.start.1, "G7: deleted records are back in {}", short(id));
+            history.start = (epoch, start);
+        }
+        let from = from.max(start);
         let records = match fetch(partition, from) {
             Ok(records) => records,
             Err(PartitionError::NotLeader | PartitionError::OutOfRange) => return,
@@ -231,7 +243,11 @@ impl Sim {
         for (id, held) in self.quorum.latest().clone().assignments() {
             let leader = held.leader.and_then(|leader| self.process(leader)?.replica(id));
             self.consume(&leader.expect("a settled partition has a leader").partition, Offset(0));
-            let copies: Vec<_> = held.replicas.iter().map(|node| self.writes(*node, id)).collect();
+            let copies: Vec<_> = held
+                .replicas
+                .iter()
+                .map(|node| self.writes(*node, id, held.cleaning.dropped))
+                .collect();
             for (node, copy) in held.replicas.iter().zip(&copies) {
                 assert!(*copy == copies[0], "G7: node {node} has other writes in {}", short(id));
             }
@@ -256,12 +272,17 @@ impl Sim {
         );
     }
 
-    /// Every write in a replica's files, with its bytes and its ids, read from a copy of the disk.
-    fn writes(&mut self, node: NodeId, id: PartitionId) -> Vec<impl PartialEq + use<>> {
+    /// The writes in a replica's files from an offset on, each with its bytes and its ids, read from a copy of the disk.
+    fn writes(
+        &mut self,
+        node: NodeId,
+        id: PartitionId,
+        from: Offset,
+    ) -> Vec<impl PartialEq + use<>> {
         let disk = Arc::new(self.node(node).disk.logs.after_power_cut(|choices| choices - 1));
         let log =
             Log::open(disk, &folder(id), id, Trust::Cache).expect("a replica's files open").log;
-        let mut entries = log.entries(Offset(0)).expect("a replica's files can be read");
+        let mut entries = log.entries(from).expect("a replica's files can be read");
         let writes = std::iter::from_fn(|| {
             let (entry, batch) = entries.read().expect("a replica's writes are whole")?;
             let (context, bytes) = (entry.context, batch.map(|batch| batch.to_vec()));

@@ -102,7 +102,7 @@ impl Sim {
         if self.stalls_fetches {
             return;
         }
-        let is_cut = matches!(supply.news, News::Diverged(_));
+        let is_cut = supply.cuts_the_log();
         if is_cut {
             replica.partition.void_pending_work();
             self.wake(&replica);
@@ -121,13 +121,19 @@ impl Sim {
             Err(_) => return,
         }
         if let Some(end) = replica.end().filter(|end| Some(*end) != before) {
-            self.note_on(
-                &replica,
-                format_args!("{} to {end}", if is_cut { "cuts" } else { "follows" }),
-            );
-            if is_cut {
-                self.mark(Mark::Truncation);
-            }
+            let (verb, mark) = match supply.news {
+                News::Diverged(_) => ("cuts", Some(Mark::Truncation)),
+                News::Snapshot(_) => ("skips", Some(Mark::SnapshotTaken)),
+                _ => ("follows", None),
+            };
+            self.note_on(&replica, format_args!("{verb} to {end}"));
+            mark.inspect(|mark| self.mark(*mark));
+        }
+        if let News::Ids { end, .. } = supply.news
+            && supply.size_bytes() > 0
+        {
+            self.note_on(&replica, format_args!("takes the ids below {end}"));
+            self.mark(Mark::IdsCopied);
         }
         if replica.asked.get() == Some(asked) {
             self.wait(

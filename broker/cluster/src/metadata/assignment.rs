@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use weirlog_records::{LeaderEpoch, NodeId, Position};
 
-use super::Broker;
+use super::{Broker, Cleaning};
 
 /// Who holds and who leads a partition.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,6 +30,8 @@ pub struct Assignment {
     pub version: u32,
     /// The move that is under way.
     pub reassignment: Option<Reassignment>,
+    /// What has been removed from it.
+    pub cleaning: Cleaning,
 }
 
 /// A move of a partition to other nodes.

@@ -8,7 +8,7 @@ use weirlog_records::{
     Timestamp, TopicId,
 };
 
-use super::{Endpoint, Identity, Move, Status};
+use super::{Cleaning, Endpoint, Identity, Move, Status};
 use crate::settings::{SettingError, Settings};
 
 /// A change to the metadata. It carries every time and random value that it needs.
@@ -57,6 +57,8 @@ pub enum Command {
     },
     /// Move partitions to these replicas, or with none call their moves off. Each succeeds or fails by itself.
     Reassign(Vec<(PartitionId, Option<Vec<NodeId>>)>),
+    /// Leaders say what their partitions are to remove. Each succeeds or fails by itself.
+    Clean(Vec<(PartitionId, Cleaning)>),
     /// Start the moves that even out the nodes' load.
     Rebalance,
     /// Start moving everything off a node, and give it nothing new.
@@ -284,4 +286,6 @@ pub enum Refusal {
     NoReplicaActive,
     #[error("the partition is not being moved")]
     NoReassignment,
+    #[error("the partition has had another election since")]
+    LeadershipOver,
 }

@@ -4,6 +4,7 @@
 
 mod assignment;
 mod brokers;
+mod cleaning;
 mod command;
 mod partitions;
 mod placement;
@@ -20,6 +21,7 @@ use weirlog_records::{
 
 pub use assignment::{Assignment, Reassignment};
 pub use brokers::{Broker, Endpoint, Status};
+pub use cleaning::Cleaning;
 pub use command::{
     Change, Command, Election, IsrChange, Layout, LogReport, Outcome, PipelineRequest, Refusal,
     Registration, TopicRequest,
@@ -196,6 +198,9 @@ impl Metadata {
             )),
             Command::Reassign(targets) => Ok(Outcome::Each(
                 targets.into_iter().map(|(id, to)| self.reassign(id, to.as_deref())).collect(),
+            )),
+            Command::Clean(partitions) => Ok(Outcome::Each(
+                partitions.into_iter().map(|(id, cleaning)| self.clean(id, cleaning)).collect(),
             )),
             Command::Rebalance => self.start_moves(self.rebalance()),
             Command::Decommission { node } => self.all_or_nothing(|next| {

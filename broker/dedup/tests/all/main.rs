@@ -1,5 +1,6 @@
 //! The id store, through its public API.
 
+mod copy;
 mod durability;
 mod memory;
 mod model;

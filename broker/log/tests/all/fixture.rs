@@ -159,7 +159,7 @@ impl History {
         sync(log).unwrap();
         log.commit(log.end());
         let undelivered = self.payloads(Offset(0)).map(|(payload, _)| payload).collect();
-        let checkpoint = log.checkpoint(Bytes::new(), undelivered).unwrap();
+        let checkpoint = log.checkpoint(Bytes::new(), undelivered, Offset(0)).unwrap();
         checkpoint.write().unwrap();
         log.checkpointed(&checkpoint).unwrap();
     }

@@ -83,7 +83,7 @@ impl World {
             let undelivered =
                 self.history.payloads(self.delivered).map(|(payload, _)| payload).collect();
             self.checkpoint = log
-                .checkpoint(state.clone(), undelivered)
+                .checkpoint(state.clone(), undelivered, Offset(0))
                 .ok()
                 .map(|checkpoint| (checkpoint, state));
             return true;

@@ -111,6 +111,7 @@ impl From<Refusal> for ApiError {
             Refusal::InvalidReplicationFactor { .. } | Refusal::ReplicationFactorChanged { .. } => {
                 Code::InvalidReplicationFactor
             }
+            Refusal::LeadershipOver => Code::NotLeaderOrFollower,
             Refusal::InvalidAssignment { .. } => Code::InvalidReplicaAssignment,
             Refusal::InvalidSetting { .. } | Refusal::OwnDeadLetterTopic { .. } => {
                 Code::InvalidConfig

@@ -1,4 +1,4 @@
-//! Checkpoints, which bound the work of recovery and let delivered payloads go.
+//! Checkpoints, which bound the work of recovery and let delivered payloads and old segments go.
 //!
 //! The steps are: [`Partition::capture`]; wait for [`Partition::is_durable`]; [`Partition::stage_ids`] and
 //! commit the id store; [`Partition::write_checkpoint`]. So neither an id nor a
@@ -30,6 +30,7 @@ impl Partition {
             let is_old = now.monotonic_ms.saturating_sub(state.checkpointed_ms)
                 >= self.limits.checkpoint_interval_ms;
             ids_press
+                || state.has_droppable_segment()
                 || state.changed
                     && (is_old || state.log.bytes_since_checkpoint() >= CHECKPOINT_BYTES)
         })
@@ -38,14 +39,17 @@ impl Partition {
     /// Captures the partition at its end, unless the checkpoint on disk already says it all.
     pub fn capture(&self, now: Now) -> Result<Option<Captured>, PartitionError> {
         let mut state = self.state()?;
-        if !state.changed && state.log.bytes_since_checkpoint() == 0 {
+        if !state.changed
+            && state.log.bytes_since_checkpoint() == 0
+            && !state.has_droppable_segment()
+        {
             return Ok(None);
         }
         state.checkpointed_ms = now.monotonic_ms;
         state.ledger.producers.expire(now.wall, self.limits.producer_id_expiration_ms);
-        let ledger = rmp_serde::to_vec_named(&state.ledger).expect("a ledger is plain data");
+        let (ledger, droppable) = (state.ledger.encode(), state.droppable());
         let undelivered = state.ledger.outbox.pending().map(|parcel| parcel.payload).collect();
-        let checkpoint = state.log.checkpoint(ledger.into(), undelivered)?;
+        let checkpoint = state.log.checkpoint(ledger, undelivered, droppable)?;
         state.changed = false;
         Ok(Some(Captured { checkpoint, generation: state.generation }))
     }
@@ -65,7 +69,10 @@ impl Partition {
         pen: &mut Pen,
         Captured { checkpoint, .. }: &Captured,
     ) -> Result<(), PartitionError> {
-        if pen.staged < self.state()?.ledger.ids_end.min(checkpoint.end()) {
+        let state = self.state()?;
+        if state.lacks_ids_from.is_none() && pen.staged < state.ledger.ids_end.min(checkpoint.end())
+        {
+            drop(state);
             pen.window.stage(checkpoint.position());
             pen.staged = checkpoint.end();
         }

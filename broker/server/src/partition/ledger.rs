@@ -1,27 +1,40 @@
 //! What a partition knows because of the writes in its log. It changes only by following an entry,
 //! so writing, recovering and replicating all reach the same ledger.
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use weirlog_cluster::{Cursors, Outbox, Pending, Producers};
 use weirlog_dedup::IdWindow;
-use weirlog_log::{Entry, Origin, WindowClock};
-use weirlog_records::{Offset, Position, Tally, Timestamp};
+use weirlog_log::{Entry, Origin};
+use weirlog_records::{Offset, Position, Timestamp};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Ledger {
     pub producers: Producers,
     pub cursors: Cursors,
     pub outbox: Outbox,
-    pub window: WindowClock,
+
     /// The end of the last write that admitted an id.
     pub ids_end: Offset,
-    pub tally: Tally,
 }
 
 impl Ledger {
     /// Reads a checkpoint's state, which is empty until the first is taken.
     pub fn decode(state: &[u8]) -> Result<Ledger, rmp_serde::decode::Error> {
         if state.is_empty() { Ok(Ledger::default()) } else { rmp_serde::from_slice(state) }
+    }
+
+    pub fn encode(&self) -> Bytes {
+        rmp_serde::to_vec_named(self).expect("a ledger is plain data").into()
+    }
+
+    /// Takes a checkpoint's ledger back to the log's floor, below which every parcel is delivered.
+    /// Following the writes from there brings it back to what it was. Cursors are only ever
+    /// overwritten, so they can stay.
+    pub fn rewind(&mut self, floor: Offset) {
+        self.producers.rewind(floor);
+        self.outbox = Outbox::default();
+        self.ids_end = self.ids_end.min(floor);
     }
 
     pub fn follow(&mut self, entry: &Entry, now: Timestamp) {
@@ -40,13 +53,10 @@ impl Ledger {
                 leaving.awaited,
             );
         }
-        if entry.context.journaled {
-            self.window = entry.context.window;
-        }
+
         if !entry.ids.is_empty() {
             self.ids_end = entry.end();
         }
-        self.tally += entry.tally;
     }
 }
 

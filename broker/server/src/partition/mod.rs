@@ -4,12 +4,14 @@
 //! held while plugins run; the lock inside is held only briefly, so readers never wait for a plugin.
 
 mod checkpoint;
+mod cleaning;
 mod intake;
 mod ledger;
 mod open;
 mod outbox;
 mod read;
 mod replication;
+mod snapshot;
 mod write;
 
 use std::collections::BTreeMap;
@@ -17,8 +19,8 @@ use std::sync::Arc;
 
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use weirlog_cluster::settings::{Fsync, NodeConfig, TopicConfig};
-use weirlog_cluster::{Assignment, Broker, Isr, SequenceError};
-use weirlog_dedup::IdWindow;
+use weirlog_cluster::{Assignment, Broker, Cleaning, Isr, SequenceError};
+use weirlog_dedup::{IdStore, IdWindow};
 use weirlog_log::{Log, LogError, SyncJob};
 use weirlog_pipeline::Pipeline;
 use weirlog_records::{
@@ -110,6 +112,7 @@ pub struct Partition {
     id: PartitionId,
     node: NodeId,
     limits: NodeConfig,
+    ids: IdStore,
     /// `None` once it is closed.
     state: Mutex<Option<State>>,
 }
@@ -130,6 +133,10 @@ pub struct GroupCommit {
 struct State {
     log: Log,
     ledger: Ledger,
+    /// The id window lacks the ids from here on, and those below the log's floor must come from the leader.
+    lacks_ids_from: Option<Offset>,
+    /// As the metadata has it.
+    cleaning: Cleaning,
     plan: Arc<Plan>,
     /// The leadership that the metadata last named, and its leader.
     epoch: LeaderEpoch,
@@ -172,7 +179,7 @@ impl Partition {
             let mut leadership = kept.unwrap_or_else(|| Leadership {
                 epoch,
                 isr: Isr::new(self.id, self.node, state.log.committed(), state.log.end()),
-                clock_origin: (state.ledger.window.now, now.monotonic_ms),
+                clock_origin: (state.log.window().now, now.monotonic_ms),
             });
             leadership.isr.assign(
                 assignment,
@@ -183,8 +190,14 @@ impl Partition {
             state.leadership = Some(leadership);
         }
         (state.plan, state.epoch, state.leader) = (plan, epoch, leader);
+        state.cleaning = assignment.cleaning;
         state.owes_report = assignment.awaits_report_from(self.node);
         state.advance(now);
+    }
+
+    /// The epoch under which this replica leads, if it does.
+    pub fn leader_epoch(&self) -> Option<LeaderEpoch> {
+        Some(self.state().ok()?.leadership.as_ref()?.epoch)
     }
 
     /// Everything below this offset is known here to be committed.

@@ -5,11 +5,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use weirlog_cluster::Cleaning;
 use weirlog_cluster::settings::NodeConfig;
 use weirlog_dedup::{IdStore, IdWindow};
 use weirlog_log::disk::Disk;
 use weirlog_log::{Log, Recovered, Trust};
-use weirlog_records::{LeaderEpoch, NodeId, PartitionId, Position};
+use weirlog_records::{LeaderEpoch, NodeId, Offset, PartitionId, Position};
 
 use super::ledger::{Ledger, remember};
 use super::{Now, Partition, PartitionError, Pen, Plan, State};
@@ -41,25 +42,28 @@ impl Partition {
         let Recovered { log, state } = Log::open(storage.disk.clone(), dir, id, Trust::Nothing)?;
         let mut ledger = Ledger::decode(&state)?;
         let mut window = open_window(&storage.ids, id, &log)?;
-        let staged = window.stamp().map_or(log.start(), |stamp| stamp.offset);
+        let staged = window.stamp().map_or(Offset(0), |stamp| stamp.offset);
 
         let checkpoint = log.committed();
-        let mut entries = log.entries(if staged < ledger.ids_end { staged } else { checkpoint })?;
-        window.expire(ledger.window.horizon);
+        let lacks_ids_from = (staged < ledger.ids_end.min(log.floor())).then_some(staged);
+        let replays_ids = staged < ledger.ids_end && lacks_ids_from.is_none();
+        let mut entries = log.entries(if replays_ids { staged } else { checkpoint })?;
+        window.expire(log.window().horizon);
         while let Some((entry, _)) = entries.read()? {
             if entry.base >= checkpoint {
                 ledger.follow(&entry, now.wall);
             }
-            if entry.base >= staged {
+            if entry.base >= staged && lacks_ids_from.is_none() {
                 remember(&mut window, &entry);
             }
         }
-        window.expire(ledger.window.horizon);
 
         let changed = log.end() > checkpoint || log.holds_payloads() || staged < ledger.ids_end;
         let state = State {
             log,
             ledger,
+            lacks_ids_from,
+            cleaning: Cleaning::default(),
             plan,
             epoch: LeaderEpoch(-1),
             leader: None,
@@ -73,6 +77,7 @@ impl Partition {
             id,
             node: storage.node,
             limits: storage.limits,
+            ids: storage.ids.clone(),
             state: Mutex::new(Some(state)),
         };
         Ok((partition, Pen { window, staged }))

@@ -39,17 +39,13 @@ impl Partition {
     ) -> Result<Located, PartitionError> {
         let state = self.state()?;
         state.check_epoch(epoch)?;
-        let log = &state.log;
-        if offset < log.start() || offset > log.end() {
+        let (log, start) = (&state.log, state.cleaning().start);
+        if offset < start || offset > log.end() {
             return Err(PartitionError::OutOfRange);
         }
         // A consumer inside the trailing hole is at the end, and must not be told that it is past it.
-        let end = if offset <= log.committed() {
-            log.readable_end().max(offset)
-        } else {
-            log.readable_end()
-        };
-        let (start, scan) = (log.start(), log.scan_offset(offset)?);
+        let end = log.readable_end().max(if offset <= log.committed() { offset } else { start });
+        let scan = log.scan_offset(offset)?;
         drop(state);
         Ok(Located { start, end, span: scan.map(|scan| scan.span_from(offset)).transpose()? })
     }
@@ -62,19 +58,17 @@ impl Partition {
     ) -> Result<Option<(Offset, Timestamp, LeaderEpoch)>, PartitionError> {
         let state = self.state()?;
         let current = state.check_epoch(epoch)?;
-        let log = &state.log;
+        let (log, start) = (&state.log, state.cleaning().start);
         let time = match moment {
             Moment::Earliest => {
-                return Ok(Some((
-                    log.start(),
-                    Timestamp::NONE,
-                    log.epoch_at(log.start()).unwrap_or(current),
-                )));
+                return Ok(Some((start, Timestamp::NONE, log.epoch_at(start).unwrap_or(current))));
             }
             _ if !state.leadership()?.isr.is_established() => {
                 return Err(PartitionError::EndUnknown);
             }
-            Moment::Latest => return Ok(Some((log.readable_end(), Timestamp::NONE, current))),
+            Moment::Latest => {
+                return Ok(Some((log.readable_end().max(start), Timestamp::NONE, current)));
+            }
             Moment::MaxTimestamp => log.max_timestamp(),
             Moment::At(time) => time,
         };
@@ -104,19 +98,20 @@ impl Partition {
 
     /// The log's first offset.
     pub fn start(&self) -> Result<Offset, PartitionError> {
-        Ok(self.state()?.log.start())
+        Ok(self.state()?.cleaning().start)
     }
 
     /// Its figures.
     pub fn status(&self) -> Result<PartitionStatus, PartitionError> {
         let state = self.state()?;
+        let start_offset = state.cleaning().start;
         Ok(PartitionStatus {
-            start_offset: state.log.start(),
-            end_offset: state.log.readable_end(),
+            start_offset,
+            end_offset: state.log.readable_end().max(start_offset),
             reserved_end: state.log.end(),
             size_bytes: state.log.size_bytes(),
             undelivered_parcels: state.ledger.outbox.pending().count(),
-            tally: state.ledger.tally,
+            tally: state.log.tally(),
         })
     }
 }

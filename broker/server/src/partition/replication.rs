@@ -1,5 +1,5 @@
 //! Both ends of replication. A follower says where its log ends, and the leader answers with the writes
-//! that come next, or with the place where their logs part.
+//! that come next, with the place where their logs part, or with a [snapshot](super::snapshot).
 //!
 //! A follower appends each write as the leader made it, ids and parcels included, and runs no plugin.
 
@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use weirlog_cluster::{IsrChange, LogReport};
-use weirlog_log::{Entries, Recovered, transfer};
+use weirlog_log::{Entries, Recovered, Snapshot, transfer};
 use weirlog_records::{BrokerEpoch, LeaderEpoch, NodeId, Offset, PartitionId, Position};
 
 use super::ledger::{Ledger, remember};
@@ -23,6 +23,8 @@ pub struct Want {
     pub end: Position,
     /// How much of that counts as written, by the topic's `fsync` mode.
     pub safe_end: Offset,
+    /// The first and the end of the offsets whose ids it lacks, if it lacks any.
+    pub ids: Option<(Offset, Offset)>,
 }
 
 /// What a leader answers.
@@ -39,6 +41,15 @@ pub struct Supply {
 pub enum News {
     /// The follower has writes that the leader lacks. This is the end of the leader's last epoch up to the follower's.
     Diverged(Position),
+    /// The logs agree, and the writes that the follower needs next are gone.
+    Snapshot(Box<Snapshot>),
+    /// Ids that the follower lacks.
+    Ids {
+        /// The ids.
+        chunks: Vec<Bytes>,
+        /// The offset below which the follower now has them all.
+        end: Offset,
+    },
     /// The logs agree.
     Writes {
         /// The next writes, if there are any. Parcels that were delivered are left out.
@@ -53,7 +64,26 @@ pub enum News {
 impl Supply {
     /// Whether the follower has to act on it and ask again.
     pub fn moves_the_log(&self) -> bool {
-        !matches!(&self.news, News::Writes { packed, .. } if packed.is_empty())
+        match &self.news {
+            News::Diverged(_) | News::Snapshot(_) => true,
+            News::Ids { end, .. } => self.want.ids.is_some_and(|(from, _)| from < *end),
+            News::Writes { packed, .. } => !packed.is_empty(),
+        }
+    }
+
+    /// Whether the follower has to drop writes. See [`Partition::follow`].
+    pub fn cuts_the_log(&self) -> bool {
+        matches!(self.news, News::Diverged(_) | News::Snapshot(_))
+    }
+
+    /// About how much it carries.
+    pub fn size_bytes(&self) -> usize {
+        match &self.news {
+            News::Diverged(_) => 0,
+            News::Snapshot(snapshot) => snapshot.state.len(),
+            News::Ids { chunks, .. } => chunks.iter().map(Bytes::len).sum(),
+            News::Writes { packed, .. } => packed.len(),
+        }
     }
 }
 
@@ -78,6 +108,15 @@ impl Partition {
         let shared = state.log.end_of_epoch(want.end.epoch);
         if shared.epoch != want.end.epoch || shared.offset < want.end.offset {
             return Ok(Supply { want, news: News::Diverged(shared) });
+        }
+        if want.end.offset < state.log.floor() {
+            return Ok(Supply { want, news: News::Snapshot(state.snapshot()?.into()) });
+        }
+        if let Some((from, end)) = want.ids {
+            let (ids_end, end) =
+                (state.ledger.ids_end, if max_bytes > 0 { end.max(from) } else { from });
+            drop(state);
+            return Ok(Supply { want, news: self.supply_ids(from..end, ids_end, max_bytes)? });
         }
         let isr = &mut state.leadership.as_mut().ok_or(PartitionError::NotLeader)?.isr;
         if !isr.fetched(follower.0, follower.1, want.safe_end, now.monotonic_ms) {
@@ -122,13 +161,13 @@ impl Partition {
         Ok(packed)
     }
 
-    /// On a follower, acts on the leader's answer. It may block. Before passing [`News::Diverged`],
+    /// On a follower, acts on the leader's answer. It may block. Before one that cuts the log,
     /// call [`Partition::void_pending_work`] and wait for any checkpoint that is being written.
     ///
     /// A failure to cut the log closes the partition, which must then be opened again.
     pub fn follow(&self, pen: &mut Pen, supply: &Supply, now: Now) -> Result<(), PartitionError> {
         let mut state = self.state()?;
-        if (state.epoch, state.log.position()) != (supply.want.leader_epoch, supply.want.end) {
+        if (Want { safe_end: supply.want.safe_end, ..state.want() }) != supply.want {
             return Ok(());
         }
         let (packed, committed, floors) = match &supply.news {
@@ -137,6 +176,15 @@ impl Partition {
                 let outcome = state.cut(pen, *shared, now);
                 drop(state);
                 return outcome.inspect_err(|_| self.close());
+            }
+            News::Snapshot(snapshot) => {
+                let outcome = state.skip_to(pen, Snapshot::clone(snapshot));
+                drop(state);
+                return outcome.inspect_err(|_| self.close());
+            }
+            News::Ids { chunks, end } => {
+                drop(state);
+                return self.take_ids(pen, chunks, *end);
             }
         };
         let mut rest = &packed[..];
@@ -201,13 +249,19 @@ impl Partition {
 
 impl State {
     fn want(&self) -> Want {
-        Want { leader_epoch: self.epoch, end: self.log.position(), safe_end: self.reportable() }
+        let ids = self.lacks_ids_from.map(|from| (from, self.log.floor()));
+        Want {
+            leader_epoch: self.epoch,
+            end: self.log.position(),
+            safe_end: self.reportable(),
+            ids,
+        }
     }
 
     /// Drops the writes that the leader lacks, and all that followed from them.
     fn cut(&mut self, pen: &mut Pen, shared: Position, now: Now) -> Result<(), PartitionError> {
         let end = shared.offset.min(self.log.end_of_epoch(shared.epoch).offset);
-        let (committed, horizon) = (self.log.committed(), self.ledger.window.horizon);
+        let (committed, horizon) = (self.log.committed(), self.log.window().horizon);
         if end < committed.max(pen.staged) {
             return Err(PartitionError::CommittedDiverged);
         }
@@ -218,7 +272,7 @@ impl State {
             ledger.follow(&entry, now.wall);
         }
         pen.window.truncate(log.end());
-        if ledger.window.now < horizon {
+        if log.window().now < horizon {
             // The window in memory would expire the next ids as they came, and one that is loaded will not.
             return Err(PartitionError::Unavailable(
                 "the id window's clock has gone back".to_owned(),

@@ -53,6 +53,7 @@ impl Partition {
         offer: Offer<'_>,
         now: Now,
     ) -> Result<Receipt, PartitionError> {
+        self.settle_for_own_ids(pen)?;
         let basis = self.state()?.basis()?;
         let config = &basis.plan.config;
         let batch = intake::check_batch(offer.bytes, config)?;
@@ -95,6 +96,7 @@ impl Partition {
         shipment: &Shipment,
         now: Now,
     ) -> Result<(Position, Receipt), PartitionError> {
+        self.settle_for_own_ids(pen)?;
         let (basis, taken) = {
             let state = self.state()?;
             (state.basis()?, state.ledger.cursors.get(shipment.source))
@@ -125,9 +127,9 @@ impl Partition {
     /// Journals the window's time if an idle spell has left it behind, since ids expire by that alone.
     /// Says whether it wrote.
     pub fn keep_time(&self, pen: &mut Pen, now: Now) -> Result<bool, PartitionError> {
+        self.settle_for_own_ids(pen)?;
         let state = self.state()?;
-        let (basis, journaled, live) =
-            (state.basis(), state.ledger.window, state.window_clock(now));
+        let (basis, journaled, live) = (state.basis(), state.log.window(), state.window_clock(now));
         drop(state);
         // Each call gives back some memory.
         pen.window.expire(journaled.horizon);
@@ -312,7 +314,7 @@ impl State {
 
     /// The window's clock as the next write will journal it.
     fn window_clock(&self, now: Now) -> WindowClock {
-        let last = self.ledger.window;
+        let last = self.log.window();
         let Some(leadership) = &self.leadership else { return last };
         let (origin, origin_ms) = leadership.clock_origin;
         let time = last.now.max(WindowTime(origin.0 + now.monotonic_ms.saturating_sub(origin_ms)));

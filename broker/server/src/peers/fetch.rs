@@ -16,7 +16,7 @@ use weirlog_wire::peer::Lane;
 
 use super::Question;
 use crate::node::Node;
-use crate::partition::{News, PartitionError, Supply, Want};
+use crate::partition::{PartitionError, Supply, Want};
 
 /// How long a fetch waits for writes. News that is not urgent, such as the watermark, waits with it.
 pub(crate) const POLL: Duration = Duration::from_millis(500);
@@ -167,19 +167,19 @@ impl Feed {
             }
             match supply {
                 Ok(supply) => {
-                    if let News::Writes { packed, .. } = &supply.news {
-                        bytes += packed.len();
-                        throttle.inspect(|rate| node.feeds.charge_move(packed.len(), *rate));
-                    }
+                    bytes += supply.size_bytes();
+                    throttle.inspect(|rate| node.feeds.charge_move(supply.size_bytes(), *rate));
                     if supply.moves_the_log() {
                         self.state.lock().wants.remove(&id);
                     }
                     held_back.extend((max_bytes == 0).then_some(id));
                     supplies.push((id, supply));
                 }
-                Err(error @ PartitionError::Log(_)) => {
-                    node.warn(format_args!("{}: cannot replicate: {error}", replica.name))
-                }
+                Err(
+                    error @ (PartitionError::Log(_)
+                    | PartitionError::Ids(_)
+                    | PartitionError::Ledger(_)),
+                ) => node.warn(format_args!("{}: cannot replicate: {error}", replica.name)),
                 Err(_) => {}
             }
             if bytes >= ANSWER_BYTES {

@@ -10,7 +10,7 @@ use weirlog_records::PartitionId;
 
 use super::{Failure, Replica};
 use crate::node::Node;
-use crate::partition::{News, PartitionError, Pen, Supply};
+use crate::partition::{PartitionError, Pen, Supply};
 
 /// How long one partition may keep the others of its stream waiting. It can still be running a plugin
 /// for the leadership that it has lost.
@@ -50,7 +50,7 @@ impl Replica {
 
     async fn lock_for(&self, supply: &Supply) -> Locks {
         let mut turn = None;
-        if matches!(supply.news, News::Diverged(_)) {
+        if supply.cuts_the_log() {
             self.partition.void_pending_work();
             self.progress.notify_waiters();
             turn = Some(self.checkpointing.clone().lock_owned().await);

@@ -80,8 +80,11 @@ impl Replica {
             let (replica, on) = (self.clone(), node.clone());
             node.spawn(async move {
                 match replica.checkpoint(&on, COMMIT_WAIT).await {
-                    Ok(()) | Err(WaitError::TimedOut | WaitError::Partition(PartitionError::NotLeader)) => {}
-                    Err(error) => on.warn(format_args!("{}: cannot write a checkpoint: {error}", replica.name)),
+                    // A follower may be waiting for the ids, or have asked for a segment that has gone.
+                    Ok(()) => replica.stir(&on),
+                    Err(WaitError::TimedOut | WaitError::Partition(PartitionError::NotLeader)) => {}
+                    Err(error) => on
+                        .warn(format_args!("{}: cannot write a checkpoint: {error}", replica.name)),
                 }
             });
         }

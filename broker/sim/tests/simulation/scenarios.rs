@@ -91,6 +91,33 @@ fn a_follower_that_is_away_for_longer_than_the_window_ends_up_identical() {
 }
 
 #[test]
+fn a_wiped_replica_gets_the_ids_of_deleted_records_by_snapshot_through_any_crash() {
+    for crash_after in [None, Some(Mark::SnapshotTaken), Some(Mark::IdsCopied)] {
+        let (mut sim, id) = cluster(Options::default());
+        // These fill several chunks of the window.
+        (0..6).for_each(|batch| store(&mut sim, id, 100 * batch..100 * (batch + 1)));
+        sim.delete_records(id, 0);
+        sim.run_until("the files have gone", |sim| sim.status(A, id).unwrap().size_bytes == 0);
+        store(&mut sim, id, 600..603);
+        sim.wipe(B);
+        sim.start(B);
+        if let Some(mark) = crash_after {
+            sim.run_until("the copy is under way", |sim| sim.count(mark) > 0);
+            sim.cut_power(B, false);
+            sim.start(B);
+        }
+        sim.settle();
+        assert_eq!(sim.count(Mark::SnapshotTaken), 1);
+
+        sim.kill(A);
+        await_leader(&mut sim, id, B);
+        store(&mut sim, id, 0..605);
+        assert_eq!(sim.status(B, id).unwrap().tally.duplicates, 603);
+        finish_with(sim, id, 0..605);
+    }
+}
+
+#[test]
 fn no_resend_gets_through_during_an_election_or_a_swap() {
     let (mut sim, id) = cluster(Options::default());
     store(&mut sim, id, 0..3);
