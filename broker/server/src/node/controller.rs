@@ -74,7 +74,7 @@ pub(super) async fn run(node: Arc<Node>) {
 }
 
 async fn probe(node: Arc<Node>, peer: NodeId, findings: Arc<Findings>) {
-    let mut metadata = node.quorum.watch();
+    let (mut metadata, mut is_answering) = (node.quorum.watch(), false);
     loop {
         let is_voter = node.quorum.members().get(&node.id).is_some_and(|member| member.is_voter);
         let Some(broker) =
@@ -95,6 +95,11 @@ async fn probe(node: Arc<Node>, peer: NodeId, findings: Arc<Findings>) {
         };
         if let Some(sign) = sign {
             findings.liveness.lock().heard(peer, broker.epoch, sign, node.now().monotonic_ms);
+        }
+        // A connection that has just broken may mean that the port now refuses, so that is tried at once.
+        let was_answering = std::mem::replace(&mut is_answering, sign.is_some());
+        if was_answering && sign.is_none() {
+            continue;
         }
         if !broker.is_active() || sign != Some(Sign::Ready) {
             findings.is_news.notify_one();
