@@ -28,6 +28,13 @@ from harness.records import numbered
 NODES = 3
 # librdkafka's own values, which the harness would shorten.
 STOCK: Settings = {"reconnect.backoff.ms": 100, "reconnect.backoff.max.ms": 10_000}
+# With its own values librdkafka looks for a new leader once a second, which would hide a slow one.
+EAGER: Settings = {
+    "topic.metadata.refresh.interval.ms": 10,
+    "metadata.max.age.ms": 900_000,
+    "retry.backoff.ms": 5,
+    "retry.backoff.max.ms": 5,
+}
 IDS_IN_A_FILE = 1_000_000
 # Long enough for the quorum to elect another, and too short for the node to lose its partitions.
 UNSEATING_PAUSE_S = 2.5
@@ -90,11 +97,10 @@ def evenly_led_topic(cluster: Cluster, prefix: str) -> str:
 
 
 def outage_s(
-    cluster: Cluster, node: Node, topic: str, *, is_silent: bool = False, first: int = 0
+    cluster: Cluster, node: Node, topic: str, settings: Settings, *, is_silent: bool, first: int = 0
 ) -> float:
     """From the signal until a record sent after it is acknowledged on the node's partition."""
     (partition,) = cluster.led_by(node, topic)
-    settings = STOCK | IMPATIENT if is_silent else STOCK
     begin, end = (node.pause, node.resume) if is_silent else (node.kill, node.start)
     with checked_load(Confluent(cluster.bootstrap), topic, [partition], settings, first) as load:
         struck_s = time.monotonic()
@@ -108,12 +114,12 @@ def outage_s(
 def failover(
     cluster: Cluster, options: Options, *, is_silent: bool, is_controller: bool, limit_s: float
 ) -> Iterator[Row]:
-    samples = []
+    samples, settings = [], STOCK | IMPATIENT if is_silent else STOCK
     for number in range(options.rounds):
         topic = evenly_led_topic(cluster, f"round{number}")
         controller = cluster.controller()
         node = controller if is_controller else cluster.others(controller)[number % (NODES - 1)]
-        samples.append(outage_s(cluster, node, topic, is_silent=is_silent))
+        samples.append(outage_s(cluster, node, topic, settings, is_silent=is_silent))
     fault = "SIGSTOP" if is_silent else "`kill -9`"
     victim = "a leader that is the controller" if is_controller else "a leader"
     yield Row(f"Writes stop after {fault} of {victim}", "s", limit_s, samples)
@@ -141,19 +147,27 @@ def plain_leader(cluster: Cluster, topic: str) -> Node:
     raise RuntimeError(f"the leader of {topic} is still the controller after 10 pauses")
 
 
+def outage_with_ids_s(cluster: Cluster, topic: str, ids: int) -> float:
+    leader, before = plain_leader(cluster, topic), cluster.settled_tally(topic)
+    assert before["stored"] >= ids
+    outage = outage_s(cluster, leader, topic, EAGER, is_silent=False, first=before["stored"])
+    earliest = numbered(range(min(ids, 1000)))
+    Confluent(cluster.bootstrap).produce(topic, 0, earliest)
+    caught = cluster.settled_tally(topic)["duplicates"] - before["duplicates"]
+    assert caught == len(earliest), f"the new leader caught {caught} of {len(earliest)} resends"
+    return outage
+
+
 def full_window(cluster: Cluster, options: Options) -> Iterator[Row]:
-    create_with_dedup(cluster, "t", 1)
-    send_ids(cluster, "t", range(options.ids))
-    samples, earliest = [], numbered(range(min(options.ids, 1000)))
+    create_with_dedup(cluster, "full", 1)
+    create_with_dedup(cluster, "empty", 1)
+    send_ids(cluster, "full", range(options.ids))
+    empty, full = [], []
     for _ in range(options.rounds):
-        leader, before = plain_leader(cluster, "t"), cluster.settled_tally("t")
-        assert before["stored"] >= options.ids
-        samples.append(outage_s(cluster, leader, "t", first=before["stored"]))
-        Confluent(cluster.bootstrap).produce("t", 0, earliest)
-        caught = cluster.settled_tally("t")["duplicates"] - before["duplicates"]
-        assert caught == len(earliest), f"the new leader caught {caught} of {len(earliest)} resends"
-    what = f"Writes stop after `kill -9` of a leader with {options.ids:,} ids in its window"
-    yield Row(what, "s", 2, samples)
+        empty.append(1000 * outage_with_ids_s(cluster, "empty", 0))
+        full.append(1000 * outage_with_ids_s(cluster, "full", options.ids))
+    yield Row("An eager producer's writes stop after `kill -9` of a leader", "ms", 2000, empty)
+    yield Row(f"The same, with {options.ids:,} ids in the window", "ms", 2000, full)
 
 
 def rolling_restart(cluster: Cluster, options: Options) -> Iterator[Row]:
