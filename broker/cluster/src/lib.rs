@@ -4,6 +4,7 @@
 //! same inputs give the same state on every node and in every run.
 
 mod delivery;
+pub mod groups;
 mod isr;
 mod liveness;
 mod metadata;

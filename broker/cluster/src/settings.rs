@@ -15,9 +15,10 @@ const LONG: i64 = i64::MAX;
 #[derive(Clone, Copy)]
 enum Values {
     Between(i64, i64),
+    Ratio,
     OneOf(&'static [&'static str]),
 }
-use Values::{Between, OneOf};
+use Values::{Between, OneOf, Ratio};
 
 const FLAG: Values = OneOf(&["true", "false"]);
 
@@ -46,12 +47,18 @@ const TOPIC_SETTINGS: &[TopicSetting] = &[
         "log.message.timestamp.before.max.ms",
         Between(0, LONG),
     ),
-    topic("message.timestamp.type", "log.message.timestamp.type", OneOf(&["CreateTime"])),
+    topic(
+        "message.timestamp.type",
+        "log.message.timestamp.type",
+        OneOf(&["CreateTime", "LogAppendTime"]),
+    ),
+    topic("min.cleanable.dirty.ratio", "log.cleaner.min.cleanable.ratio", Ratio),
     topic("min.compaction.lag.ms", "log.cleaner.min.compaction.lag.ms", Between(0, LONG)),
     topic("min.insync.replicas", "min.insync.replicas", Between(1, INT)),
     topic("retention.bytes", "log.retention.bytes", Between(-1, LONG)),
     topic("retention.ms", "log.retention.ms", Between(-1, LONG)),
     topic("segment.bytes", "log.segment.bytes", Between(MIB, INT)),
+    topic("segment.jitter.ms", "log.roll.jitter.ms", Between(0, LONG)),
     topic("segment.ms", "log.roll.ms", Between(1, LONG)),
     topic("unclean.leader.election.enable", "unclean.leader.election.enable", FLAG),
     topic(FSYNC, FSYNC, OneOf(&["always", "interval"])),
@@ -67,6 +74,21 @@ const NODE_SETTINGS: &[(&str, Values)] = &[
     ("leader.imbalance.check.interval.seconds", Between(1, INT)),
     ("max.connections", Between(1, INT)),
     ("num.partitions", Between(1, INT)),
+    ("group.initial.rebalance.delay.ms", Between(0, INT)),
+    ("group.max.session.timeout.ms", Between(1, INT)),
+    ("group.max.size", Between(1, INT)),
+    ("group.min.session.timeout.ms", Between(0, INT)),
+    ("log.cleaner.backoff.ms", Between(1, INT)),
+    ("log.cleaner.dedupe.buffer.size", Between(1024, LONG)),
+    ("log.retention.check.interval.ms", Between(1, INT)),
+    ("max.incremental.fetch.session.cache.slots", Between(0, INT)),
+    ("offset.metadata.max.bytes", Between(0, INT)),
+    ("offsets.commit.timeout.ms", Between(1, INT)),
+    ("offsets.retention.check.interval.ms", Between(1, INT)),
+    ("offsets.retention.minutes", Between(1, INT)),
+    ("offsets.topic.num.partitions", Between(1, INT)),
+    ("offsets.topic.replication.factor", Between(1, i16::MAX as i64)),
+    ("offsets.topic.segment.bytes", Between(MIB, INT)),
     ("producer.id.expiration.ms", Between(1, LONG)),
     ("queued.max.request.bytes", Between(MIB, INT)),
     ("replica.lag.time.max.ms", Between(1, INT)),
@@ -137,6 +159,10 @@ fn check(
             return Ok(());
         }
         OneOf(words) if words.contains(&value) => return Ok(()),
+        Ratio if value.parse().is_ok_and(|ratio: f64| (0.0..=1.0).contains(&ratio)) => {
+            return Ok(());
+        }
+        Ratio => "a number from 0 to 1".to_owned(),
         Between(least, LONG) => format!("a whole number from {least} up"),
         Between(least, most) => format!("a whole number from {least} to {most}"),
         OneOf(words) => {
@@ -161,10 +187,22 @@ pub enum Fsync {
 }
 
 /// What is in force for a topic: its own settings, else the node's, else the defaults.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 #[expect(missing_docs, reason = "each field is the setting of the same name")]
 pub struct TopicConfig {
+    /// Whether `cleanup.policy` has `compact`.
     pub compacted: bool,
+    /// Whether `cleanup.policy` has `delete`.
+    pub deletes: bool,
+    pub delete_retention_ms: i64,
+    /// Whether `message.timestamp.type` is `LogAppendTime`.
+    pub log_append_time: bool,
+    pub max_compaction_lag_ms: i64,
+    pub min_cleanable_dirty_ratio: f64,
+    pub min_compaction_lag_ms: i64,
+    pub retention_bytes: Option<u64>,
+    pub retention_ms: Option<u64>,
+    pub segment_jitter_ms: i64,
     pub fsync: Fsync,
     pub max_message_bytes: usize,
     pub min_insync_replicas: usize,
@@ -189,6 +227,19 @@ impl TopicConfig {
             parsed(get("min.insync.replicas")).unwrap_or(if replicated { 2 } else { 1 });
         TopicConfig {
             compacted: get("cleanup.policy").is_some_and(|policy| policy.contains("compact")),
+            deletes: get("cleanup.policy").is_none_or(|policy| policy.contains("delete")),
+            delete_retention_ms: parsed(get("delete.retention.ms")).unwrap_or(24 * 60 * 60 * 1000),
+            log_append_time: get("message.timestamp.type")
+                .is_some_and(|kind| kind == "LogAppendTime"),
+            max_compaction_lag_ms: parsed(get("max.compaction.lag.ms")).unwrap_or(LONG),
+            min_cleanable_dirty_ratio: parsed(get("min.cleanable.dirty.ratio")).unwrap_or(0.5),
+            min_compaction_lag_ms: parsed(get("min.compaction.lag.ms")).unwrap_or(0),
+            retention_bytes: u64::try_from(parsed(get("retention.bytes")).unwrap_or(-1_i64)).ok(),
+            retention_ms: u64::try_from(
+                parsed(get("retention.ms")).unwrap_or(7 * 24 * 60 * 60 * 1000_i64),
+            )
+            .ok(),
+            segment_jitter_ms: parsed(get("segment.jitter.ms")).unwrap_or(0),
             fsync: if interval { Fsync::Interval } else { Fsync::Always },
             max_message_bytes: parsed(get("max.message.bytes")).unwrap_or(1_048_588),
             // Kafka 4 also asks for no more replicas than there are.
@@ -220,6 +271,21 @@ pub struct NodeConfig {
     pub leader_imbalance_check_interval_seconds: u64,
     pub max_connections: usize,
     pub num_partitions: i32,
+    pub group_initial_rebalance_delay_ms: u64,
+    pub group_max_session_timeout_ms: u64,
+    pub group_max_size: usize,
+    pub group_min_session_timeout_ms: u64,
+    pub cleaner_backoff_ms: u64,
+    pub cleaner_buffer_bytes: usize,
+    pub retention_check_interval_ms: u64,
+    pub fetch_session_slots: usize,
+    pub offset_metadata_max_bytes: usize,
+    pub offsets_commit_timeout_ms: u64,
+    pub offsets_retention_check_interval_ms: u64,
+    pub offsets_retention_minutes: u64,
+    pub offsets_topic_num_partitions: i32,
+    pub offsets_topic_replication_factor: Option<i16>,
+    pub offsets_topic_segment_bytes: u64,
     pub outbox_max_bytes: u64,
     pub producer_id_expiration_ms: i64,
     pub pushback_ms: u64,
@@ -252,6 +318,35 @@ impl NodeConfig {
             .unwrap_or(30),
             max_connections: parsed(node.get("max.connections")).unwrap_or(10_000),
             num_partitions: parsed(node.get("num.partitions")).unwrap_or(1),
+            group_initial_rebalance_delay_ms: parsed(node.get("group.initial.rebalance.delay.ms"))
+                .unwrap_or(3000),
+            group_max_session_timeout_ms: parsed(node.get("group.max.session.timeout.ms"))
+                .unwrap_or(1_800_000),
+            group_max_size: parsed(node.get("group.max.size")).unwrap_or(INT as usize),
+            group_min_session_timeout_ms: parsed(node.get("group.min.session.timeout.ms"))
+                .unwrap_or(6000),
+            cleaner_backoff_ms: parsed(node.get("log.cleaner.backoff.ms")).unwrap_or(15_000),
+            cleaner_buffer_bytes: parsed(node.get("log.cleaner.dedupe.buffer.size"))
+                .unwrap_or(128 << 20),
+            retention_check_interval_ms: parsed(node.get("log.retention.check.interval.ms"))
+                .unwrap_or(300_000),
+            fetch_session_slots: parsed(node.get("max.incremental.fetch.session.cache.slots"))
+                .unwrap_or(1000),
+            offset_metadata_max_bytes: parsed(node.get("offset.metadata.max.bytes"))
+                .unwrap_or(4096),
+            offsets_commit_timeout_ms: parsed(node.get("offsets.commit.timeout.ms"))
+                .unwrap_or(5000),
+            offsets_retention_check_interval_ms: parsed(
+                node.get("offsets.retention.check.interval.ms"),
+            )
+            .unwrap_or(600_000),
+            offsets_retention_minutes: parsed(node.get("offsets.retention.minutes"))
+                .unwrap_or(10_080),
+            offsets_topic_num_partitions: parsed(node.get("offsets.topic.num.partitions"))
+                .unwrap_or(50),
+            offsets_topic_replication_factor: parsed(node.get("offsets.topic.replication.factor")),
+            offsets_topic_segment_bytes: parsed(node.get("offsets.topic.segment.bytes"))
+                .unwrap_or(100 << 20),
             outbox_max_bytes: parsed(node.get("weirlog.outbox.max.bytes")).unwrap_or(64 << 20),
             producer_id_expiration_ms: parsed(node.get("producer.id.expiration.ms"))
                 .unwrap_or(24 * 60 * 60 * 1000),

@@ -101,6 +101,7 @@ async fn read(
     reader: ReadHalf<'_>,
     replies: mpsc::Sender<Reply>,
 ) -> Result<(), Hangup> {
+    let client_host = reader.peer_addr()?.ip();
     let mut frames = FrameReader::new(reader, node.config.socket_request_max_bytes);
     let mut session = Session::default();
     let mut earlier: Option<oneshot::Receiver<()>> = None;
@@ -129,6 +130,8 @@ async fn read(
             node: node.clone(),
             correlation_id: request.correlation_id,
             version: request.version,
+            client_id: request.client_id.unwrap_or_default(),
+            client_host,
         };
         let reply = api::dispatch(call, request.body, &mut session).await?;
         if is_produce {

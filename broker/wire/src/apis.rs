@@ -142,4 +142,47 @@ apis! {
         I32, array(&group(&[STRING, array(&I32)])),
     ]
     DescribeCluster(DescribeClusterRequest) 0..=2 [BOOL, I8.since(1), BOOL.since(2)]
+    JoinGroup(JoinGroupRequest) 0..=9 [
+        STRING, I32, I32.since(1), STRING, STRING.since(5), STRING,
+        array(&group(&[STRING, BYTES])), STRING.since(8),
+    ]
+    SyncGroup(SyncGroupRequest) 0..=5 [
+        STRING, I32, STRING, STRING.since(3), STRING.since(5), STRING.since(5),
+        array(&group(&[STRING, BYTES])),
+    ]
+    Heartbeat(HeartbeatRequest) 0..=4 [STRING, I32, STRING, STRING.since(3)]
+    LeaveGroup(LeaveGroupRequest) 0..=5 [
+        STRING, STRING.until(2), array(&group(&[STRING, STRING, STRING.since(5)])).since(3),
+    ]
+    OffsetCommit(OffsetCommitRequest) 2..=9 [
+        STRING, I32, STRING, STRING.since(7), I64.until(4),
+        array(&group(&[STRING, array(&group(&[I32, I64, I32.since(6), STRING]))])),
+    ]
+    OffsetFetch(OffsetFetchRequest) 1..=9 [
+        STRING.until(7), array(&group(&[STRING, array(&I32)])).until(7),
+        array(&group(&[
+            STRING, STRING.since(9), I32.since(9), array(&group(&[STRING, array(&I32)])),
+        ])).since(8),
+        BOOL.since(7),
+    ]
+    OffsetDelete(OffsetDeleteRequest) 0..=0 [STRING, array(&group(&[STRING, array(&group(&[I32]))]))]
+    ListGroups(ListGroupsRequest) 0..=5 [array(&STRING).since(4), array(&STRING).since(5)]
+    DescribeGroups(DescribeGroupsRequest) 0..=6 [array(&STRING), BOOL.since(3)]
+    DeleteGroups(DeleteGroupsRequest) 0..=2 [array(&STRING)]
+    DeleteRecords(DeleteRecordsRequest) 0..=2 [
+        array(&group(&[STRING, array(&group(&[I32, I64]))])), I32,
+    ]
+    CreatePartitions(CreatePartitionsRequest) 0..=3 [
+        array(&group(&[STRING, I32, array(&group(&[array(&I32)]))])), I32, BOOL,
+    ]
+    DescribeConfigs(DescribeConfigsRequest) 1..=4 [
+        array(&group(&[I8, STRING, array(&STRING)])), BOOL, BOOL.since(3),
+    ]
+    AlterConfigs(AlterConfigsRequest) 0..=2 [
+        array(&group(&[I8, STRING, array(&group(&[STRING, STRING]))])), BOOL,
+    ]
+    IncrementalAlterConfigs(IncrementalAlterConfigsRequest) 0..=1 [
+        array(&group(&[I8, STRING, array(&group(&[STRING, I8, STRING]))])), BOOL,
+    ]
+    DescribeLogDirs(DescribeLogDirsRequest) 1..=4 [array(&group(&[STRING, array(&I32)]))]
 }

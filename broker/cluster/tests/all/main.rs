@@ -2,6 +2,7 @@
 
 mod delivery;
 mod elections;
+mod groups;
 mod isr;
 mod liveness;
 mod metadata;

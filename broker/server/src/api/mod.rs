@@ -1,26 +1,43 @@
 //! The Kafka APIs, one to a file. Each answers as Apache Kafka 4 does, error codes included.
 
+mod alter_configs;
 mod alter_partition_reassignments;
 mod api_versions;
+mod create_partitions;
 mod create_topics;
+mod delete_groups;
+mod delete_records;
 mod delete_topics;
 mod describe_cluster;
+mod describe_configs;
+mod describe_groups;
+mod describe_log_dirs;
 mod each_partition;
 mod elect_leaders;
 mod errors;
 mod fetch;
 mod find_coordinator;
+mod heartbeat;
+mod incremental_alter_configs;
 mod init_producer_id;
+mod join_group;
+mod leave_group;
+mod list_groups;
 mod list_offsets;
 mod list_partition_reassignments;
 mod metadata;
+mod offset_commit;
+mod offset_delete;
+mod offset_fetch;
 mod offset_for_leader_epoch;
 mod produce;
+mod sync_group;
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use kafka_protocol::ResponseError;
-use kafka_protocol::protocol::{Encodable, HeaderVersion};
+use kafka_protocol::protocol::{Encodable, HeaderVersion, StrBytes};
 use uuid::Uuid;
 use weirlog_records::{LeaderEpoch, TopicId};
 use weirlog_wire::{Body, encode_response};
@@ -36,6 +53,9 @@ pub(crate) struct Call {
     pub node: Arc<Node>,
     pub correlation_id: i32,
     pub version: i16,
+    /// What the client calls itself. It shares the request's frame, and may hold control characters.
+    pub client_id: StrBytes,
+    pub client_host: IpAddr,
 }
 
 /// What a connection carries from one request to the next.
@@ -71,6 +91,24 @@ pub(crate) async fn dispatch(
             Box::pin(list_partition_reassignments::handle(call, request))
         }
         Body::DescribeCluster(request) => Box::pin(describe_cluster::handle(call, request)),
+        Body::JoinGroup(request) => Box::pin(join_group::handle(call, request)),
+        Body::SyncGroup(request) => Box::pin(sync_group::handle(call, request)),
+        Body::Heartbeat(request) => Box::pin(heartbeat::handle(call, request)),
+        Body::LeaveGroup(request) => Box::pin(leave_group::handle(call, request)),
+        Body::OffsetCommit(request) => Box::pin(offset_commit::handle(call, request)),
+        Body::OffsetFetch(request) => Box::pin(offset_fetch::handle(call, request)),
+        Body::OffsetDelete(request) => Box::pin(offset_delete::handle(call, request)),
+        Body::ListGroups(request) => Box::pin(list_groups::handle(call, request)),
+        Body::DescribeGroups(request) => Box::pin(describe_groups::handle(call, request)),
+        Body::DeleteGroups(request) => Box::pin(delete_groups::handle(call, request)),
+        Body::DeleteRecords(request) => Box::pin(delete_records::handle(call, request)),
+        Body::CreatePartitions(request) => Box::pin(create_partitions::handle(call, request)),
+        Body::DescribeConfigs(request) => Box::pin(describe_configs::handle(call, request)),
+        Body::AlterConfigs(request) => Box::pin(alter_configs::handle(call, request)),
+        Body::IncrementalAlterConfigs(request) => {
+            Box::pin(incremental_alter_configs::handle(call, request))
+        }
+        Body::DescribeLogDirs(request) => Box::pin(describe_log_dirs::handle(call, request)),
         Body::ApiVersions(request) => Box::pin(api_versions::handle(call, Some(request))),
         Body::ApiVersionsTooNew => {
             Box::pin(api_versions::handle(Call { version: 0, ..call }, None))

@@ -1,5 +1,6 @@
 //! What every task of a running node shares.
 
+mod cleaner;
 mod controller;
 mod folders;
 mod follow;
@@ -30,6 +31,8 @@ use weirlog_wire::peer::Peers;
 pub(crate) use folders::FolderError;
 pub(crate) use view::{Absent, TopicView, View};
 
+use crate::coordinator::Coordinator;
+use crate::fetch_sessions::FetchSessions;
 use crate::partition::{Now, Storage};
 use crate::peers::{CatchUp, Feeds};
 
@@ -52,6 +55,8 @@ pub(crate) struct Node {
     pub storage: Storage,
     pub peers: Peers,
     pub feeds: Feeds,
+    pub coordinator: Coordinator,
+    pub fetch_sessions: FetchSessions,
     /// Tells this process from any other that runs, or ran, under the same id.
     pub incarnation: u64,
     /// Whether it has opened the partitions that it started with, and so may be let in.
@@ -113,6 +118,8 @@ impl Node {
             storage,
             peers,
             feeds: Feeds::default(),
+            coordinator: Coordinator::default(),
+            fetch_sessions: FetchSessions::default(),
             incarnation,
             recovered: watch::Sender::new(false),
             request_memory: Semaphore::new(config.queued_max_request_bytes),

@@ -1,0 +1,4 @@
+//! Consumers' incremental fetch sessions.
+
+#[derive(Default)]
+pub(crate) struct FetchSessions {}

@@ -1,0 +1,1 @@
+//! Describing and changing settings.
