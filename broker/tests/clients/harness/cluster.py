@@ -1,7 +1,7 @@
-"""Nodes that form one cluster with default settings, and what the `weirlog` commands say of it."""
+"""Nodes that form one cluster, and what the `weirlog` commands say of it."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,9 @@ ASKING_PAUSE_S = 0.1
 class Cluster:
     """Nodes numbered from 1, all of them voters. Commands go to a node that is not down."""
 
-    def __init__(self, binary: Path, folder: Path, node_count: int) -> None:
+    def __init__(
+        self, binary: Path, folder: Path, node_count: int, settings: Mapping[str, str] | None = None
+    ) -> None:
         self._binary = binary
         self._folder = folder
         self.nodes: list[Node] = []
@@ -24,6 +26,7 @@ class Cluster:
         voters = ",".join(f"{node_id}@{address}" for node_id, address in peers.items())
         for node_id, address in peers.items():
             flags = ["--cluster-listen", address, "--voters", voters] if node_count > 1 else []
+            flags += [f"--set={name}={value}" for name, value in (settings or {}).items()]
             self.nodes.append(Node(binary, folder / f"node-{node_id}", node_id, flags))
 
     @contextmanager

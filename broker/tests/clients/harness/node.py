@@ -4,12 +4,14 @@ import hashlib
 import json
 import os
 import random
+import shutil
 import signal
 import socket
 import struct
 import subprocess
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from harness.records import CODECS
@@ -48,7 +50,7 @@ class Node:
         self.answers = False
         self.log = folder / "stderr.log"
         self._binary = binary
-        self._data = folder / "data"
+        self.data = folder / "data"
         self._stdout = folder / "stdout.log"
         self._flags = ["--node-id", str(node_id), "--listen", self.address, "--http", "off", *flags]
         self._process: subprocess.Popen[bytes] | None = None
@@ -58,7 +60,7 @@ class Node:
         assert self._process is None, "the node is running already"
         with self._stdout.open("wb") as stdout, self.log.open("ab") as stderr:
             self._process = subprocess.Popen(
-                [self._binary, "serve", "--data-dir", self._data, *self._flags],
+                [self._binary, "serve", "--data-dir", self.data, *self._flags],
                 stdin=subprocess.DEVNULL,
                 stdout=stdout,
                 stderr=stderr,
@@ -84,6 +86,11 @@ class Node:
         """As one `kill -9` of this node and the others."""
         self._end([self, *others], signal.SIGKILL, expected_status=-signal.SIGKILL)
 
+    def wipe(self) -> None:
+        """Replaces the disk of a node that is down."""
+        assert self._process is None, "the node is running"
+        shutil.rmtree(self.data)
+
     def pause(self) -> None:
         """Freezes it, with its connections open."""
         process = self._running()
@@ -107,7 +114,7 @@ class Node:
 
     def verified_ends(self, topic: str) -> dict[int, int]:
         """Checks an idle node's files, and gives each partition's next unreserved offset."""
-        report = json.loads(run(self._binary, "log", "verify", "--json", self._data, env={}))
+        report = json.loads(run(self._binary, "log", "verify", "--json", self.data, env={}))
         ends = {}
         for partition in report["partitions"]:
             name, _, index = Path(partition["path"]).name.rpartition("-")
@@ -118,7 +125,7 @@ class Node:
     def records_by_codec(self, topic: str, partition: int | str = "*") -> Counter[str]:
         """Counts the stored records by their batch's codec, straight from the segment files."""
         counts: Counter[str] = Counter()
-        for segment in self._data.glob(f"logs/{topic}-{partition}/*.log"):
+        for segment in self.data.glob(f"logs/{topic}-{partition}/*.log"):
             content, at = segment.read_bytes(), 0
             while at < len(content):
                 length, attributes, records = BATCH_HEADER.unpack_from(content, at)
@@ -126,10 +133,17 @@ class Node:
                 at += 12 + length
         return counts
 
+    def holds(self, topic: str, text: bytes) -> bool:
+        """Whether the text is in any of the topic's segments, which a cleaner may be replacing."""
+        while True:
+            with suppress(FileNotFoundError):
+                segments = list(self.data.glob(f"logs/{topic}-*/*.log"))
+                return any(text in segment.read_bytes() for segment in segments)
+
     def log_digests(self, topic: str) -> dict[str, str]:
         """A hash of each partition's batches, wherever its segments begin and end."""
         digests = {}
-        for folder in self._data.glob(f"logs/{topic}-*"):
+        for folder in self.data.glob(f"logs/{topic}-*"):
             content = b"".join(segment.read_bytes() for segment in sorted(folder.glob("*.log")))
             digests[folder.name] = hashlib.sha256(content).hexdigest()
         return digests
