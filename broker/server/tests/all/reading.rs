@@ -1,6 +1,6 @@
 //! Fetch and ListOffsets.
 
-use kafka_protocol::ResponseError::{InvalidRequest, OffsetOutOfRange, UnknownLeaderEpoch};
+use kafka_protocol::ResponseError::{OffsetOutOfRange, UnknownLeaderEpoch};
 use kafka_protocol::messages::FetchRequest;
 use weirlog_records::Codec;
 
@@ -41,15 +41,16 @@ async fn a_fetch_that_cannot_succeed_does_not_wait() {
 }
 
 #[tokio::test]
-async fn a_partition_that_is_named_twice_is_read_once() {
+async fn a_partition_that_is_named_twice_is_read_once_from_its_last_offset() {
     let broker = Broker::start(&[], &[plain()]).await;
     let mut peer = broker.connect().await;
     peer.produce(batch(&["a"])).await.unwrap();
-    let mut request = fetch_request("t", 0, 0);
-    request.topics.extend_from_within(..);
+    let mut request = fetch_request("t", 0, 9);
+    request.topics.extend(fetch_request("t", 0, 0).topics);
     let response = peer.call_at(BY_NAME, &request).await.unwrap();
-    let codes = [0, 1].map(|at| response.responses[at].partitions[0].error_code);
-    assert_eq!(codes, [0, InvalidRequest.code()]);
+    let found: Vec<_> = response.responses.iter().flat_map(|topic| &topic.partitions).collect();
+    assert_eq!(found.len(), 1);
+    assert_eq!(records(found[0].records.as_ref().unwrap()), [(0, "a".into())]);
 }
 
 #[tokio::test]

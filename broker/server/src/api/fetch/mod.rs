@@ -1,0 +1,142 @@
+//! Fetch: stored batches as they are, after a wait if there are too few.
+//!
+//! Every request is served from a session. One that asks for none gets its own, which ends with it.
+
+mod reading;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::{FetchRequest, FetchResponse};
+use parking_lot::Mutex;
+use tokio::time::{Instant, timeout_at};
+use uuid::Uuid;
+use weirlog_records::{Offset, PartitionIndex};
+use weirlog_wire::encode_fetch_response;
+
+use self::reading::Reading;
+use super::{Call, claimed_epoch};
+use crate::connection::Hangup;
+use crate::fetch_sessions::{Key, Session, SharedSession, Subject, Wanted};
+use crate::response::Response;
+
+const FIRST_VERSION_WITH_IDS: i16 = 13;
+const NO_SESSION: i32 = 0;
+/// The epochs of a request that names all its partitions, and does or does not want a session.
+const OPENING_EPOCH: i32 = 0;
+const CLOSING_EPOCH: i32 = -1;
+
+/// A request's hold on its session.
+struct Turn {
+    session: SharedSession,
+    /// The session's epoch, until a later request takes it over.
+    epoch: i32,
+    is_incremental: bool,
+}
+
+pub(super) async fn handle(call: Call, request: FetchRequest) -> Result<Response, Hangup> {
+    let refuse = |error: ResponseError| FetchResponse::default().with_error_code(error.code());
+    let turn = match begin(&call, &request) {
+        Ok(turn) => turn,
+        Err(error) => return call.respond(&refuse(error)),
+    };
+    let node = &call.node;
+    let wait_ms = (request.max_wait_ms.max(0) as u64).min(node.config.connections_max_idle_ms);
+    let deadline = Instant::now() + Duration::from_millis(wait_ms);
+    let changes = turn.session.lock().changes();
+    let (reading, bytes) = loop {
+        let changed = changes.signal.notified();
+        {
+            let mut session = turn.session.lock();
+            if session.epoch != turn.epoch {
+                let refusal = refuse(ResponseError::InvalidFetchSessionEpoch);
+                return call.respond(&refusal.with_session_id(request.session_id));
+            }
+            let reading = Reading::of(&mut session, &call, &request);
+            if reading.is_enough(request.min_bytes)
+                || session.is_empty()
+                || Instant::now() >= deadline
+                || node.draining.is_cancelled()
+            {
+                reading.settle(&mut session, turn.is_incremental);
+                break (reading, session.size_bytes());
+            }
+        }
+        let _ = timeout_at(deadline, node.draining.run_until_cancelled(changed)).await;
+    };
+
+    let session_id = if turn.is_incremental {
+        request.session_id
+    } else if request.session_epoch == OPENING_EPOCH {
+        let (slots, now_ms) = (node.config.fetch_session_slots, node.now().monotonic_ms);
+        node.fetch_sessions.admit(&turn.session, bytes, slots, now_ms).unwrap_or(NO_SESSION)
+    } else {
+        NO_SESSION
+    };
+    let (response, lens, ranges) = reading.into_response();
+    let response = response.with_session_id(session_id);
+    let pieces = encode_fetch_response(call.correlation_id, call.version, response, &lens)?;
+    Ok(Response { pieces, ranges })
+}
+
+/// Finds or makes the request's session, and brings it up to date.
+fn begin(call: &Call, request: &FetchRequest) -> Result<Turn, ResponseError> {
+    let (sessions, id) = (&call.node.fetch_sessions, request.session_id);
+    let uses_topic_ids = call.version >= FIRST_VERSION_WITH_IDS;
+    if !matches!(request.session_epoch, OPENING_EPOCH | CLOSING_EPOCH) {
+        let shared = sessions.get(id).ok_or(ResponseError::FetchSessionIdNotFound)?;
+        let mut session = shared.lock();
+        if session.epoch != request.session_epoch {
+            return Err(ResponseError::InvalidFetchSessionEpoch);
+        }
+        if session.uses_topic_ids != uses_topic_ids {
+            return Err(ResponseError::FetchSessionTopicIdError);
+        }
+        session.advance();
+        add_wanted(&mut session, request);
+        for forgotten in &request.forgotten_topics_data {
+            let topic = subject(&session, &forgotten.topic, forgotten.topic_id);
+            for index in &forgotten.partitions {
+                session.forget(&Key { index: PartitionIndex(*index), topic: topic.clone() });
+            }
+        }
+        if !session.is_empty() {
+            if !sessions.touch(id, session.size_bytes(), call.node.now().monotonic_ms) {
+                return Err(ResponseError::FetchSessionIdNotFound);
+            }
+            return Ok(Turn {
+                session: shared.clone(),
+                epoch: session.epoch,
+                is_incremental: true,
+            });
+        }
+    }
+    if id != NO_SESSION {
+        sessions.close(id);
+    }
+    let mut session = Session::new(uses_topic_ids);
+    add_wanted(&mut session, request);
+    Ok(Turn { epoch: session.epoch, session: Arc::new(Mutex::new(session)), is_incremental: false })
+}
+
+/// A partition that is named twice keeps its first place and its last offset, as in Kafka.
+fn add_wanted(session: &mut Session, request: &FetchRequest) {
+    for asked in &request.topics {
+        let topic = subject(session, &asked.topic, asked.topic_id);
+        for partition in &asked.partitions {
+            let key = Key { index: PartitionIndex(partition.partition), topic: topic.clone() };
+            let wanted = Wanted {
+                offset: Offset(partition.fetch_offset),
+                max_bytes: partition.partition_max_bytes.max(0) as usize,
+                leader_epoch: claimed_epoch(partition.current_leader_epoch),
+                last_epoch: claimed_epoch(partition.last_fetched_epoch),
+            };
+            session.want(key, wanted);
+        }
+    }
+}
+
+fn subject(session: &Session, name: &str, id: Uuid) -> Subject {
+    if session.uses_topic_ids { Subject::Id(id) } else { Subject::Name(name.into()) }
+}

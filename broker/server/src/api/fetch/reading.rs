@@ -1,0 +1,230 @@
+//! One look at a session's due partitions, within the client's byte limits.
+//!
+//! As in Kafka, a partition's data may end in part of a batch, and the first batch of a response is
+//! sent whole whatever the limits, so that a consumer always gets on.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::fetch_response::{
+    EpochEndOffset, FetchableTopicResponse, LeaderIdAndEpoch, NodeEndpoint, PartitionData,
+};
+use kafka_protocol::messages::{BrokerId, FetchRequest, FetchResponse, TopicName};
+use weirlog_log::{Handle, Span};
+use weirlog_records::{NodeId, PartitionId, Position};
+
+use crate::api::{ApiError, Call, find_topic};
+use crate::fetch_sessions::{Bounds, Entry, Key, Session, Subject, Wanted};
+use crate::node::{TopicView, View};
+use crate::partition::{Partition, PartitionError};
+
+const FIRST_VERSION_WITH_STORAGE_ERROR: i16 = 6;
+const FIRST_VERSION_WITH_LEADER_HINTS: i16 = 16;
+const READ_COMMITTED: i8 = 1;
+
+/// The partitions that have something to tell, in their turn.
+pub(super) struct Reading {
+    view: Arc<View>,
+    version: i16,
+    reads_committed: bool,
+    max_bytes: usize,
+    answers: Vec<Answer>,
+    ranges: Vec<(Handle, Range<u64>)>,
+    bytes: usize,
+    /// The leaders that the client is pointed to.
+    endpoints: BTreeMap<NodeId, NodeEndpoint>,
+    /// Whether waiting could not make the answer better.
+    is_final: bool,
+}
+
+struct Answer {
+    key: Key,
+    bounds: Option<Bounds>,
+    data: PartitionData,
+    len: usize,
+}
+
+enum Found {
+    Nothing,
+    Batches(Span),
+    /// The consumer has read records that were cut. Its log agrees with this one up to here at most.
+    Divergence(Position),
+}
+
+impl Reading {
+    pub fn of(session: &mut Session, call: &Call, request: &FetchRequest) -> Reading {
+        let mut reading = Reading {
+            view: call.node.view(),
+            version: call.version,
+            reads_committed: request.isolation_level == READ_COMMITTED,
+            max_bytes: (request.max_bytes.max(0) as usize).min(call.node.config.fetch_max_bytes),
+            answers: Vec::new(),
+            ranges: Vec::new(),
+            bytes: 0,
+            endpoints: BTreeMap::new(),
+            is_final: false,
+        };
+        session.look(|key, entry| {
+            let found = reading.topic(key).and_then(|topic| {
+                let replica = topic.replica(key.index)?;
+                entry.watch(&replica);
+                let found = find(&replica.partition, entry.wanted);
+                if let Err(error @ PartitionError::Log(_)) = &found {
+                    call.node.warn(format_args!("{}: a fetch failed: {error}", replica.name));
+                }
+                Ok(found?)
+            });
+            match found {
+                Ok((bounds, Found::Nothing)) if entry.told.as_ref() == Some(&bounds) => {
+                    return false;
+                }
+                Ok((bounds, found)) => reading.add(key, entry, bounds, found),
+                Err(error) => {
+                    entry.unwatch();
+                    reading.add_error(key, error.kind);
+                }
+            }
+            true
+        });
+        reading
+    }
+
+    pub fn is_enough(&self, min_bytes: i32) -> bool {
+        self.is_final || self.bytes as i64 >= min_bytes.into()
+    }
+
+    /// Notes in the session that this is what the consumer is told. If it `rotates`, the partitions
+    /// that gave records go last, so that byte limits starve none.
+    pub fn settle(&self, session: &mut Session, rotates: bool) {
+        for Answer { key, bounds, len, .. } in &self.answers {
+            session.tell(key, bounds.clone(), rotates && *len > 0);
+        }
+    }
+
+    /// The response, the length of each of its partitions' records, and where those are.
+    pub fn into_response(self) -> (FetchResponse, Vec<usize>, Vec<(Handle, Range<u64>)>) {
+        let lens = self.answers.iter().map(|answer| answer.len).collect();
+        let mut topics = Vec::<(Subject, Vec<PartitionData>)>::new();
+        for Answer { key, data, .. } in self.answers {
+            match topics.last_mut().filter(|(topic, _)| *topic == key.topic) {
+                Some((_, partitions)) => partitions.push(data),
+                None => topics.push((key.topic, vec![data])),
+            }
+        }
+        let topics = topics.into_iter().map(|(topic, partitions)| {
+            let answer = FetchableTopicResponse::default().with_partitions(partitions);
+            match topic {
+                Subject::Name(name) => answer.with_topic(TopicName(name.to_string().into())),
+                Subject::Id(id) => answer.with_topic_id(id),
+            }
+        });
+        let response = FetchResponse::default()
+            .with_responses(topics.collect())
+            .with_node_endpoints(self.endpoints.into_values().collect());
+        (response, lens, self.ranges)
+    }
+
+    fn topic(&self, key: &Key) -> Result<&Arc<TopicView>, ApiError> {
+        match &key.topic {
+            Subject::Name(name) => find_topic(&self.view, name, None),
+            Subject::Id(id) => find_topic(&self.view, "", Some(*id)),
+        }
+    }
+
+    fn add(&mut self, key: &Key, entry: &Entry, bounds: Bounds, found: Found) {
+        let mut data = PartitionData::default()
+            .with_partition_index(key.index.0)
+            .with_high_watermark(bounds.end.0)
+            .with_last_stable_offset(bounds.end.0)
+            .with_log_start_offset(bounds.start.0)
+            .with_aborted_transactions(self.reads_committed.then(Vec::new));
+        let mut len = 0;
+        match found {
+            Found::Nothing => {}
+            Found::Divergence(end) => {
+                data.diverging_epoch =
+                    EpochEndOffset::default().with_epoch(end.epoch.0).with_end_offset(end.offset.0);
+                (data.aborted_transactions, self.is_final) = (None, true);
+            }
+            Found::Batches(span) => {
+                len = self.take(span, entry.wanted.max_bytes);
+                if len == 0 && entry.told.as_ref() == Some(&bounds) {
+                    return;
+                }
+            }
+        }
+        self.answers.push(Answer { key: key.clone(), bounds: Some(bounds), data, len });
+    }
+
+    /// Takes as much of a span as there is room for, and says how much that is.
+    fn take(&mut self, span: Span, max_bytes: usize) -> usize {
+        let room = self.max_bytes.saturating_sub(self.bytes).min(max_bytes);
+        let mut len = 0;
+        if span.first_batch_bytes <= room || self.bytes == 0 {
+            let Range { start, end } = span.range;
+            len = ((end - start) as usize).min(room.max(span.first_batch_bytes));
+            self.ranges.push((span.file, start..start + len as u64));
+        }
+        self.bytes += len;
+        self.is_final |= span.more_follows || self.bytes >= self.max_bytes;
+        len
+    }
+
+    fn add_error(&mut self, key: &Key, mut error: ResponseError) {
+        use ResponseError::*;
+        if error == KafkaStorageError && self.version < FIRST_VERSION_WITH_STORAGE_ERROR {
+            error = NotLeaderOrFollower;
+        }
+        let is_unknown = matches!(error, UnknownTopicOrPartition | UnknownTopicId);
+        let mut data = PartitionData::default()
+            .with_partition_index(key.index.0)
+            .with_error_code(error.code())
+            .with_high_watermark(-1)
+            .with_aborted_transactions(is_unknown.then(Vec::new));
+        if matches!(error, NotLeaderOrFollower | FencedLeaderEpoch)
+            && self.version >= FIRST_VERSION_WITH_LEADER_HINTS
+            && let Some(hint) = self.point_to_leader(key)
+        {
+            data.current_leader = hint;
+        }
+        self.answers.push(Answer { key: key.clone(), bounds: None, data, len: 0 });
+        self.is_final = true;
+    }
+
+    /// Spares the client a request for metadata (KIP-951).
+    fn point_to_leader(&mut self, key: &Key) -> Option<LeaderIdAndEpoch> {
+        let id = PartitionId { topic: self.topic(key).ok()?.topic.id, index: key.index };
+        let (leader, epoch) = self.view.leadership_of(id)?;
+        let endpoint = &self.view.metadata.brokers().get(&leader)?.endpoint;
+        self.endpoints.entry(leader).or_insert_with(|| {
+            NodeEndpoint::default()
+                .with_node_id(BrokerId(leader.0))
+                .with_host(endpoint.host.clone().into())
+                .with_port(endpoint.port.into())
+                .with_rack(endpoint.rack.clone().map(Into::into))
+        });
+        Some(
+            LeaderIdAndEpoch::default()
+                .with_leader_id(BrokerId(leader.0))
+                .with_leader_epoch(epoch.0),
+        )
+    }
+}
+
+fn find(partition: &Partition, wanted: Wanted) -> Result<(Bounds, Found), PartitionError> {
+    if let Some(epoch) = wanted.last_epoch {
+        let end = partition.end_of_epoch(epoch, wanted.leader_epoch)?;
+        let end = end.ok_or(PartitionError::OutOfRange)?;
+        if end.epoch < epoch || end.offset < wanted.offset {
+            let status = partition.status()?;
+            if wanted.offset < status.start_offset {
+                return Err(PartitionError::OutOfRange);
+            }
+            return Ok((status.start_offset..status.end_offset, Found::Divergence(end)));
+        }
+    }
+    let located = partition.locate(wanted.offset, wanted.leader_epoch)?;
+    Ok((located.start..located.end, located.span.map_or(Found::Nothing, Found::Batches)))
+}

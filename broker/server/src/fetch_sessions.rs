@@ -1,4 +1,0 @@
-//! Consumers' incremental fetch sessions.
-
-#[derive(Default)]
-pub(crate) struct FetchSessions {}
