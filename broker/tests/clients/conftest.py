@@ -6,12 +6,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
+from confluent_kafka.admin import AdminClient
 
 pytest.register_assert_rewrite("harness")
 
-from harness.clients import Clients  # noqa: E402 (asserts are rewritten on import)
+from harness.admin import Admin  # noqa: E402 (asserts are rewritten on import)
+from harness.clients import Clients  # noqa: E402
 from harness.cluster import Cluster  # noqa: E402
+from harness.confluent import QUICK_RECONNECT  # noqa: E402
 from harness.dns import DATA, Event, read_events  # noqa: E402
+from harness.drivers import Driver, all_drivers  # noqa: E402
 from harness.java import compile_client  # noqa: E402
 
 SEED = int(os.environ.get("WEIRLOG_SEED") or random.randrange(2**32))
@@ -41,9 +45,15 @@ def node_count() -> int:
 
 
 @pytest.fixture
-def cluster(tmp_path: Path, node_count: int) -> Iterator[Cluster]:
-    """Running nodes with default settings. Their logs are shown if the test fails."""
-    cluster = Cluster(required_path("WEIRLOG_BIN"), tmp_path, node_count)
+def node_settings() -> dict[str, str]:
+    """A module overrides this to depart from the defaults."""
+    return {}
+
+
+@pytest.fixture
+def cluster(tmp_path: Path, node_count: int, node_settings: dict[str, str]) -> Iterator[Cluster]:
+    """Running nodes. Their logs are shown if the test fails."""
+    cluster = Cluster(required_path("WEIRLOG_BIN"), tmp_path, node_count, node_settings)
     try:
         with cluster.running():
             yield cluster
@@ -66,3 +76,27 @@ def events(java_class_path: str) -> list[Event]:
 @pytest.fixture
 def clients(cluster: Cluster, java_class_path: str) -> Clients:
     return Clients(cluster.bootstrap, java_class_path)
+
+
+@pytest.fixture(scope="session")
+def go_programs() -> Path:
+    return required_path("WEIRLOG_GO_PROGRAMS")
+
+
+@pytest.fixture
+def drivers(
+    cluster: Cluster, java_class_path: str, go_programs: Path, tmp_path: Path
+) -> dict[str, Driver]:
+    return all_drivers(java_class_path, go_programs, cluster.bootstrap, tmp_path)
+
+
+@pytest.fixture
+def admin_client(cluster: Cluster) -> Iterator[AdminClient]:
+    settings = {"bootstrap.servers": cluster.bootstrap, "log_level": "2"}
+    with AdminClient({**settings, **QUICK_RECONNECT}) as client:
+        yield client
+
+
+@pytest.fixture
+def admin(admin_client: AdminClient) -> Admin:
+    return Admin(admin_client)

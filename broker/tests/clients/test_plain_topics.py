@@ -1,7 +1,5 @@
 """A topic with no pipeline looks to each client as it does in Kafka."""
 
-from collections.abc import Iterator
-
 import pytest
 from confluent_kafka import OFFSET_END, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient
@@ -86,22 +84,18 @@ def test_producing_to_a_missing_topic_creates_it(clients: Clients) -> None:
         assert [each.record for each in clients.confluent.read(f"by-{name}")] == sent
 
 
-@pytest.fixture
-def admin(cluster: Cluster) -> Iterator[AdminClient]:
-    with AdminClient({"bootstrap.servers": cluster.bootstrap}) as admin:
-        yield admin
-
-
-def test_an_admin_client_creates_and_deletes_topics(admin: AdminClient, clients: Clients) -> None:
+def test_an_admin_client_creates_and_deletes_topics(
+    admin_client: AdminClient, clients: Clients
+) -> None:
     def create(partitions: int) -> None:
         topic = NewTopic("t", partitions, config={"max.message.bytes": "2000000"})
-        admin.create_topics([topic])["t"].result(PATIENCE_S)
+        admin_client.create_topics([topic])["t"].result(PATIENCE_S)
 
     def delete() -> None:
-        admin.delete_topics(["t"])["t"].result(PATIENCE_S)
+        admin_client.delete_topics(["t"])["t"].result(PATIENCE_S)
 
     def partition_counts() -> dict[str, int]:
-        topics = admin.list_topics(timeout=PATIENCE_S).topics
+        topics = admin_client.list_topics(timeout=PATIENCE_S).topics
         return {name: len(topic.partitions) for name, topic in topics.items()}
 
     create(partitions=3)

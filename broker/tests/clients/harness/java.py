@@ -7,16 +7,16 @@ from pathlib import Path
 from harness.records import Record, Stored, by_partition
 from harness.waiting import run
 
-SOURCE = Path(__file__).parents[1] / "java" / "JavaClient.java"
+SOURCES = Path(__file__).parents[1] / "java"
 # Each run is short, so starting quickly matters more than running quickly.
-JVM_FLAGS = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
+JVM_FLAGS = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx256m")
 QUIET = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"
 
 
 def compile_client(jars: Path, classes: Path) -> str:
-    """Gives the class path that runs the program."""
+    """Gives the class path that runs the programs."""
     class_path = os.pathsep.join(map(str, [classes, jars / "*"]))
-    run("javac", "-cp", class_path, "-d", classes, SOURCE)
+    run("javac", "-cp", class_path, "-d", classes, *SOURCES.glob("*.java"))
     return class_path
 
 
@@ -44,8 +44,8 @@ class Java:
         return by_partition([_decode_record(line) for line in lines])
 
 
-def command(class_path: str, *args: str) -> list[str]:
-    return ["java", *JVM_FLAGS, QUIET, "-cp", class_path, "JavaClient", *args]
+def command(class_path: str, *args: str, main: str = "JavaClient") -> list[str]:
+    return ["java", *JVM_FLAGS, QUIET, "-cp", class_path, main, *args]
 
 
 def _run(class_path: str, args: Sequence[str], lines: Iterable[str] = ()) -> list[str]:

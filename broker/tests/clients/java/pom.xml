@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Names the jars that JavaClient.java needs. The tests compile it themselves. -->
+<!-- Names the jars that the programs here need. The tests compile those themselves. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>weirlog</groupId>

@@ -1,0 +1,99 @@
+"""Nine clients behind one interface. Each has a small program, its driver, with two commands:
+
+produce BOOTSTRAP TOPIC
+    Reads lines of `KEY VALUE`, and sends what it has at each empty line. The client picks the
+    partitions. Fails unless the client reports success for every record.
+consume BOOTSTRAP TOPIC GROUP [SETTING=VALUE]...
+    Is a member of the group until its input ends, and prints `record PARTITION OFFSET KEY VALUE`.
+
+A key or value is a word, or NULL. A driver keeps its client's defaults, except that a new group
+starts from the earliest offset. Those in TUNABLE also take settings under librdkafka's names, and
+then print `assigned PARTITION` and `revoked PARTITION`. With `enable.auto.commit=false` they commit
+after each poll, and print `committed PARTITION OFFSET` once that is acknowledged.
+"""
+
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import java
+from harness.member import NULL, Member
+from harness.records import Record
+from harness.waiting import run
+
+SOURCES = Path(__file__).parents[1]
+TUNABLE = ("java", "confluent-kafka", "franz-go")
+
+
+@dataclass(frozen=True)
+class Driver:
+    """One client, pointed at one cluster. Its members' output goes to the folder."""
+
+    name: str
+    program: Sequence[str | Path]
+    bootstrap: str
+    folder: Path
+
+    def produce(self, topic: str, *batches: Sequence[Record]) -> None:
+        lines = b"".join(_encode(batch) + b"\n" for batch in batches)
+        run(*self.program, "produce", self.bootstrap, topic, stdin=lines)
+
+    def member(
+        self, topic: str, group: str, settings: Mapping[str, str] | None = None
+    ) -> closing[Member]:
+        assert not settings or self.name in TUNABLE, f"the driver of {self.name} takes no settings"
+        words = [f"{name}={value}" for name, value in (settings or {}).items()]
+        command = [*self.program, "consume", self.bootstrap, topic, group, *words]
+        return closing(Member(self.name, command, self.folder))
+
+
+class KcatDriver(Driver):
+    """kcat is a program already, and its flags give the same formats."""
+
+    def produce(self, topic: str, *batches: Sequence[Record]) -> None:
+        for batch in batches:
+            flags = ["-b", self.bootstrap, "-P", "-t", topic, "-K", " "]
+            assert all(each.key and each.value for each in batch), "kcat would send NULL as text"
+            run(*self.program, *flags, stdin=_encode(batch))
+
+    def member(
+        self, topic: str, group: str, settings: Mapping[str, str] | None = None
+    ) -> closing[Member]:
+        assert not settings, "the driver of kcat takes no settings"
+        flags = ["-b", self.bootstrap, "-X", "auto.offset.reset=earliest"]
+        flags += ["-u", "-Z", "-f", r"record %p %o %k %s\n", "-G", group, topic]
+        return closing(Member(self.name, [*self.program, *flags], self.folder, reads_input=False))
+
+
+def all_drivers(
+    java_class_path: str, go_programs: Path, bootstrap: str, folder: Path
+) -> dict[str, Driver]:
+    programs: dict[str, Sequence[str | Path]] = {
+        "java": java.command(java_class_path, main="Driver"),
+        "confluent-kafka": [sys.executable, SOURCES / "python/with_confluent_kafka.py"],
+        "kafka-python": [sys.executable, SOURCES / "python/with_kafka_python.py"],
+        "aiokafka": [sys.executable, SOURCES / "python/with_aiokafka.py"],
+        "kafkajs": ["node", SOURCES / "js/driver.js"],
+        "franz-go": [go_programs / "driver", "franz-go"],
+        "sarama": [go_programs / "driver", "sarama"],
+        "kafka-go": [go_programs / "driver", "kafka-go"],
+    }
+    drivers = {name: Driver(name, program, bootstrap, folder) for name, program in programs.items()}
+    return drivers | {"kcat": KcatDriver("kcat", ["kcat"], bootstrap, folder)}
+
+
+def side_by_side(check: Callable[[str], object], cases: Iterable[str]) -> None:
+    """Checks all cases at once, since clients mostly wait. Reports each that fails."""
+    cases = list(cases)
+    with ThreadPoolExecutor(len(cases)) as pool:
+        outcomes = {case: pool.submit(check, case) for case in cases}
+    failures = {case: error for case, each in outcomes.items() if (error := each.exception())}
+    if failures:
+        raise BaseExceptionGroup(f"failed with {', '.join(failures)}", list(failures.values()))
+
+
+def _encode(batch: Sequence[Record]) -> bytes:
+    return b"".join(b"%s %s\n" % (each.key or NULL, each.value or NULL) for each in batch)
