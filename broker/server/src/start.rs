@@ -21,7 +21,7 @@ use crate::node::{Node, Parts, ProposeError, View};
 use crate::papers::Papers;
 use crate::partition::Storage;
 use crate::peers::{self, Ping, Question, RaftTransport};
-use crate::{Config, StartError};
+use crate::{Config, StartError, coordinator};
 
 /// Recovery takes as long as it takes.
 const RECOVERY_PATIENCE: Duration = Duration::from_secs(24 * 60 * 60);
@@ -172,6 +172,7 @@ pub(crate) async fn take_up_work(
     config: Config,
 ) -> Result<(), StartError> {
     node.begin(epoch).await.map_err(StartError::other)?;
+    node.spawn(coordinator::run(node.clone()));
     let forever = Instant::now() + RECOVERY_PATIENCE;
     node.catch_up(forever, |_| true).await;
     node.recovered.send_replace(true);

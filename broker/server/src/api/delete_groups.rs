@@ -1,11 +1,31 @@
-//! DeleteGroups, which is not served yet.
+//! DeleteGroups: removes groups that have no members, with their offsets.
 
-use kafka_protocol::messages::DeleteGroupsRequest;
+use std::collections::BTreeSet;
+
+use kafka_protocol::messages::delete_groups_response::DeletableGroupResult;
+use kafka_protocol::messages::{DeleteGroupsRequest, DeleteGroupsResponse};
 
 use super::Call;
 use crate::connection::Hangup;
+use crate::coordinator::code;
 use crate::response::Response;
 
-pub(super) async fn handle(_: Call, _: DeleteGroupsRequest) -> Result<Response, Hangup> {
-    Err(Hangup::Client("DeleteGroups is not served yet".to_owned()))
+pub(super) async fn handle(call: Call, request: DeleteGroupsRequest) -> Result<Response, Hangup> {
+    let (lookup, mut seen, mut begun) = (call.node.groups(), BTreeSet::new(), Vec::new());
+    for id in request.groups_names {
+        if seen.insert(id.clone()) {
+            let asked = lookup.of(&id).await.and_then(|shard| {
+                shard.ask(&call.node, |groups, ticket, now| groups.delete(&id, ticket, now))
+            });
+            begun.push((id, asked));
+        }
+    }
+    let mut results = Vec::new();
+    for (id, asked) in begun {
+        let outcome = async { asked?.1.written().await }.await;
+        results.push(
+            DeletableGroupResult::default().with_group_id(id).with_error_code(code(&outcome)),
+        );
+    }
+    call.respond(&DeleteGroupsResponse::default().with_results(results))
 }

@@ -1,36 +1,66 @@
-//! FindCoordinator. There is none yet, for groups or for transactions. The API is advertised all the
-//! same, because older releases of librdkafka turn lz4 off for a broker without it.
+//! FindCoordinator: the node that leads a group's partition of the offsets topic, which is created if
+//! need be. Transactions have no coordinator.
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::find_coordinator_response::Coordinator;
 use kafka_protocol::messages::{BrokerId, FindCoordinatorRequest, FindCoordinatorResponse};
-use kafka_protocol::protocol::StrBytes;
 
-use super::Call;
+use super::{ApiError, Call};
 use crate::connection::Hangup;
+use crate::coordinator::text;
+use crate::node::View;
 use crate::response::Response;
 
 const FIRST_BATCHED_VERSION: i16 = 4;
+const FIRST_VERSION_WITH_SHARES: i16 = 6;
+const GROUP: i8 = 0;
+const TRANSACTION: i8 = 1;
+const SHARE: i8 = 2;
 
 pub(super) async fn handle(
     call: Call,
     request: FindCoordinatorRequest,
 ) -> Result<Response, Hangup> {
-    let code = ResponseError::CoordinatorNotAvailable.code();
-    let message = Some(StrBytes::from_static_str(
-        "this release of Weirlog has no consumer groups or transactions",
-    ));
+    let served = match request.key_type {
+        GROUP => call.node.ensure_offsets_topic().await.map_err(unavailable),
+        TRANSACTION => Err(unavailable("this release of Weirlog has no transactions")),
+        SHARE if call.version >= FIRST_VERSION_WITH_SHARES => {
+            Err(unavailable("Weirlog has no share groups"))
+        }
+        other => Err(ApiError::new(
+            ResponseError::InvalidRequest,
+            format!("{other} is not a type of coordinator"),
+        )),
+    };
+    let view = call.node.view();
+    let find = |key: &str| {
+        served.clone().and_then(|()| coordinator_of(&view, key)).unwrap_or_else(|error| {
+            let none = Coordinator::default().with_node_id(BrokerId(-1)).with_port(-1);
+            none.with_error_code(error.code()).with_error_message(error.text())
+        })
+    };
     let response = FindCoordinatorResponse::default();
-    if call.version < FIRST_BATCHED_VERSION {
-        let response = response.with_error_code(code).with_error_message(message);
-        return call.respond(&response.with_node_id(BrokerId(-1)).with_port(-1));
+    if call.version >= FIRST_BATCHED_VERSION {
+        let found = request.coordinator_keys.into_iter().map(|key| find(&key).with_key(key));
+        return call.respond(&response.with_coordinators(found.collect()));
     }
-    let none = Coordinator::default()
-        .with_error_code(code)
-        .with_error_message(message)
-        .with_node_id(BrokerId(-1))
-        .with_port(-1);
-    call.respond(&response.with_coordinators(
-        request.coordinator_keys.into_iter().map(|key| none.clone().with_key(key)).collect(),
-    ))
+    let found = find(&request.key);
+    let response =
+        response.with_error_code(found.error_code).with_error_message(found.error_message);
+    call.respond(&response.with_node_id(found.node_id).with_host(found.host).with_port(found.port))
+}
+
+fn coordinator_of(view: &View, group: &str) -> Result<Coordinator, ApiError> {
+    let leader = view.home_of(group).and_then(|home| view.leadership_of(home));
+    let (id, broker) = leader
+        .and_then(|(id, _)| view.metadata.brokers().get_key_value(&id))
+        .ok_or_else(|| unavailable("the group's partition of the offsets topic has no leader"))?;
+    Ok(Coordinator::default()
+        .with_node_id(BrokerId(id.0))
+        .with_host(text(&broker.endpoint.host))
+        .with_port(broker.endpoint.port.into()))
+}
+
+fn unavailable(cause: impl std::fmt::Display) -> ApiError {
+    ApiError::new(ResponseError::CoordinatorNotAvailable, cause)
 }

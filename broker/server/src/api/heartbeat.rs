@@ -1,11 +1,26 @@
-//! Heartbeat, which is not served yet.
+//! Heartbeat: renews a member's session, and tells it of a rebalance.
 
-use kafka_protocol::messages::HeartbeatRequest;
+use kafka_protocol::messages::{HeartbeatRequest, HeartbeatResponse};
+use weirlog_cluster::groups::{Claim, GroupError};
 
 use super::Call;
 use crate::connection::Hangup;
+use crate::coordinator::code;
 use crate::response::Response;
 
-pub(super) async fn handle(_: Call, _: HeartbeatRequest) -> Result<Response, Hangup> {
-    Err(Hangup::Client("Heartbeat is not served yet".to_owned()))
+pub(super) async fn handle(call: Call, request: HeartbeatRequest) -> Result<Response, Hangup> {
+    let claim = Claim {
+        member_id: &request.member_id,
+        instance_id: request.group_instance_id.as_deref(),
+        generation: request.generation_id,
+    };
+    let outcome = match call.node.groups().of_named(&request.group_id).await {
+        // Sessions start when loading ends, so the member may carry on.
+        Err(GroupError::Loading) => Ok(()),
+        shard => shard.and_then(|shard| {
+            shard
+                .change(&call.node, |groups, now| groups.heartbeat(&request.group_id, claim, now))?
+        }),
+    };
+    call.respond(&HeartbeatResponse::default().with_error_code(code(&outcome)))
 }

@@ -1,0 +1,102 @@
+//! Reads a partition of the offsets topic into its groups. What cannot be read is reported and passed
+//! over, so that one bad record costs no other.
+
+use std::sync::Arc;
+
+use tokio::time::Instant;
+use weirlog_cluster::groups::Groups;
+use weirlog_records::{Batch, BatchError, BatchHeader, Offset};
+
+use super::{FOREVER, Term};
+use crate::node::Node;
+use crate::partition::{PartitionError, Receipt};
+use crate::replica::WaitError;
+
+/// How much is read at a time, unless one batch is larger.
+const CHUNK_BYTES: usize = 1 << 20;
+
+struct Loader {
+    term: Term,
+    groups: Groups,
+    next: Offset,
+    end: Offset,
+    max_decompressed_bytes: usize,
+    /// How many records or batches were passed over, and where the first was.
+    unreadable: Option<(u64, Offset)>,
+}
+
+/// Whatever earlier leaders left in the log will be committed under this one, so it waits for that.
+pub(super) async fn load(node: &Arc<Node>, term: &Term) -> Result<Groups, WaitError> {
+    let (replica, status) = (&term.replica, term.replica.partition.status()?);
+    let (next, end) = (status.start_offset, status.reserved_end);
+    let inherited = Receipt { epoch: term.epoch, base: end, end };
+    replica.settled(inherited, true, Instant::now() + FOREVER).await?;
+
+    let mut loader = Loader {
+        term: term.clone(),
+        groups: Groups::new(node.config, 0),
+        next,
+        end,
+        max_decompressed_bytes: node.config.decompressed_max_bytes,
+        unreadable: None,
+    };
+    while loader.next < end {
+        loader = node.on_disk(move || loader.read_chunk().map(|()| loader)).await?;
+    }
+    if let Some((count, first)) = loader.unreadable {
+        tracing::error!(
+            "{}: {count} records or batches cannot be read and are passed over, the first at offset {first}",
+            replica.name
+        );
+    }
+    loader.groups.resume(node.group_time());
+    Ok(loader.groups)
+}
+
+impl Loader {
+    /// It blocks.
+    fn read_chunk(&mut self) -> Result<(), PartitionError> {
+        let located = self.term.replica.partition.locate(self.next, Some(self.term.epoch))?;
+        let Some(span) = located.span else {
+            self.next = self.end;
+            return Ok(());
+        };
+        let available = (span.range.end - span.range.start) as usize;
+        let mut chunk = vec![0; available.min(CHUNK_BYTES).max(span.first_batch_bytes)];
+        span.file.read(&mut chunk, span.range.start)?;
+
+        let (mut rest, mut next) = (&chunk[..], self.next + 1);
+        while let Ok(header) = BatchHeader::parse(rest)
+            && let Some(bytes) = rest.split_off(..header.size_bytes)
+        {
+            next = next.max(match self.replay(bytes) {
+                Ok(()) => header.last_offset() + 1,
+                Err(_) => {
+                    self.pass_over(header.base_offset);
+                    next
+                }
+            });
+        }
+        self.next = next;
+        Ok(())
+    }
+
+    fn replay(&mut self, bytes: &[u8]) -> Result<(), BatchError> {
+        let (batch, mut scratch) = (Batch::parse(bytes)?, Vec::new());
+        if batch.header().is_control() {
+            return Ok(());
+        }
+        for record in batch.records(&mut scratch, self.max_decompressed_bytes)? {
+            let record = record?;
+            let offset = batch.header().base_offset + record.offset_delta.into();
+            if offset >= self.next && self.groups.replay(&record.body).is_err() {
+                self.pass_over(offset);
+            }
+        }
+        Ok(())
+    }
+
+    fn pass_over(&mut self, offset: Offset) {
+        self.unreadable.get_or_insert((0, offset)).0 += 1;
+    }
+}
