@@ -5,7 +5,9 @@ use bytes::Bytes;
 use kafka_protocol::messages;
 use kafka_protocol::protocol::{Decodable, HeaderVersion, Request};
 
-use crate::layout::{BOOL, BYTES, Field, I8, I16, I32, I64, STRING, UUID, array, group};
+use crate::layout::{
+    BOOL, BYTES, Field, I8, I16, I32, I64, STRING, UUID, array, group, nullable_group,
+};
 use crate::reason;
 
 /// Keys from this one up are Weirlog's own, and are not advertised. They have version 1 of the
@@ -185,4 +187,11 @@ apis! {
         array(&group(&[I8, STRING, array(&group(&[STRING, I8, STRING]))])), BOOL,
     ]
     DescribeLogDirs(DescribeLogDirsRequest) 1..=4 [array(&group(&[STRING, array(&I32)]))]
+    AlterReplicaLogDirs(AlterReplicaLogDirsRequest) 1..=2 [
+        array(&group(&[STRING, array(&group(&[STRING, array(&I32)]))])),
+    ]
+    ListConfigResources(ListConfigResourcesRequest) 0..=1 [array(&I8).since(1)]
+    DescribeTopicPartitions(DescribeTopicPartitionsRequest) 0..=0 [
+        array(&group(&[STRING])), I32, nullable_group(&[STRING, I32]),
+    ]
 }

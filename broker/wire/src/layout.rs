@@ -58,6 +58,7 @@ enum Shape {
     Bytes,
     Array(&'static Field),
     Struct(&'static [Field]),
+    NullableStruct(&'static [Field]),
 }
 
 pub(crate) const BOOL: Field = I8;
@@ -75,6 +76,10 @@ pub(crate) const fn array(element: &'static Field) -> Field {
 
 pub(crate) const fn group(fields: &'static [Field]) -> Field {
     Field::new(Shape::Struct(fields))
+}
+
+pub(crate) const fn nullable_group(fields: &'static [Field]) -> Field {
+    Field::new(Shape::NullableStruct(fields))
 }
 
 impl Field {
@@ -169,6 +174,11 @@ impl<'a> Walk<'a> {
                 (0..len).try_for_each(|_| self.value(element.shape))
             }
             Shape::Struct(fields) => self.fields(fields),
+            // The decoder takes any marker but 1 for null.
+            Shape::NullableStruct(fields) => match self.chunk()? {
+                [1] => self.fields(fields),
+                _ => Ok(()),
+            },
         }
     }
 

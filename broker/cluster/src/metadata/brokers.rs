@@ -98,7 +98,11 @@ impl Metadata {
 
     pub(super) fn unregister(&mut self, node: NodeId) -> Result<(), Refusal> {
         match self.replica_count(node) {
-            0 => self.brokers.remove(&node).map(drop).ok_or(Refusal::UnknownNode { node }),
+            0 => {
+                self.brokers.remove(&node).ok_or(Refusal::UnknownNode { node })?;
+                self.forget_settings_of(node);
+                Ok(())
+            }
             replicas => Err(Refusal::NodeHoldsReplicas { node, replicas }),
         }
     }

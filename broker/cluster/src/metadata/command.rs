@@ -9,7 +9,7 @@ use weirlog_records::{
 };
 
 use super::{Cleaning, Endpoint, Identity, Move, Status};
-use crate::settings::{SettingError, Settings};
+use crate::settings::{Edit, SettingError, Settings};
 
 /// A change to the metadata. It carries every time and random value that it needs.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -94,6 +94,43 @@ pub enum Command {
         /// The time, for new pipeline versions.
         at: Timestamp,
     },
+    /// Give a topic more partitions.
+    AddPartitions {
+        /// Its name.
+        topic: String,
+        /// How many it is to have in all.
+        count: i32,
+        /// The replicas of each new one, unless they are to be spread.
+        replicas: Option<Vec<Vec<NodeId>>>,
+    },
+    /// Change settings.
+    Configure {
+        /// Whose.
+        resource: Resource,
+        /// The changes, by the setting's name.
+        edits: Vec<(String, Edit)>,
+        /// Whether the settings that `edits` does not name stay.
+        keeps_others: bool,
+    },
+    /// A node says what it was started with. Of the settings that all nodes must agree on, the
+    /// safest value that any states becomes the default on all.
+    StartedWith {
+        /// The node.
+        node: NodeId,
+        /// Its settings.
+        settings: Settings,
+    },
+}
+
+/// Something that has settings.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Resource {
+    /// The topic with this name.
+    Topic(String),
+    /// One node.
+    Node(NodeId),
+    /// Every node, unless it has a value of its own.
+    Cluster,
 }
 
 /// What a node says of itself when it starts.
@@ -288,4 +325,14 @@ pub enum Refusal {
     NoReassignment,
     #[error("the partition has had another election since")]
     LeadershipOver,
+    #[error("topic {topic:?} has {current} partitions, so {asked} would not be an increase")]
+    NoMorePartitions { topic: String, asked: i32, current: usize },
+    #[error(
+        "topic {topic:?} gains {added} partitions, and needs for each a list of {replicas} distinct registered nodes, one of them active"
+    )]
+    InvalidNewReplicas { topic: String, added: usize, replicas: usize },
+    #[error(transparent)]
+    InvalidNodeSetting(SettingError),
+    #[error("topic {topic:?} holds the groups' offsets, and {rule}")]
+    Internal { topic: String, rule: String },
 }

@@ -6,6 +6,8 @@ mod assignment;
 mod brokers;
 mod cleaning;
 mod command;
+mod configure;
+mod internal;
 mod partitions;
 mod placement;
 mod topics;
@@ -24,7 +26,7 @@ pub use brokers::{Broker, Endpoint, Status};
 pub use cleaning::Cleaning;
 pub use command::{
     Change, Command, Election, IsrChange, Layout, LogReport, Outcome, PipelineRequest, Refusal,
-    Registration, TopicRequest,
+    Registration, Resource, TopicRequest,
 };
 pub use placement::Move;
 pub use topics::{MAX_PARTITIONS, check_topic_name};
@@ -45,6 +47,7 @@ pub struct Metadata {
     topics_created: u64,
     next_producer_id: ProducerId,
     move_bytes_per_second: Option<u64>,
+    node_settings: configure::NodeSettings,
 }
 
 /// The random values that are drawn once, when a cluster is founded.
@@ -219,6 +222,13 @@ impl Metadata {
             Command::CreateTopic { name, layout, settings } => {
                 self.create_topic(&name, &layout, settings).map(Outcome::Created)
             }
+            Command::AddPartitions { topic, count, replicas } => {
+                self.add_partitions(&topic, count, replicas.as_deref()).map(done)
+            }
+            Command::Configure { resource, edits, keeps_others } => {
+                self.configure(resource, edits, keeps_others).map(done)
+            }
+            Command::StartedWith { node, settings } => self.note_start(node, &settings).map(done),
             Command::DeleteTopic { id } => self.delete_topic(id).map(done),
             Command::Apply { topics, at } => {
                 self.all_or_nothing(|next| next.match_topics(topics, at).map(Outcome::Applied))

@@ -7,7 +7,7 @@ use weirlog_records::{BrokerEpoch, NodeId, PartitionId, TopicId};
 
 use super::assignment::Rules;
 use super::{Assignment, Election, IsrChange, LogReport, Metadata, Refusal};
-use crate::settings::{Settings, TopicConfig};
+use crate::settings::Layers;
 
 impl Metadata {
     /// Changes and settles the `chosen` partitions of a topic.
@@ -18,11 +18,16 @@ impl Metadata {
         mut change: impl FnMut(PartitionId, &mut Assignment, Rules<'_>) -> T,
     ) -> Option<T> {
         let topic = self.topics.get_mut(&id)?;
-        let config =
-            TopicConfig::resolve(&topic.settings, &Settings::new(), topic.replication_factor);
-        let (min_insync_replicas, allows_unclean) =
-            (config.min_insync_replicas, config.unclean_leader_election);
-        let rules = Rules { brokers: &self.brokers, min_insync_replicas, allows_unclean };
+        let given = Layers {
+            own: Some(&topic.settings),
+            defaults: self.node_settings.shared(),
+            replication_factor: topic.replication_factor,
+        };
+        let rules = Rules {
+            brokers: &self.brokers,
+            min_insync_replicas: given.min_insync_replicas(),
+            allows_unclean: given.allows_unclean_election(),
+        };
         let mut last = None;
         for index in chosen {
             let Some(before) = topic.partitions.get(index) else { break };

@@ -7,7 +7,9 @@ use weirlog_records::{NodeId, PipelineVersion, Timestamp, TopicId};
 
 use super::{
     Assignment, Change, Layout, Metadata, Pipeline, PipelineRequest, Refusal, Topic, TopicRequest,
+    internal,
 };
+use crate::groups::OFFSETS_TOPIC;
 use crate::settings::{self, Settings};
 
 /// The most partitions that a cluster holds, over all its topics.
@@ -35,11 +37,10 @@ fn collide(one: &str, other: &str) -> bool {
     one.bytes().map(fold).eq(other.bytes().map(fold))
 }
 
-fn check_settings(topic: &str, settings: &Settings) -> Result<(), Refusal> {
-    settings
-        .iter()
-        .try_for_each(|(name, value)| settings::check_topic_setting(name, value))
-        .map_err(|error| Refusal::InvalidSetting { topic: topic.to_owned(), error })
+pub(super) fn check_settings(topic: &str, settings: &Settings) -> Result<(), Refusal> {
+    settings::check_topic_settings(settings)
+        .map_err(|error| Refusal::InvalidSetting { topic: topic.to_owned(), error })?;
+    internal::check_policy(topic, settings)
 }
 
 impl Metadata {
@@ -53,7 +54,11 @@ impl Metadata {
         if self.names.contains_key(name) {
             return Err(Refusal::TopicExists { name: name.to_owned() });
         }
-        if let Some(existing) = self.names.keys().find(|existing| collide(existing, name)) {
+        // The offsets topic is created when it is first needed, and its name is kept free until then.
+        let taken = || self.names.keys().map(|name| &**name).chain([OFFSETS_TOPIC]);
+        if let Some(existing) =
+            taken().find(|existing| *existing != name && collide(existing, name))
+        {
             return Err(Refusal::NameCollision {
                 name: name.to_owned(),
                 existing: existing.to_string(),
@@ -81,13 +86,63 @@ impl Metadata {
             pipeline_version: PipelineVersion(0),
             pipeline: None,
         };
-        self.topics.insert(id, Arc::new(topic));
-        self.update_topic(id, |_, _, _| {});
+        self.replace_topic(topic);
         Ok(id)
+    }
+
+    pub(super) fn add_partitions(
+        &mut self,
+        name: &str,
+        count: i32,
+        replicas: Option<&[Vec<NodeId>]>,
+    ) -> Result<(), Refusal> {
+        let mut topic = Topic::clone(self.topic(name).ok_or(Refusal::UnknownTopic)?);
+        let current = topic.partitions.len();
+        if i64::from(count) <= current as i64 {
+            return Err(Refusal::NoMorePartitions {
+                topic: name.to_owned(),
+                asked: count,
+                current,
+            });
+        }
+        let added = self.check_partition_count(name, count.into(), current)? - current;
+        topic.partitions.extend(self.place_more(&topic, added, replicas)?);
+        self.replace_topic(topic);
+        Ok(())
+    }
+
+    /// Places `added` more partitions of a topic, by hand or else evenly.
+    fn place_more(
+        &self,
+        topic: &Topic,
+        added: usize,
+        by_hand: Option<&[Vec<NodeId>]>,
+    ) -> Result<Vec<Assignment>, Refusal> {
+        internal::guard(&topic.name, "cannot gain partitions: groups would look in the wrong one")?;
+        let factor = topic.replication_factor;
+        let Some(replicas) = by_hand else {
+            return Ok(
+                self.spread(added, self.replication_factor(&topic.name, Some(factor as i16))?)
+            );
+        };
+        let is_sound = |nodes: &Vec<NodeId>| {
+            nodes.len() == factor
+                && self.are_distinct_nodes(nodes)
+                && nodes.iter().any(|node| self.brokers[node].is_active())
+        };
+        if replicas.len() != added || !replicas.iter().all(is_sound) {
+            return Err(Refusal::InvalidNewReplicas {
+                topic: topic.name.to_string(),
+                added,
+                replicas: factor,
+            });
+        }
+        Ok(replicas.iter().cloned().map(Assignment::new).collect())
     }
 
     pub(super) fn delete_topic(&mut self, id: TopicId) -> Result<(), Refusal> {
         let name = self.topics.get(&id).ok_or(Refusal::UnknownTopic)?.name.clone();
+        internal::guard(&name, "cannot be deleted; delete the groups instead")?;
         let names_it = |topic: &&Arc<Topic>| {
             topic.pipeline.as_ref().is_some_and(|p| p.dead_letter_topics.contains(&id))
         };
@@ -163,7 +218,9 @@ impl Metadata {
                 asked,
                 current,
             })?;
-            topic.partitions.extend(self.spread(added, factor));
+            if added > 0 {
+                topic.partitions.extend(self.place_more(&topic, added, None)?);
+            }
         }
         let stated: BTreeSet<&String> =
             topic.settings.keys().chain(request.settings.keys()).collect();
@@ -175,9 +232,7 @@ impl Metadata {
             ..Change::default()
         };
         topic.settings = request.settings.clone();
-        let id = topic.id;
-        self.topics.insert(id, Arc::new(topic));
-        self.update_topic(id, |_, _, _| {});
+        self.replace_topic(topic);
         Ok(change)
     }
 
@@ -189,8 +244,10 @@ impl Metadata {
         applied_at: Timestamp,
         changes: &mut Vec<Change>,
     ) -> Result<Pipeline, Refusal> {
+        internal::guard(&source.name, "cannot have a pipeline")?;
         let mut dead_letter_topics = Vec::new();
         for name in &wanted.dead_letter_topics {
+            internal::guard(name, "cannot take dead letters")?;
             if **name == *source.name {
                 return Err(Refusal::OwnDeadLetterTopic { topic: name.clone() });
             }

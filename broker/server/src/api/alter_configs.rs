@@ -1,11 +1,32 @@
-//! AlterConfigs, which is not served yet.
+//! AlterConfigs: replaces all the settings of a topic, a node or the cluster.
 
-use kafka_protocol::messages::AlterConfigsRequest;
+use kafka_protocol::messages::alter_configs_response::AlterConfigsResourceResponse;
+use kafka_protocol::messages::{AlterConfigsRequest, AlterConfigsResponse};
 
 use super::Call;
+use super::configs::{self, Alteration, SET};
+use super::errors::verdict;
 use crate::connection::Hangup;
 use crate::response::Response;
 
-pub(super) async fn handle(_: Call, _: AlterConfigsRequest) -> Result<Response, Hangup> {
-    Err(Hangup::Client("AlterConfigs is not served yet".to_owned()))
+pub(super) async fn handle(call: Call, request: AlterConfigsRequest) -> Result<Response, Hangup> {
+    let wanted = request.resources.iter().map(|resource| Alteration {
+        kind: resource.resource_type,
+        name: &resource.resource_name,
+        changes: resource
+            .configs
+            .iter()
+            .map(|config| (config.name.as_str(), SET, &config.value))
+            .collect(),
+    });
+    let outcomes = configs::alter(&call.node, wanted.collect(), false, request.validate_only).await;
+    let responses = request.resources.iter().zip(outcomes).map(|(resource, outcome)| {
+        let (code, message) = verdict(outcome);
+        AlterConfigsResourceResponse::default()
+            .with_resource_type(resource.resource_type)
+            .with_resource_name(resource.resource_name.clone())
+            .with_error_code(code)
+            .with_error_message(message)
+    });
+    call.respond(&AlterConfigsResponse::default().with_responses(responses.collect()))
 }

@@ -13,7 +13,7 @@ use kafka_protocol::protocol::StrBytes;
 
 use uuid::Uuid;
 use weirlog_cluster::settings::{Settings, with_agreed_defaults};
-use weirlog_cluster::{Command, Layout, Metadata, Refusal};
+use weirlog_cluster::{Command, Layout, MAX_PARTITIONS, Metadata, Refusal};
 use weirlog_records::NodeId;
 
 use super::{ApiError, Call};
@@ -21,8 +21,8 @@ use crate::connection::Hangup;
 use crate::node::Node;
 use crate::response::Response;
 
-/// The source of a setting that the topic states itself.
-const DYNAMIC_TOPIC_CONFIG: i8 = 1;
+/// The name under which Kafka keeps its own metadata, and which no topic may have.
+const METADATA_TOPIC: &str = "__cluster_metadata";
 
 pub(super) async fn handle(call: Call, request: CreateTopicsRequest) -> Result<Response, Hangup> {
     let patience = Duration::from_millis(request.timeout_ms.max(0) as u64);
@@ -33,6 +33,13 @@ pub(super) async fn handle(call: Call, request: CreateTopicsRequest) -> Result<R
     let mut results = Vec::new();
     for topic in &request.topics {
         let created = match mentions.insert(topic.name.as_str(), 0) {
+            Some(1) if results.len() >= MAX_PARTITIONS => Err(ApiError::new(
+                ResponseError::PolicyViolation,
+                format!("one request may name {MAX_PARTITIONS} topics"),
+            )),
+            Some(1) if topic.name.as_str() == METADATA_TOPIC => {
+                Err(ApiError::invalid_request("the name is reserved"))
+            }
             Some(1) => create(&call.node, topic, request.validate_only).await,
             Some(0) => continue,
             _ => Err(ApiError::new(ResponseError::InvalidRequest, "the topic is named twice")),
@@ -83,11 +90,13 @@ async fn create(
     }
 
     let topic = metadata.topic(&wanted.name).ok_or(Refusal::UnknownTopic)?;
-    let configs = topic.settings.iter().map(|(name, value)| {
+    let defaults = metadata.defaults(node.id, &node.settings);
+    let described = defaults.describe_topic(&topic.settings, topic.replication_factor);
+    let configs = described.into_iter().map(|one| {
         CreatableTopicConfigs::default()
-            .with_name(StrBytes::from_string(name.clone()))
-            .with_value(Some(StrBytes::from_string(value.clone())))
-            .with_config_source(DYNAMIC_TOPIC_CONFIG)
+            .with_name(one.name.into())
+            .with_config_source(one.source() as i8)
+            .with_value(one.value.map(StrBytes::from_string))
     });
     Ok(CreatableTopicResult::default()
         .with_topic_id(if validate_only { Uuid::nil() } else { Uuid::from_bytes(topic.id.0) })

@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::protocol::StrBytes;
+use weirlog_cluster::settings::SettingError;
 use weirlog_cluster::{Refusal, SequenceError};
 use weirlog_records::BatchError;
 
@@ -25,6 +26,10 @@ pub(super) struct ApiError {
 impl ApiError {
     pub fn new(kind: Code, message: impl Display) -> ApiError {
         ApiError { kind, message: message.to_string().chars().take(MAX_MESSAGE_CHARS).collect() }
+    }
+
+    pub fn invalid_request(message: impl Display) -> ApiError {
+        ApiError::new(Code::InvalidRequest, message)
     }
 
     pub fn code(&self) -> i16 {
@@ -105,18 +110,27 @@ impl From<Refusal> for ApiError {
             }
             Refusal::TopicExists { .. } => Code::TopicAlreadyExists,
             Refusal::UnknownTopic => Code::UnknownTopicOrPartition,
-            Refusal::InvalidPartitions { .. } | Refusal::FewerPartitions { .. } => {
-                Code::InvalidPartitions
-            }
+            Refusal::InvalidPartitions { .. }
+            | Refusal::FewerPartitions { .. }
+            | Refusal::NoMorePartitions { .. } => Code::InvalidPartitions,
             Refusal::InvalidReplicationFactor { .. } | Refusal::ReplicationFactorChanged { .. } => {
                 Code::InvalidReplicationFactor
             }
             Refusal::LeadershipOver => Code::NotLeaderOrFollower,
-            Refusal::InvalidAssignment { .. } => Code::InvalidReplicaAssignment,
+            Refusal::InvalidAssignment { .. } | Refusal::InvalidNewReplicas { .. } => {
+                Code::InvalidReplicaAssignment
+            }
             Refusal::InvalidSetting { .. } | Refusal::OwnDeadLetterTopic { .. } => {
                 Code::InvalidConfig
             }
-            Refusal::DeadLetterTopicInUse { .. } => Code::PolicyViolation,
+            // Kafka gives most wrong settings of a node another code than those of a topic.
+            Refusal::InvalidNodeSetting(
+                SettingError::Invalid { .. } | SettingError::ReadOnly { .. },
+            ) => Code::InvalidRequest,
+            Refusal::InvalidNodeSetting(_) => Code::InvalidConfig,
+            Refusal::DeadLetterTopicInUse { .. } | Refusal::Internal { .. } => {
+                Code::PolicyViolation
+            }
             Refusal::ElectionNotNeeded => Code::ElectionNotNeeded,
             Refusal::PreferredLeaderNotInSync => Code::PreferredLeaderNotAvailable,
             Refusal::NoReplicaActive => Code::EligibleLeadersNotAvailable,
@@ -148,4 +162,9 @@ impl From<DeleteError> for ApiError {
             DeleteError::Propose(error) => error.into(),
         }
     }
+}
+
+/// The code and the message with which a part of a request is answered.
+pub(super) fn verdict<T>(outcome: Result<T, ApiError>) -> (i16, Option<StrBytes>) {
+    outcome.err().map_or((0, None), |error| (error.code(), error.text()))
 }

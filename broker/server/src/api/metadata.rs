@@ -16,7 +16,7 @@ use kafka_protocol::protocol::StrBytes;
 use tokio::time::Instant;
 use uuid::Uuid;
 use weirlog_cluster::settings::{Settings, with_agreed_defaults};
-use weirlog_cluster::{Command, Layout, Refusal, check_topic_name};
+use weirlog_cluster::{Assignment, Command, Layout, Metadata, Refusal, check_topic_name};
 use weirlog_records::NodeId;
 
 use super::{ApiError, Call, find_topic};
@@ -27,7 +27,7 @@ use crate::response::Response;
 /// How long an answer waits for a topic that it has created.
 const CREATION_WAIT: Duration = Duration::from_secs(5);
 /// With no ACLs, a client may do all that Kafka defines for a topic, or for the cluster.
-const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
+pub(super) const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
 pub(super) const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
 
 pub(super) async fn handle(call: Call, request: MetadataRequest) -> Result<Response, Hangup> {
@@ -130,10 +130,6 @@ async fn create(node: &Arc<Node>, name: &str, deadline: Instant) -> Result<(), A
 }
 
 fn describe(view: &View, topic: &TopicView) -> MetadataResponseTopic {
-    let ids = |nodes: &[NodeId]| nodes.iter().map(|node| BrokerId(node.0)).collect();
-    let is_out = |node: &&NodeId| {
-        !view.metadata.brokers().get(node).is_some_and(|broker| broker.is_active())
-    };
     let partitions = topic.topic.assignments().map(|(id, assignment)| {
         MetadataResponsePartition::default()
             .with_error_code(
@@ -142,14 +138,23 @@ fn describe(view: &View, topic: &TopicView) -> MetadataResponseTopic {
             .with_partition_index(id.index.0)
             .with_leader_id(BrokerId(assignment.leader.map_or(-1, |leader| leader.0)))
             .with_leader_epoch(assignment.leader_epoch.0)
-            .with_replica_nodes(ids(&assignment.replicas))
-            .with_isr_nodes(ids(&assignment.isr))
-            .with_offline_replicas(
-                assignment.replicas.iter().filter(is_out).map(|node| BrokerId(node.0)).collect(),
-            )
+            .with_replica_nodes(broker_ids(&assignment.replicas))
+            .with_isr_nodes(broker_ids(&assignment.isr))
+            .with_offline_replicas(offline_replicas(&view.metadata, assignment))
     });
     MetadataResponseTopic::default()
         .with_name(Some(StrBytes::from_string(topic.topic.name.to_string()).into()))
         .with_topic_id(Uuid::from_bytes(topic.topic.id.0))
+        .with_is_internal(topic.topic.is_internal())
         .with_partitions(partitions.collect())
+}
+
+pub(super) fn broker_ids<'a>(nodes: impl IntoIterator<Item = &'a NodeId>) -> Vec<BrokerId> {
+    nodes.into_iter().map(|node| BrokerId(node.0)).collect()
+}
+
+pub(super) fn offline_replicas(metadata: &Metadata, assignment: &Assignment) -> Vec<BrokerId> {
+    let is_out =
+        |node: &&NodeId| !metadata.brokers().get(node).is_some_and(|broker| broker.is_active());
+    broker_ids(assignment.replicas.iter().filter(is_out))
 }

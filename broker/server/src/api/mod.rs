@@ -2,7 +2,9 @@
 
 mod alter_configs;
 mod alter_partition_reassignments;
+mod alter_replica_log_dirs;
 mod api_versions;
+mod configs;
 mod create_partitions;
 mod create_topics;
 mod delete_groups;
@@ -12,6 +14,7 @@ mod describe_cluster;
 mod describe_configs;
 mod describe_groups;
 mod describe_log_dirs;
+mod describe_topic_partitions;
 mod each_partition;
 mod elect_leaders;
 mod errors;
@@ -22,6 +25,7 @@ mod incremental_alter_configs;
 mod init_producer_id;
 mod join_group;
 mod leave_group;
+mod list_config_resources;
 mod list_groups;
 mod list_offsets;
 mod list_partition_reassignments;
@@ -33,6 +37,7 @@ mod offset_for_leader_epoch;
 mod produce;
 mod sync_group;
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -109,6 +114,15 @@ pub(crate) async fn dispatch(
             Box::pin(incremental_alter_configs::handle(call, request))
         }
         Body::DescribeLogDirs(request) => Box::pin(describe_log_dirs::handle(call, request)),
+        Body::AlterReplicaLogDirs(request) => {
+            Box::pin(alter_replica_log_dirs::handle(call, request))
+        }
+        Body::ListConfigResources(request) => {
+            Box::pin(list_config_resources::handle(call, request))
+        }
+        Body::DescribeTopicPartitions(request) => {
+            Box::pin(describe_topic_partitions::handle(call, request))
+        }
         Body::ApiVersions(request) => Box::pin(api_versions::handle(call, Some(request))),
         Body::ApiVersionsTooNew => {
             Box::pin(api_versions::handle(Call { version: 0, ..call }, None))
@@ -142,4 +156,10 @@ fn find_topic<'v>(
 /// The leadership that a client believes in, if it says.
 fn claimed_epoch(epoch: i32) -> Option<LeaderEpoch> {
     (epoch >= 0).then_some(LeaderEpoch(epoch))
+}
+
+/// What a request names more than once.
+fn repeated<T: Ord>(named: impl IntoIterator<Item = T>) -> BTreeSet<T> {
+    let mut seen = BTreeSet::new();
+    named.into_iter().filter_map(|one| seen.replace(one)).collect()
 }

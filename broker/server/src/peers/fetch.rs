@@ -3,6 +3,8 @@
 //! The leader remembers what the follower last wanted of each partition, so a request names only those
 //! that changed, and an idle partition costs nothing. After any doubt the follower starts a new session.
 
+mod throttle;
+
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,6 +16,7 @@ use tokio::time::{Instant, timeout_at};
 use weirlog_records::{BrokerEpoch, NodeId, PartitionId};
 use weirlog_wire::peer::Lane;
 
+use self::throttle::Throttles;
 use super::Question;
 use crate::node::Node;
 use crate::partition::{PartitionError, Supply, Want};
@@ -38,8 +41,7 @@ pub(crate) struct Fetch {
 #[derive(Default)]
 pub(crate) struct Feeds {
     sessions: RwLock<BTreeMap<NodeId, Arc<Feed>>>,
-    /// When the bytes that were sent for moves will have been paid for.
-    throttled_until: Mutex<Option<Instant>>,
+    throttles: Mutex<Throttles>,
 }
 
 struct Feed {
@@ -81,19 +83,6 @@ impl Feeds {
                 feed.urgent.notify_one();
             }
         }
-    }
-
-    /// How much may be sent for moves now: nothing until what went before is paid for.
-    fn move_allowance(&self, bytes_per_second: u64) -> usize {
-        let is_owing = self.throttled_until.lock().is_some_and(|until| until > Instant::now());
-        if is_owing { 0 } else { PARTITION_BYTES.min(bytes_per_second as usize / 4 + 1) }
-    }
-
-    fn charge_move(&self, bytes: usize, bytes_per_second: u64) {
-        let mut until = self.throttled_until.lock();
-        let from = until.map_or(Instant::now(), |until| until.max(Instant::now() - THROTTLE_PAUSE));
-        *until =
-            Some(from + Duration::from_secs_f64(bytes as f64 / bytes_per_second.max(1) as f64));
     }
 }
 
@@ -146,18 +135,21 @@ impl Feed {
     /// Looks at the queued partitions until an answer is full. Says too whether a move was held back.
     fn gather(&self, node: &Arc<Node>) -> (Vec<(PartitionId, Supply)>, bool) {
         let (mut supplies, mut bytes, mut held_back) = (Vec::new(), 0, Vec::new());
-        let queued = self.state.lock().queue.len();
+        let (queued, mut senders) = (self.state.lock().queue.len(), None);
         for _ in 0..queued {
             let Some((id, want)) = self.state.lock().next() else { break };
             // A partition that is not ready is marked again when it is. An older view could miss that mark.
             let view = node.view();
             let (Some(want), Ok(replica)) = (want, view.replica(id)) else { continue };
-            let throttle = view
-                .metadata
-                .move_bytes_per_second()
-                .filter(|_| replica.partition.is_copying(self.follower.0));
-            let max_bytes =
-                throttle.map_or(PARTITION_BYTES, |rate| node.feeds.move_allowance(rate));
+            let limits = match replica.partition.is_copying(self.follower.0) {
+                true => {
+                    throttle::limits(&view.metadata, id, (node.id, self.follower.0), &mut senders)
+                }
+                false => Vec::new(),
+            };
+            let max_bytes = limits.iter().fold(PARTITION_BYTES, |most, limit| {
+                most.min(node.feeds.throttles.lock().allowance(*limit))
+            });
             let committed = replica.partition.committed();
             let supply = replica.partition.supply(self.follower, want, max_bytes, node.now());
             if replica.partition.committed() != committed {
@@ -168,7 +160,9 @@ impl Feed {
             match supply {
                 Ok(supply) => {
                     bytes += supply.size_bytes();
-                    throttle.inspect(|rate| node.feeds.charge_move(supply.size_bytes(), *rate));
+                    for limit in &limits {
+                        node.feeds.throttles.lock().charge(*limit, supply.size_bytes());
+                    }
                     if supply.moves_the_log() {
                         self.state.lock().wants.remove(&id);
                     }

@@ -68,6 +68,11 @@ impl Author<'_> {
                 (0..len).for_each(|_| self.value(out, element.shape));
             }
             Shape::Struct(fields) => self.fields(out, fields),
+            Shape::NullableStruct(_) if self.below(2) == 0 => out.put_i8(-1),
+            Shape::NullableStruct(fields) => {
+                out.put_i8(1);
+                self.fields(out, fields);
+            }
         }
     }
 
