@@ -14,7 +14,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::{Parser, Subcommand};
 
-use crate::commands::{apply, cluster, consume, dev, log, produce, serve, topic};
+use crate::commands::{apply, cluster, consume, dev, group, log, produce, serve, topic};
 
 /// A log broker that speaks the Kafka protocol, and validates, deduplicates and partitions records
 /// with WebAssembly plugins.
@@ -23,6 +23,9 @@ use crate::commands::{apply, cluster, consume, dev, log, produce, serve, topic};
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// Report as JSON
+    #[arg(long, global = true)]
+    json: bool,
 }
 
 #[derive(Subcommand)]
@@ -37,8 +40,10 @@ enum Command {
     Produce(produce::Args),
     /// Print a topic's records
     Consume(consume::Args),
-    /// List, describe, create and delete topics
+    /// List, describe, create, alter and delete topics
     Topic(topic::Args),
+    /// List, describe, reset and delete consumer groups
+    Group(group::Args),
     /// Show a cluster's health, rebalance it, and take nodes out
     Cluster(cluster::Args),
     /// Read and check a data folder's logs, without a broker
@@ -51,14 +56,16 @@ fn block_on(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()
 }
 
 fn main() -> ExitCode {
-    exit::status(match Cli::parse().command {
-        Command::Dev(args) => dev::run(&args),
-        Command::Serve(args) => block_on(serve::run(args)),
-        Command::Apply(args) => block_on(apply::run(args)),
-        Command::Produce(args) => block_on(produce::run(args)),
-        Command::Consume(args) => block_on(consume::run(args)),
-        Command::Topic(args) => block_on(topic::run(args)),
-        Command::Cluster(args) => block_on(cluster::run(args)),
-        Command::Log(args) => log::run(args),
+    let Cli { command, json } = Cli::parse();
+    exit::status(match command {
+        Command::Dev(args) => dev::run(&args, json),
+        Command::Serve(args) => block_on(serve::run(args, json)),
+        Command::Apply(args) => block_on(apply::run(args, json)),
+        Command::Produce(args) => block_on(produce::run(args, json)),
+        Command::Consume(args) => block_on(consume::run(args, json)),
+        Command::Topic(args) => block_on(topic::run(args, json)),
+        Command::Group(args) => block_on(group::run(args, json)),
+        Command::Cluster(args) => block_on(cluster::run(args, json)),
+        Command::Log(args) => log::run(args, json),
     })
 }

@@ -1,19 +1,20 @@
-//! Reads a topic without a group. Offsets have holes, so a position is a lower bound on the next
+//! Reads the partitions of a topic. Offsets have holes, so a position is a lower bound on the next
 //! record and never a count.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use bytes::Bytes;
+
 use kafka_protocol::ResponseError;
+use kafka_protocol::messages::FetchRequest;
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use kafka_protocol::messages::fetch_response::PartitionData;
-use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
-use kafka_protocol::messages::{BrokerId, FetchRequest, ListOffsetsRequest};
 use weirlog_records::{Batch, BatchError, Offset, PartitionIndex, Record};
 
-use super::{Fault, Session};
+use super::retry::Fault;
+use super::{Edge, Session};
 use crate::terminal::note;
 
 const FETCH_BYTES: i32 = 8 << 20;
@@ -21,13 +22,10 @@ const PARTITION_FETCH_BYTES: i32 = 1 << 20;
 const WAIT_MS: i32 = 500;
 /// The most that a broker can be set to accept.
 pub const MAX_DECOMPRESSED_BYTES: usize = 1 << 30;
-
-/// One end of a partition. The discriminant is how ListOffsets asks for it.
-#[derive(Clone, Copy)]
-pub enum Edge {
-    Start = -2,
-    End = -1,
-}
+/// How often a reader looks for partitions that were added.
+pub const DISCOVERY_INTERVAL: Duration = Duration::from_secs(5);
+/// The end of a range that is followed for ever.
+pub const NO_END: Offset = Offset(i64::MAX);
 
 /// A record and its place.
 pub struct Consumed<'a> {
@@ -37,7 +35,9 @@ pub struct Consumed<'a> {
 }
 
 /// The next offset to read in each partition.
-type Positions = BTreeMap<PartitionIndex, Offset>;
+pub type Positions = BTreeMap<PartitionIndex, Offset>;
+/// Some offsets of each partition.
+pub type Ranges = BTreeMap<PartitionIndex, Range<Offset>>;
 
 /// Reads one topic.
 pub struct Consumer {
@@ -45,11 +45,13 @@ pub struct Consumer {
     scratch: Vec<u8>,
     /// Rotates the partitions of a fetch, so that a busy one cannot use up every answer.
     turn: usize,
+    /// Whether the last fetch found records. Leaders are asked in turn, so an idle one must not hold up the rest.
+    is_busy: bool,
 }
 
 impl Consumer {
     pub fn new(session: Session) -> Consumer {
-        Consumer { session, scratch: Vec::new(), turn: 0 }
+        Consumer { session, scratch: Vec::new(), turn: 0, is_busy: false }
     }
 
     /// The topic's partitions as they are now.
@@ -60,16 +62,10 @@ impl Consumer {
 
     /// The offset of a partition's first record, or the one after its last.
     pub async fn edge(&mut self, partition: PartitionIndex, edge: Edge) -> anyhow::Result<Offset> {
-        let asked = ListOffsetsPartition::default()
-            .with_partition_index(partition.0)
-            .with_timestamp(edge as i64);
-        let topic = ListOffsetsTopic::default()
-            .with_name(self.session.topic.clone())
-            .with_partitions(vec![asked]);
-        let request =
-            ListOffsetsRequest::default().with_replica_id(BrokerId(-1)).with_topics(vec![topic]);
+        let request = edge.request([&(self.session.topic.to_string(), partition)]);
         let attempt = async |session: &mut Session| {
-            let response = session.call(session.leader(partition)?, &request).await?;
+            let leader = session.leader(partition)?;
+            let response = session.brokers.call(leader, &request).await?;
             let answer = response.topics.iter().flat_map(|topic| &topic.partitions).next();
             let answer = answer.ok_or_else(|| left_out(partition))?;
             Fault::check(answer.error_code, None).map(|()| Offset(answer.offset))
@@ -82,43 +78,43 @@ impl Consumer {
         &mut self,
         partition: PartitionIndex,
         range: Range<Offset>,
-        take: &mut impl FnMut(Consumed<'_>) -> anyhow::Result<()>,
+        take: &mut impl AsyncFnMut(Consumed<'_>) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
-        let mut position = range.start;
-        while position < range.end {
-            let attempt = async |session: &mut Session| {
-                let mut answers = fetch(session, &[(partition, position)]).await?;
-                let answer = answers.pop().ok_or_else(|| left_out(partition))?;
-                let is_empty = answer.records.as_ref().is_none_or(Bytes::is_empty);
-                // The range's end was committed once, though a new leader may not know that yet.
-                if answer.error_code == 0 && is_empty {
-                    return Err(left_out(partition));
-                }
-                Ok(answer)
-            };
-            let answer = self.session.retrying(attempt).await?;
-            let next = self.unpack(&answer, position..range.end, take).await?;
-            if next == position {
-                break;
-            }
-            position = next;
+        let mut unread = Ranges::from([(partition, range)]);
+        while !unread[&partition].is_empty() {
+            self.poll(&mut unread, take).await?;
         }
         Ok(())
     }
 
-    /// Waits briefly for records at these positions, hands them to `take`, and moves past them.
+    /// Waits briefly for records within these ranges, hands them to `take`, and moves the ranges'
+    /// starts past them. A range of which nothing is left ends where it starts.
     pub async fn poll(
         &mut self,
-        positions: &mut Positions,
-        take: &mut impl FnMut(Consumed<'_>) -> anyhow::Result<()>,
+        unread: &mut Ranges,
+        take: &mut impl AsyncFnMut(Consumed<'_>) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
         let mut wanted: Vec<_> =
-            positions.iter().map(|(partition, at)| (*partition, *at)).collect();
-        self.turn = (self.turn + 1) % wanted.len();
+            unread.iter().map(|(partition, range)| (*partition, range.start)).collect();
+        self.turn = (self.turn + 1) % wanted.len().max(1);
         wanted.rotate_left(self.turn);
-        for answer in self.session.retrying(async |session| fetch(session, &wanted).await).await? {
-            if let Some(position) = positions.get_mut(&PartitionIndex(answer.partition_index)) {
-                *position = self.unpack(&answer, *position..Offset(i64::MAX), take).await?;
+        let wait_ms = if self.is_busy { 0 } else { WAIT_MS };
+        let answers =
+            self.session.retrying(async |session| fetch(session, &wanted, wait_ms).await).await?;
+        self.is_busy =
+            answers.iter().flat_map(|answer| &answer.records).any(|records| !records.is_empty());
+        for answer in answers {
+            let partition = PartitionIndex(answer.partition_index);
+            let Some(range) = unread.get_mut(&partition) else { continue };
+            range.start = self.unpack(&answer, range.clone(), take).await?;
+            // The log may now end within the range, as after an unclean election. A new leader can look
+            // the same, but it tells of no end until it is sure.
+            let seems_over =
+                range.end != NO_END && (0..=range.start.0).contains(&answer.high_watermark);
+            if range.is_empty()
+                || seems_over && self.edge(partition, Edge::End).await? <= range.start
+            {
+                range.end = range.start;
             }
         }
         Ok(())
@@ -129,14 +125,14 @@ impl Consumer {
         &mut self,
         answer: &PartitionData,
         range: Range<Offset>,
-        take: &mut impl FnMut(Consumed<'_>) -> anyhow::Result<()>,
+        take: &mut impl AsyncFnMut(Consumed<'_>) -> anyhow::Result<()>,
     ) -> anyhow::Result<Offset> {
         let (partition, mut position) = (PartitionIndex(answer.partition_index), range.start);
         if answer.error_code == ResponseError::OffsetOutOfRange.code() {
             let start = self.edge(partition, Edge::Start).await?;
             anyhow::ensure!(
                 start > position,
-                "partition {partition} now ends before offset {position}"
+                "partition {partition} now ends before offset {position}; a group goes back with `weirlog group reset`"
             );
             note(format!(
                 "Partition {partition} no longer holds offsets {position} to {}.",
@@ -161,14 +157,14 @@ impl Consumer {
                     let record = record.with_context(damaged)?;
                     let offset = header.base_offset + i64::from(record.offset_delta);
                     if range.contains(&offset) {
-                        take(Consumed { partition, offset, record })?;
+                        take(Consumed { partition, offset, record }).await?;
                     }
                 }
             }
             position = position.max(header.last_offset() + 1);
             rest = &rest[header.size_bytes..];
         }
-        Ok(position)
+        Ok(position.min(range.end).max(range.start))
     }
 }
 
@@ -180,6 +176,7 @@ fn left_out(partition: PartitionIndex) -> Fault {
 async fn fetch(
     session: &mut Session,
     wanted: &[(PartitionIndex, Offset)],
+    wait_ms: i32,
 ) -> Result<Vec<PartitionData>, Fault> {
     let mut by_leader = BTreeMap::<_, Vec<_>>::new();
     for (partition, offset) in wanted {
@@ -189,7 +186,7 @@ async fn fetch(
             .with_partition_max_bytes(PARTITION_FETCH_BYTES);
         by_leader.entry(session.leader(*partition)?).or_default().push(asked);
     }
-    let (wait_ms, mut answers) = (WAIT_MS / by_leader.len() as i32, Vec::new());
+    let (wait_ms, mut answers) = (wait_ms / by_leader.len().max(1) as i32, Vec::new());
     for (leader, partitions) in by_leader {
         let topic =
             FetchTopic::default().with_topic(session.topic.clone()).with_partitions(partitions);
@@ -198,7 +195,7 @@ async fn fetch(
             .with_min_bytes(1)
             .with_max_bytes(FETCH_BYTES)
             .with_topics(vec![topic]);
-        let response = session.call(leader, &request).await?;
+        let response = session.brokers.call(leader, &request).await?;
         Fault::check(response.error_code, None)?;
         answers.extend(response.responses.into_iter().flat_map(|topic| topic.partitions));
     }

@@ -8,7 +8,8 @@ use weirlog_records::NodeId;
 use weirlog_server::admin::{self, ClusterReport, ClusterStatus, Request};
 use weirlog_wire::Client;
 
-use super::{FIRST_PAUSE, LONGEST_PAUSE, connect, gave_up};
+use super::connect;
+use super::retry::{FIRST_PAUSE, LONGEST_PAUSE, gave_up};
 use crate::terminal::note;
 
 /// Failures that last this long are mentioned, so that the wait is not a silent one.

@@ -12,7 +12,8 @@ use weirlog_records::{
     BatchBuilder, Codec, Offset, PartitionIndex, ProducerEpoch, ProducerId, ProducerStamp, Sequence,
 };
 
-use super::{Fault, Session};
+use super::Session;
+use super::retry::Fault;
 use crate::input::Outgoing;
 
 const MAX_BATCH_BYTES: usize = 512 << 10;
@@ -50,7 +51,7 @@ impl Producer {
         let request = InitProducerIdRequest::default().with_transactional_id(None);
         let granted = session
             .retrying(async |session| {
-                let response = session.call_any(&request).await?;
+                let response = session.brokers.call_any(&request).await?;
                 Fault::check(response.error_code, None).map(|()| response)
             })
             .await?;
@@ -100,7 +101,7 @@ impl Producer {
     /// Adds a record to its partition's batch. If there is no room, this adds nothing and returns
     /// false; there is always room after a [flush](Producer::flush).
     pub fn offer(&mut self, record: &Outgoing) -> bool {
-        let count = self.session.leaders.len() as u32;
+        let count = self.session.partitions().len() as u32;
         let partition = self.fixed_partition.unwrap_or(PartitionIndex(match record.key() {
             Some(key) => partition_for(key, count) as i32,
             None => (self.keyless_turn % u64::from(count)) as i32,
@@ -157,7 +158,7 @@ async fn send(
             .with_acks(-1)
             .with_timeout_ms(BROKER_TIMEOUT_MS)
             .with_topic_data(vec![topic]);
-        let response = session.call(leader, &request).await?;
+        let response = session.brokers.call(leader, &request).await?;
         for answer in response.responses.iter().flat_map(|topic| &topic.partition_responses) {
             match Fault::check(answer.error_code, answer.error_message.as_ref()) {
                 Ok(()) => drop(unsent.remove(&PartitionIndex(answer.index))),

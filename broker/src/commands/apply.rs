@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use serde::Serialize;
 use weirlog_cluster::Change;
-use weirlog_cluster::settings::Settings;
 use weirlog_pipeline::file::PipelineFile;
 use weirlog_pipeline::{Scope, TopicSpec};
 use weirlog_server::admin::{self, Apply};
 
 use super::Connection;
+use super::topic::ignored_notes;
 use crate::exit::usage;
 use crate::terminal::{counted, duration, progress, say, say_json};
 use crate::{client, pipeline_file};
@@ -25,9 +25,6 @@ pub struct Args {
     /// Check everything and report what would change, but change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Report as JSON
-    #[arg(long)]
-    json: bool,
     #[command(flatten)]
     connection: Connection,
 }
@@ -41,9 +38,9 @@ pub struct Report {
     notes: Vec<String>,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<()> {
+pub async fn run(args: Args, json: bool) -> anyhow::Result<()> {
     let file = pipeline_file::read(&args.file).result.map_err(usage)?;
-    apply(&args.connection.bootstrap, &file, args.dry_run).await?.print(args.json)
+    apply(&args.connection.bootstrap, &file, args.dry_run).await?.print(json)
 }
 
 /// Uploads the file's modules, and returns when every partition has switched.
@@ -69,7 +66,7 @@ pub async fn apply(bootstrap: &str, file: &PipelineFile, dry_run: bool) -> anyho
         if let Some(change) = changes.iter().find(|change| change.topic == topic.name) {
             notes.extend(dedup_notes(topic, change));
         }
-        notes.extend(idle_settings_note(&topic.name, &topic.settings));
+        notes.extend(ignored_notes(&topic.name, &topic.settings));
     }
     let changed = changes.iter().any(|change| !effects(change).is_empty());
     Ok(Report { dry_run, changed, topics: changes, notes })
@@ -134,15 +131,4 @@ fn dedup_notes(topic: &TopicSpec, change: &Change) -> Vec<String> {
         ));
     }
     notes
-}
-
-/// Names the settings among these that ask for records to be removed.
-pub fn idle_settings_note(topic: &str, settings: &Settings) -> Option<String> {
-    let cleans =
-        |name: &&str| ["retention", "compaction", "cleanup"].iter().any(|w| name.contains(w));
-    let names: Vec<_> = settings.keys().map(String::as_str).filter(cleans).collect();
-    (!names.is_empty()).then(|| {
-        let names = names.join(", ");
-        format!("{topic}: this release stores {names} but does not yet delete or compact records")
-    })
 }

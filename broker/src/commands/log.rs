@@ -22,9 +22,6 @@ use crate::terminal::{counted, escape, escape_bytes, note, output_error, progres
 pub struct Args {
     #[command(subcommand)]
     action: Action,
-    /// Report as JSON
-    #[arg(long, global = true)]
-    json: bool,
 }
 
 #[derive(clap::Subcommand)]
@@ -41,7 +38,7 @@ enum Action {
     },
 }
 
-pub fn run(Args { action, json }: Args) -> anyhow::Result<()> {
+pub fn run(Args { action }: Args, json: bool) -> anyhow::Result<()> {
     match action {
         Action::Dump { path } => dump(&partitions(&path)?, json),
         Action::Verify { path } => verify(&partitions(&path)?, json),

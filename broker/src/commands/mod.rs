@@ -4,6 +4,7 @@ pub mod apply;
 pub mod cluster;
 pub mod consume;
 pub mod dev;
+pub mod group;
 pub mod log;
 pub mod produce;
 pub mod serve;
@@ -52,6 +53,12 @@ fn addresses(text: &str) -> Result<String, String> {
 /// Accepts a name that a topic may have.
 fn topic_name(text: &str) -> Result<String, weirlog_cluster::Refusal> {
     weirlog_cluster::check_topic_name(text).map(|()| text.to_owned())
+}
+
+/// Accepts a name that a group may have.
+fn group_id(text: &str) -> Result<String, &'static str> {
+    let fits = (1..=i16::MAX as usize).contains(&text.len());
+    fits.then(|| text.to_owned()).ok_or("a group's name has 1 to 32,767 bytes")
 }
 
 /// Accepts `NAME=VALUE`, if `check` does once the value's unit is converted.

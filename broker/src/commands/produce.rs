@@ -42,9 +42,6 @@ pub struct Args {
     /// none, gzip, snappy, lz4 or zstd
     #[arg(long, value_name = "CODEC", default_value = "none", value_parser = codec)]
     compression: Codec,
-    /// Report as JSON
-    #[arg(long)]
-    json: bool,
     #[command(flatten)]
     patience: Patience,
     #[command(flatten)]
@@ -72,7 +69,7 @@ pub struct Target<'a> {
     pub patience: Duration,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<()> {
+pub async fn run(args: Args, json: bool) -> anyhow::Result<()> {
     let path = args.file.filter(|path| path != Path::new("-"));
     let named_so = path.as_deref().and_then(parse_file_name).is_some_and(|(_, whole)| whole);
     let input = Input {
@@ -89,7 +86,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         patience: args.patience.timeout,
     };
     let records = send(&input, &target).await?;
-    if args.json {
+    if json {
         return say_json(&json!({ "topic": args.topic, "sent": records }));
     }
     say(format!("Sent {} to {}.", counted(records, "record"), args.topic))

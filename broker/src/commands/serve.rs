@@ -10,7 +10,8 @@ use weirlog_pipeline::file::{Entry, PipelineFile, read_toml};
 use weirlog_records::NodeId;
 use weirlog_server::Config;
 
-use super::{DEFAULT_ADDRESS, address, apply, setting};
+use super::topic::ignored_notes;
+use super::{DEFAULT_ADDRESS, address, setting};
 use crate::exit::usage;
 use crate::policies::WasmLoader;
 use crate::terminal::{note, say, say_json};
@@ -29,9 +30,6 @@ pub struct Args {
     config: Option<PathBuf>,
     #[command(flatten)]
     options: Options,
-    /// Print the addresses as JSON
-    #[arg(long)]
-    json: bool,
 }
 
 /// What the flags and variables say, or what the file says.
@@ -142,7 +140,7 @@ fn settings_from_variable() -> anyhow::Result<Settings> {
         .collect()
 }
 
-pub async fn run(args: Args) -> anyhow::Result<()> {
+pub async fn run(args: Args, json: bool) -> anyhow::Result<()> {
     let given = args.options;
     let filed = args.config.as_deref().map(Options::from_file).transpose()?.unwrap_or_default();
     let data_dir = given.data_dir.or(filed.data_dir).unwrap_or(DEFAULT_DATA_DIR.into());
@@ -170,18 +168,14 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         server = node::start(config, &file, loader) => server?,
         _ = &mut stop => return Ok(()),
     };
-    for remark in file
-        .topics
-        .iter()
-        .filter_map(|topic| apply::idle_settings_note(&topic.name, &topic.settings))
-    {
+    for remark in file.topics.iter().flat_map(|topic| ignored_notes(&topic.name, &topic.settings)) {
         tracing::warn!("{remark}");
     }
     drop(file);
 
     let (kafka, http) = (server.address(), server.http_address());
     // The broker runs on whether or not anyone reads this.
-    let _ = if args.json {
+    let _ = if json {
         say_json(&json!({ "kafka": kafka, "http": http }))
     } else {
         let http = http.map_or(NO_HTTP.to_owned(), |http| http.to_string());

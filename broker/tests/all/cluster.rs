@@ -17,18 +17,24 @@ fn free_address() -> String {
     address.to_string()
 }
 
-struct Cluster {
+pub struct Cluster {
     nodes: BTreeMap<u64, Broker>,
     cluster_addresses: BTreeMap<u64, String>,
     voters: String,
+    flags: &'static str,
 }
 
 impl Cluster {
     /// Nodes 1 to 3, all voters, with room for a node 4.
     fn start() -> Cluster {
+        Cluster::start_with("")
+    }
+
+    /// The same, with more flags for each node.
+    pub fn start_with(flags: &'static str) -> Cluster {
         let cluster_addresses: BTreeMap<_, _> = (1..=4).map(|id| (id, free_address())).collect();
         let voters = [1, 2, 3].map(|id| format!("{id}@{}", cluster_addresses[&id])).join(",");
-        let mut cluster = Cluster { nodes: BTreeMap::new(), cluster_addresses, voters };
+        let mut cluster = Cluster { nodes: BTreeMap::new(), cluster_addresses, voters, flags };
         cluster.add(&[1, 2, 3]);
         cluster
     }
@@ -38,7 +44,8 @@ impl Cluster {
         // No test here waits for a session to run out, and a busy machine must not end one.
         Process::spawn(&mut folder.weirlog(&format!(
             "{serve} --node-id {id} --rack r{id} --cluster-listen {listen} --voters {voters} \
-             --set broker.session.timeout.ms=120000"
+             --set broker.session.timeout.ms=120000 {}",
+            self.flags
         )))
     }
 
@@ -53,11 +60,11 @@ impl Cluster {
         }
     }
 
-    fn node(&self, id: u64) -> &Broker {
+    pub fn node(&self, id: u64) -> &Broker {
         &self.nodes[&id]
     }
 
-    fn signal(&mut self, id: u64, signal: Signal) -> Option<i32> {
+    pub fn signal(&mut self, id: u64, signal: Signal) -> Option<i32> {
         self.nodes.get_mut(&id).unwrap().process.stop(signal).status
     }
 }

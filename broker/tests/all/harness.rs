@@ -1,7 +1,7 @@
 //! Runs the `weirlog` program. Every broker has its own folder and free ports, and is killed when
 //! its test ends.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::{Arc, Mutex};
@@ -102,9 +102,15 @@ pub struct Process {
 
 impl Process {
     pub fn spawn(command: &mut Command) -> Process {
-        let piped = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = piped.spawn().unwrap();
-        let stdout = Capture::start(child.stdout.take().unwrap());
+        Process::spawn_into(command, Stdio::piped())
+    }
+
+    /// Starts a program whose standard output goes elsewhere.
+    pub fn spawn_into(command: &mut Command, stdout: Stdio) -> Process {
+        let mut child =
+            command.stdin(Stdio::piped()).stdout(stdout).stderr(Stdio::piped()).spawn().unwrap();
+        let stdout =
+            child.stdout.take().map_or_else(|| Capture::start(io::empty()), Capture::start);
         let stderr = Capture::start(child.stderr.take().unwrap());
         Process { child, stdout, stderr }
     }

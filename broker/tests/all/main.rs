@@ -3,10 +3,12 @@
 mod bad_input;
 mod cluster;
 mod dev;
+mod groups;
 mod harness;
 mod hostile_plugins;
 mod input_files;
 mod log;
+mod members;
 mod pipelines;
 mod round_trips;
 mod serve;

@@ -53,7 +53,7 @@ fn apply_states_the_limits_that_a_change_brings() {
     };
     let created = broker.apply(&file(1)).ok();
     assert!(created.contains("under another key may not be caught"), "{created}");
-    assert!(created.contains("stores retention.ms but does not yet delete"), "{created}");
+    assert!(!created.contains("ignored"), "{created}");
     assert!(!created.contains("resend"), "{created}");
     let grown = broker.apply(&file(2)).ok();
     assert!(grown.contains("the partition count has changed, so for 24h a resend"), "{grown}");

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 
 pub use document::{FileError, Problem, read_toml};
 pub use entry::{Entry, nearest};
-pub use units::{UnitError, setting_value};
+pub use units::{UnitError, setting_value, time_ms};
 use weirlog_abi::Kind;
 use weirlog_records::ModuleHash;
 

@@ -24,7 +24,8 @@ pub fn setting_value(name: &str, value: &str) -> Result<String, UnitError> {
     Ok(number.to_string())
 }
 
-pub(super) fn time_ms(text: &str) -> Result<u64, UnitError> {
+/// A length of time with its unit, in milliseconds that fit an `i64`.
+pub fn time_ms(text: &str) -> Result<u64, UnitError> {
     // To some "30M" is months and to others minutes, so it is neither.
     let ambiguous = text.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M");
     let spelling = text.trim().to_lowercase().replace("milliseconds", "ms");

@@ -17,9 +17,6 @@ use crate::terminal::{counted, ids, note, say, say_json};
 pub struct Args {
     #[command(subcommand)]
     action: Action,
-    /// Report as JSON
-    #[arg(long, global = true)]
-    json: bool,
     #[command(flatten)]
     patience: Patience,
     #[command(flatten)]
@@ -88,7 +85,7 @@ fn node_id(text: &str) -> Result<NodeId, String> {
     id.ok_or_else(|| "give a node's id, as `weirlog cluster status` shows it".to_owned())
 }
 
-pub async fn run(Args { action, json, patience, connection }: Args) -> anyhow::Result<()> {
+pub async fn run(Args { action, patience, connection }: Args, json: bool) -> anyhow::Result<()> {
     let operator = &mut Operator::open(&connection.bootstrap, patience.timeout).await?;
     match action {
         Action::Status => status::print(&operator.status().await?, json),

@@ -3,6 +3,7 @@
 use bytesize::ByteSize;
 use serde_json::{Value, json};
 use weirlog_cluster::Status;
+use weirlog_cluster::groups::OFFSETS_TOPIC;
 use weirlog_records::PartitionIndex;
 use weirlog_server::admin::{ClusterReport, MoveReport, NodeReport};
 
@@ -91,6 +92,9 @@ fn node_row(node: &NodeReport) -> Vec<String> {
 }
 
 fn names(partitions: &[(String, PartitionIndex)]) -> String {
+    // The internal topic has enough partitions to crowd out all others.
+    let mut partitions = Vec::from_iter(partitions);
+    partitions.sort_by_key(|(topic, _)| topic == OFFSETS_TOPIC);
     let named = partitions.iter().take(MAX_NAMED).map(|(topic, index)| format!("{topic}-{index}"));
     let rest = (partitions.len() > MAX_NAMED).then(|| "...".to_owned());
     named.chain(rest).collect::<Vec<_>>().join(" ")

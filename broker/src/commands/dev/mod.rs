@@ -45,9 +45,6 @@ pub struct Args {
     /// How many nodes to run [default: 3, or 1 with --advertise]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=9))]
     nodes: Option<u8>,
-    /// Report as JSON
-    #[arg(long)]
-    json: bool,
 }
 
 /// A file of records for one topic.
@@ -62,7 +59,7 @@ impl Args {
     }
 }
 
-pub fn run(args: &Args) -> anyhow::Result<()> {
+pub fn run(args: &Args, json: bool) -> anyhow::Result<()> {
     if args.advertise.is_some() && args.node_count() > 1 {
         return Err(usage(
             "--advertise gives one address, which serves one node; leave out --nodes",
@@ -90,7 +87,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
             let nodes = Nodes::start(args.node_count(), data_dir.path(), listen, advertise).await?;
             let bootstrap = nodes.bootstrap();
             tokio::select! {
-                outcome = work(args, &bootstrap, &file, &samples, watch) => outcome,
+                outcome = work(args, &bootstrap, &file, &samples, watch, json) => outcome,
                 error = nodes.failed() => Err(anyhow::anyhow!("a node had to stop: {error}")),
             }
         };
@@ -141,9 +138,10 @@ async fn work(
     file: &PipelineFile,
     samples: &[Sample],
     mut watch: Watch,
+    json: bool,
 ) -> anyhow::Result<()> {
     apply::apply(bootstrap, file, false).await?;
-    if !args.json {
+    if !json {
         let nodes = counted(args.node_count().into(), "node");
         say(format!("Started a throwaway cluster of {nodes} on {bootstrap}."))?;
     }
@@ -155,18 +153,18 @@ async fn work(
         sent.push(Sent { file: input.to_string(), topic: topic.clone(), records });
     }
     let summary = Summary::gather(bootstrap, sent, PATIENCE).await?;
-    if args.json { say_json(&summary) } else { summary.print(&args.dir) }?;
+    if json { say_json(&summary) } else { summary.print(&args.dir) }?;
     if args.once {
         return Ok(());
     }
-    if !args.json {
+    if !json {
         invite(bootstrap, summary.first_topic().unwrap_or("TOPIC"), watch.path())?;
     }
     loop {
         let changed = watch.changed().await;
         note(format!("\n{} changed.", changed.display()));
         match async { apply::apply(bootstrap, &watch.read()?, false).await }.await {
-            Ok(report) => report.print(args.json)?,
+            Ok(report) => report.print(json)?,
             Err(error) => {
                 note(format!("error: {}\nThe version before keeps running.", explain(&error)))
             }

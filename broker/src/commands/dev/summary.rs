@@ -12,7 +12,7 @@ use weirlog_pipeline::PipelineSpec;
 use weirlog_server::admin::TopicReport;
 
 use crate::client::{self, Consumed, Consumer, Edge, Session};
-use crate::commands::topic::{stage_rows, statuses, tally};
+use crate::commands::topic::{is_internal, stage_rows, statuses, tally};
 use crate::terminal::{counted, grouped, say, table};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
@@ -73,6 +73,7 @@ impl Summary {
         reports.retain(|report| {
             report.pipeline.is_some() || tally(report).received > 0 || !sinks.contains(&report.name)
         });
+        reports.retain(|report| !is_internal(report));
         reports.sort_by(|one, other| one.name.cmp(&other.name));
 
         let mut topics = Vec::new();
@@ -213,7 +214,7 @@ async fn reasons(
     patience: Duration,
 ) -> anyhow::Result<Vec<Reason>> {
     let mut counts = BTreeMap::<(String, String), u64>::new();
-    let mut count = |letter: Consumed<'_>| {
+    let mut count = async |letter: Consumed<'_>| {
         // The broker's headers follow any of the same name that the record came with.
         let header = |name: &str| {
             let named = letter.record.body.headers().filter(|header| header.key == name.as_bytes());

@@ -1,21 +1,25 @@
-//! `weirlog topic`: lists, describes, creates and deletes topics.
+//! `weirlog topic`: lists, describes, creates, alters and deletes topics.
+
+mod alter;
 
 use bytesize::ByteSize;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
 use kafka_protocol::messages::{CreateTopicsRequest, TopicName};
+use kafka_protocol::protocol::StrBytes;
 use serde_json::{Value, json};
 use weirlog_abi::Kind;
-use weirlog_cluster::settings::{Fsync, Settings, check_topic_setting};
+use weirlog_cluster::groups::OFFSETS_TOPIC;
+use weirlog_cluster::settings::{Fsync, Settings, check_topic_setting, why_ignored};
 use weirlog_pipeline::{PipelineSpec, Scope};
 use weirlog_records::Tally;
 use weirlog_server::admin::{self, DeleteTopic, PartitionReport, PartitionStatus, TopicReport};
 use weirlog_wire::Client;
 
-use super::{Connection, apply, setting, topic_name};
+use super::{Connection, setting, topic_name};
 use crate::client;
 use crate::exit::usage;
-use crate::terminal::{counted, duration, grouped, ids, note, say, say_json, table};
+use crate::terminal::{counted, duration, escape, grouped, ids, note, say, say_json, table};
 
 /// How CreateTopics asks for the broker's default.
 const DEFAULT: i16 = -1;
@@ -24,9 +28,6 @@ const DEFAULT: i16 = -1;
 pub struct Args {
     #[command(subcommand)]
     action: Action,
-    /// Report as JSON
-    #[arg(long, global = true)]
-    json: bool,
     #[command(flatten)]
     connection: Connection,
 }
@@ -34,7 +35,11 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Action {
     /// List the topics
-    List,
+    List {
+        /// Include the topics that the broker keeps for itself
+        #[arg(long)]
+        internal: bool,
+    },
     /// Show a topic's settings, pipeline and partitions, and what became of its records
     Describe {
         /// The topic
@@ -43,6 +48,8 @@ enum Action {
     },
     /// Create a topic without a pipeline
     Create(Create),
+    /// Add partitions to a topic, or change its settings
+    Alter(alter::Args),
     /// Delete a topic and its records
     Delete {
         /// The topic
@@ -70,11 +77,12 @@ struct Create {
     config: Vec<(String, String)>,
 }
 
-pub async fn run(Args { action, json, connection }: Args) -> anyhow::Result<()> {
+pub async fn run(Args { action, connection }: Args, json: bool) -> anyhow::Result<()> {
     let client = &mut client::connect(&connection.bootstrap).await?;
     match action {
-        Action::List => {
+        Action::List { internal } => {
             let mut topics = client::describe_all(client).await?;
+            topics.retain(|topic| internal || !is_internal(topic));
             topics.sort_by(|one, other| one.name.cmp(&other.name));
             if json {
                 say_json(&topics.iter().map(overview_json).collect::<Value>())
@@ -94,6 +102,7 @@ pub async fn run(Args { action, json, connection }: Args) -> anyhow::Result<()> 
             let partitions = counted(topic.partitions.len() as u64, "partition");
             say(format!("Created topic {} with {partitions}.", topic.name))
         }
+        Action::Alter(args) => alter::run(client, args, json).await,
         Action::Delete { topic, force } => {
             client::describe(client, &topic).await?;
             admin::call(client, &DeleteTopic { topic: topic.clone(), force }).await?;
@@ -118,24 +127,42 @@ async fn create(client: &mut Client, args: Create) -> anyhow::Result<TopicReport
         .with_configs(configs.collect());
     let response = client.call(&CreateTopicsRequest::default().with_topics(vec![topic])).await?;
     for answer in &response.topics {
-        use ResponseError::{
-            InvalidConfig, InvalidPartitions, InvalidReplicationFactor, InvalidTopicException,
-        };
-        if let Some(error) = ResponseError::try_from_code(answer.error_code) {
-            let refusal = client::refusal(error, answer.error_message.as_ref());
-            return Err(match error {
-                InvalidConfig
-                | InvalidPartitions
-                | InvalidReplicationFactor
-                | InvalidTopicException => usage(refusal),
-                _ => refusal,
-            });
-        }
+        check(answer.error_code, answer.error_message.as_ref())?;
     }
-    if let Some(remark) = apply::idle_settings_note(&args.topic, &settings) {
+    for remark in ignored_notes(&args.topic, &settings) {
         note(format!("note: {remark}"));
     }
     client::describe(client, &args.topic).await
+}
+
+/// Turns the broker's refusal of a change into an error, of usage if asking again cannot help.
+fn check(code: i16, message: Option<&StrBytes>) -> anyhow::Result<()> {
+    use ResponseError::{
+        InvalidConfig, InvalidPartitions, InvalidReplicationFactor, InvalidRequest,
+        InvalidTopicException,
+    };
+    let Some(error) = ResponseError::try_from_code(code) else { return Ok(()) };
+    let refusal = client::refusal(error, message);
+    Err(match error {
+        InvalidConfig
+        | InvalidPartitions
+        | InvalidReplicationFactor
+        | InvalidRequest
+        | InvalidTopicException => usage(refusal),
+        _ => refusal,
+    })
+}
+
+/// A remark for each of these settings that is accepted and has no effect.
+pub fn ignored_notes(topic: &str, settings: &Settings) -> Vec<String> {
+    let remark =
+        |name: &String| Some(format!("{topic}: {name} is ignored: {}", why_ignored(name)?));
+    settings.keys().filter_map(remark).collect()
+}
+
+/// Whether the broker keeps the topic for itself.
+pub fn is_internal(topic: &TopicReport) -> bool {
+    topic.name == OFFSETS_TOPIC
 }
 
 /// The figures of the partitions that are online.
@@ -205,8 +232,12 @@ fn describe(topic: &TopicReport) -> anyhow::Result<()> {
     let partitions = counted(topic.partitions.len() as u64, "partition");
     let replicas = counted(replication_factor(topic) as u64, "replica");
     let fsync = if topic.fsync == Fsync::Always { "always" } else { "interval" };
-    say(format!("Topic {}: {partitions}, {replicas}, fsync {fsync}", topic.name))?;
-    topic.settings.iter().try_for_each(|(name, value)| say(format!("  {name} = {value}")))?;
+    let role = if is_internal(topic) { " (internal: it holds the consumer groups)" } else { "" };
+    say(format!("Topic {}{role}: {partitions}, {replicas}, fsync {fsync}", topic.name))?;
+    for (name, value) in &topic.settings {
+        let remark = why_ignored(name).map_or("", |_| " (ignored)");
+        say(escape(&format!("  {name} = {value}{remark}")))?;
+    }
     if let Some(pipeline) = &topic.pipeline {
         let (version, dead_letters) =
             (topic.pipeline_version, pipeline.dead_letter_topics.join(", "));
@@ -251,6 +282,7 @@ fn partition_row(partition: &PartitionReport) -> Vec<String> {
 fn overview_json(topic: &TopicReport) -> Value {
     json!({
         "name": topic.name,
+        "internal": is_internal(topic),
         "partitions": topic.partitions.len(),
         "offline_partitions": topic.partitions.len() - statuses(topic).count(),
         "replication_factor": replication_factor(topic),
@@ -293,6 +325,7 @@ fn description_json(topic: &TopicReport) -> Value {
     });
     json!({
         "name": topic.name,
+        "internal": is_internal(topic),
         "id": topic.id.to_string(),
         "settings": topic.settings,
         "fsync": topic.fsync,
