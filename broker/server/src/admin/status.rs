@@ -7,7 +7,6 @@ use std::time::Duration;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use tokio::time::{Instant, timeout};
-use weirlog_cluster::settings::TopicConfig;
 use weirlog_cluster::{Assignment, Endpoint, Metadata, Reassignment};
 use weirlog_records::NodeId;
 
@@ -41,8 +40,7 @@ pub(super) async fn report(node: &Arc<Node>) -> Result<ClusterReport, Failure> {
         ..ClusterReport::default()
     };
     for topic in metadata.topics() {
-        let config =
-            TopicConfig::resolve(&topic.settings, &node.settings, topic.replication_factor);
+        let config = metadata.topic_config(topic, node.id, &node.settings);
         for (index, (id, assignment)) in topic.assignments().enumerate() {
             let found = surveyed.get(&topic.id).and_then(|topic| topic.partitions.get(index));
             let name = || (topic.name.to_string(), id.index);

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
-use weirlog_cluster::settings::with_agreed_defaults;
 use weirlog_cluster::{Change, Command, Metadata, Outcome, PipelineRequest, Topic, TopicRequest};
 use weirlog_pipeline::TopicSpec;
 use weirlog_records::{NodeId, PartitionId, TopicId};
@@ -82,7 +81,7 @@ fn topic_request(
         replication_factor: spec
             .replication_factor
             .or(is_new.then(|| node.default_replication_factor())),
-        settings: with_agreed_defaults(spec.settings.clone(), &node.settings),
+        settings: spec.settings.clone(),
         pipeline: pipeline.map(|pipeline| PipelineRequest {
             definition: serde_json::to_string(pipeline).expect("a spec is plain data"),
             modules: pipeline.stages().map(|(_, stage)| stage.module).collect(),
