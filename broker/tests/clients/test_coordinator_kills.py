@@ -88,12 +88,12 @@ def test_no_commit_is_lost_and_no_record_skipped_while_members_and_coordinators_
             members.pop(rng.randrange(len(members))).leave()
 
         # Its partitions have no owner until its session ends, so no later commit hides a lost one.
-        def kill() -> None:
+        def crash() -> None:
             members.pop(rng.randrange(len(members))).kill()
 
         with checked_load(clients.confluent, "t", PARTITIONS):
             for change in [
-                each for _ in range(ROUNDS) for each in rng.sample([join, leave, kill], 3)
+                each for _ in range(ROUNDS) for each in rng.sample([join, leave, crash], 3)
             ]:
                 while len(members) < len(TUNABLE):
                     join()
@@ -102,7 +102,7 @@ def test_no_commit_is_lost_and_no_record_skipped_while_members_and_coordinators_
                 (node,) = (node for node in cluster.nodes if node.id == coordinator_id)
 
                 steps = rng.sample([change, node.kill], 2)
-                print(f"node {node.id} coordinates; {[step.__qualname__ for step in steps]}")
+                print(f"node {node.id} coordinates; {[step.__name__ for step in steps]}")
                 for step in steps:
                     step()
                 audit.wait_for_commits(members)

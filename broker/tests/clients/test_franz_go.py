@@ -93,7 +93,7 @@ def test_franz_gos_own_tests_pass(cluster: Cluster, go_programs: Path, tmp_path:
             [program, *flags], stdout=subprocess.PIPE, stderr=stderr, env=env, cwd=tmp_path
         )
     report = done.stdout.decode(errors="replace")
-    print(re.sub(r"^(=== |\s*--- PASS).*\n", "", report, flags=re.MULTILINE))
+    print(re.sub(r"^(=== | *--- PASS|.*: deleting ).*\n", "", report, flags=re.MULTILINE))
 
     def named(outcome: str) -> set[str]:
         return set(re.findall(rf"^\s*--- {outcome}: (\S+)", report, re.MULTILINE))

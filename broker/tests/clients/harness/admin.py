@@ -109,6 +109,7 @@ def _answer(what: str, ask: Callable[[], T]) -> T:
         except KafkaException as error:
             if error.args[0].code() not in PASSING:
                 raise
+            print(f"asking again for {what}, after {error}")
         return bool(answers)
 
     eventually(what, is_answered, pause_s=0.05)

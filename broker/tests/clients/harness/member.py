@@ -92,7 +92,7 @@ class Member:
         assert status == expected_status, f"{self.name} ended with status {status}"
 
     def _take(self, line: bytes) -> None:
-        match line.split(b" "):
+        match line.split(b" ", 4):
             case [b"record", partition, offset, *words]:
                 key, value = (None if word == NULL else word for word in words)
                 self.reads.append(Read(int(partition), int(offset), Record(key=key, value=value)))
