@@ -3,17 +3,16 @@
 import os
 import random
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 
 import pytest
-from confluent_kafka.admin import AdminClient
 
 pytest.register_assert_rewrite("harness")
 
 from harness.admin import Admin  # noqa: E402 (asserts are rewritten on import)
 from harness.clients import Clients  # noqa: E402
 from harness.cluster import Cluster  # noqa: E402
-from harness.confluent import QUICK_RECONNECT  # noqa: E402
 from harness.dns import DATA, Event, read_events  # noqa: E402
 from harness.drivers import Driver, all_drivers  # noqa: E402
 from harness.java import compile_client  # noqa: E402
@@ -91,12 +90,6 @@ def drivers(
 
 
 @pytest.fixture
-def admin_client(cluster: Cluster) -> Iterator[AdminClient]:
-    settings = {"bootstrap.servers": cluster.bootstrap, "log_level": "2"}
-    with AdminClient({**settings, **QUICK_RECONNECT}) as client:
-        yield client
-
-
-@pytest.fixture
-def admin(admin_client: AdminClient) -> Admin:
-    return Admin(admin_client)
+def admin(cluster: Cluster) -> Iterator[Admin]:
+    with closing(Admin(cluster.bootstrap)) as admin:
+        yield admin

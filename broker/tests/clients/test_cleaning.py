@@ -95,11 +95,12 @@ def test_a_record_stays_deleted_when_a_replica_that_missed_its_tombstone_leads(
         return {each.record for each in clients.confluent.read("t")}
 
     send(doomed + kept)
-    homes = {each.partition for each in clients.confluent.read("t") if each.record in doomed}
-    assert homes == set(PARTITIONS)
+    homes = {(each.partition, each.record.value) for each in clients.confluent.read("t")}
+    assert len(homes) == 2 * len(PARTITIONS), "each partition should have both kinds"
     away.stop()
     cluster.wait_until_replaced(away, "t")
-    send([Record(key=record.key) for record in doomed])
+    # A log's last record is never cleaned, so it must not be a tombstone.
+    send([*(Record(key=record.key) for record in doomed), *kept])
     eventually(
         "the others to clean the records and their tombstones",
         lambda: not any(node.holds("t", b"doomed") for node in cluster.others(away)),

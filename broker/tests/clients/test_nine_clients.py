@@ -165,9 +165,9 @@ def test_each_client_reads_a_compacted_topic_to_its_end(
     cases: list[tuple[str, list[str], dict[int, str]]] = [
         ("none", overwritten, kept),
         ("gzip", overwritten, kept),
-        ("none", ["abc", "dC", "D"], {0: "a", 1: "b"}),
-        ("gzip", ["abc", "dC", "D"], {0: "a", 1: "b"}),
-        ("none", ["ab", "AB"], {}),
+        # A log's last record stays, even if it is a tombstone.
+        ("none", ["abc", "dC", "D"], {0: "a", 1: "b", 5: "D"}),
+        ("gzip", ["ab", "AB"], {3: "B"}),
     ]
     admin.create("t", len(cases), QUICK_COMPACTION)
     expected = []

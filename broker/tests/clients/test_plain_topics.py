@@ -2,9 +2,9 @@
 
 import pytest
 from confluent_kafka import OFFSET_END, KafkaError, KafkaException, TopicPartition
-from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
+from harness.admin import Admin
 from harness.clients import Clients
 from harness.cluster import Cluster
 from harness.records import CODECS, Record, numbered
@@ -84,18 +84,16 @@ def test_producing_to_a_missing_topic_creates_it(clients: Clients) -> None:
         assert [each.record for each in clients.confluent.read(f"by-{name}")] == sent
 
 
-def test_an_admin_client_creates_and_deletes_topics(
-    admin_client: AdminClient, clients: Clients
-) -> None:
+def test_an_admin_client_creates_and_deletes_topics(admin: Admin, clients: Clients) -> None:
     def create(partitions: int) -> None:
         topic = NewTopic("t", partitions, config={"max.message.bytes": "2000000"})
-        admin_client.create_topics([topic])["t"].result(PATIENCE_S)
+        admin.client.create_topics([topic])["t"].result(PATIENCE_S)
 
     def delete() -> None:
-        admin_client.delete_topics(["t"])["t"].result(PATIENCE_S)
+        admin.client.delete_topics(["t"])["t"].result(PATIENCE_S)
 
     def partition_counts() -> dict[str, int]:
-        topics = admin_client.list_topics(timeout=PATIENCE_S).topics
+        topics = admin.client.list_topics(timeout=PATIENCE_S).topics
         return {name: len(topic.partitions) for name, topic in topics.items()}
 
     create(partitions=3)

@@ -1,6 +1,7 @@
 """Kafka's admin API, through confluent-kafka."""
 
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from typing import TypeVar
 
 from confluent_kafka import (
@@ -14,6 +15,7 @@ from confluent_kafka import (
 from confluent_kafka.admin import AdminClient, ConsumerGroupDescription, OffsetSpec
 from confluent_kafka.cimpl import NewTopic
 
+from harness.confluent import QUICK_RECONNECT, Settings
 from harness.waiting import PATIENCE_S, eventually
 
 # A request that was queued for a dead node waits this long, and is then made again.
@@ -36,44 +38,49 @@ T = TypeVar("T")
 class Admin:
     """Its questions are repeated through a failover. Offsets are given by partition."""
 
-    def __init__(self, client: AdminClient) -> None:
-        self._client = client
+    def __init__(self, bootstrap: str) -> None:
+        self._settings: Settings = {"bootstrap.servers": bootstrap, "log_level": 2}
+        self._exits = ExitStack()
+        self._connect()
+
+    def close(self) -> None:
+        self._exits.close()
 
     def create(self, topic: str, partitions: int, config: Mapping[str, str] | None = None) -> None:
         new = NewTopic(topic, partitions, config=dict(config or {}))
-        self._client.create_topics([new])[topic].result(PATIENCE_S)
+        self.client.create_topics([new])[topic].result(PATIENCE_S)
 
     def delete_records(self, topic: str) -> None:
         """Deletes all that the topic holds."""
         ends = [TopicPartition(topic, index, OFFSET_END) for index in self._indexes(topic)]
-        for outcome in self._client.delete_records(ends).values():
+        for outcome in self.client.delete_records(ends).values():
             outcome.result(PATIENCE_S)
 
     def elect_preferred_leaders(self, topic: str) -> None:
         partitions = [TopicPartition(topic, index) for index in self._indexes(topic)]
-        self._client.elect_leaders(ElectionType.PREFERRED, partitions).result(PATIENCE_S)
+        self.client.elect_leaders(ElectionType.PREFERRED, partitions).result(PATIENCE_S)
 
     def group(self, group: str) -> ConsumerGroupDescription:
         def ask() -> ConsumerGroupDescription:
-            answers = self._client.describe_consumer_groups([group], request_timeout=TRY_S)
+            answers = self.client.describe_consumer_groups([group], request_timeout=TRY_S)
             description: ConsumerGroupDescription = answers[group].result()
             return description
 
-        return _answer(f"a description of {group}", ask)
+        return self._answer(f"a description of {group}", ask)
 
     def committed(self, group: str) -> dict[int, int]:
         """Of a group that reads one topic."""
 
         def ask() -> dict[int, int]:
             request = [ConsumerGroupTopicPartitions(group)]
-            answers = self._client.list_consumer_group_offsets(request, request_timeout=TRY_S)
+            answers = self.client.list_consumer_group_offsets(request, request_timeout=TRY_S)
             partitions = answers[group].result().topic_partitions
             for each in partitions:
                 if each.error:
                     raise KafkaException(each.error)
             return {each.partition: each.offset for each in partitions if each.offset >= 0}
 
-        return _answer(f"the offsets of {group}", ask)
+        return self._answer(f"the offsets of {group}", ask)
 
     def lag(self, group: str, topic: str) -> dict[int, int]:
         """As monitoring tools have it. Where nothing is committed, it counts from the start."""
@@ -89,28 +96,32 @@ class Admin:
     def _offsets(self, topic: str, which: OffsetSpec) -> dict[int, int]:
         def ask() -> dict[int, int]:
             asked = {TopicPartition(topic, index): which for index in self._indexes(topic)}
-            answers = self._client.list_offsets(asked, request_timeout=TRY_S)
+            answers = self.client.list_offsets(asked, request_timeout=TRY_S)
             return {at.partition: answer.result().offset for at, answer in answers.items()}
 
-        return _answer(f"the offsets of {topic}", ask)
+        return self._answer(f"the offsets of {topic}", ask)
 
     def _indexes(self, topic: str) -> list[int]:
-        indexes = list(self._client.list_topics(topic, PATIENCE_S).topics[topic].partitions)
+        indexes = list(self.client.list_topics(topic, PATIENCE_S).topics[topic].partitions)
         assert indexes, f"there is no topic {topic}"
         return indexes
 
+    def _connect(self) -> None:
+        self.client = self._exits.enter_context(AdminClient({**self._settings, **QUICK_RECONNECT}))
 
-def _answer(what: str, ask: Callable[[], T]) -> T:
-    answers: list[T] = []
+    def _answer(self, what: str, ask: Callable[[], T]) -> T:
+        answers: list[T] = []
 
-    def is_answered() -> bool:
-        try:
-            answers.append(ask())
-        except KafkaException as error:
-            if error.args[0].code() not in PASSING:
-                raise
-            print(f"asking again for {what}, after {error}")
-        return bool(answers)
+        def is_answered() -> bool:
+            try:
+                answers.append(ask())
+            except KafkaException as error:
+                if error.args[0].code() not in PASSING:
+                    raise
+                print(f"asking again for {what}, after {error}")
+                # librdkafka's admin client may wait for a dead coordinator, and seek no other.
+                self._connect()
+            return bool(answers)
 
-    eventually(what, is_answered, pause_s=0.05)
-    return answers[0]
+        eventually(what, is_answered, pause_s=0.05)
+        return answers[0]
