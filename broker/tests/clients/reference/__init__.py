@@ -1,0 +1,1 @@
+"""Checks against Apache Kafka itself: its answers, and its command-line tools."""

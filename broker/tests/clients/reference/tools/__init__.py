@@ -1,0 +1,1 @@
+"""Kafka's command-line tools, run against three Weirlog nodes."""

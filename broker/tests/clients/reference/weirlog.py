@@ -1,0 +1,27 @@
+"""Three Weirlog nodes that a whole folder of tests shares."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from harness.cluster import Cluster
+
+# Kafka's defaults, where they would only make the tests wait.
+BRISK = {
+    "group.initial.rebalance.delay.ms": "0",
+    "log.cleaner.backoff.ms": "200",
+    "log.retention.check.interval.ms": "500",
+    "offsets.topic.num.partitions": "3",
+    # Leaders must stay where a test puts them, even on a busy machine.
+    "auto.leader.rebalance.enable": "false",
+    "broker.session.timeout.ms": "60000",
+    "replica.lag.time.max.ms": "60000",
+}
+
+
+@contextmanager
+def serving(folder: Path, settings: dict[str, str]) -> Iterator[Cluster]:
+    cluster = Cluster(Path(os.environ["WEIRLOG_BIN"]).resolve(strict=True), folder, 3, settings)
+    with cluster.running():
+        yield cluster
