@@ -1,0 +1,1 @@
+"""Holds the same conversations with Kafka and with Weirlog, and compares the answers."""

@@ -1,0 +1,96 @@
+"""Connections to the three nodes of a cluster, be it Kafka's or Weirlog's."""
+
+import socket
+import struct
+import threading
+from contextlib import closing
+from functools import partial
+
+from harness.waiting import PATIENCE_S, eventually
+
+from .protocol import Message, Protocol
+from .requests import Request, alter_config, create_topics, describe_configs, new_topic
+
+NODES = (1, 2, 3)
+# Stands for the answer when the broker closes the connection instead.
+CLOSED: Message = {"Closed": True}
+POLL_PAUSE_S = 0.02
+MARKER_TOPIC = "marker"
+
+
+class Connection:
+    """Has one request at a time that awaits an answer."""
+
+    def __init__(self, protocol: Protocol, address: str) -> None:
+        host, port = address.split(":")
+        self._protocol = protocol
+        self._socket = socket.create_connection((host, int(port)), PATIENCE_S)
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._stream = self._socket.makefile("rb")
+        self._correlation_id = 0
+        self.api, self.version = "", 0
+
+    def send(self, request: Request, version: int) -> "Connection":
+        self.api, self.version = request.api, version
+        self._correlation_id += 1
+        frame = self._protocol.encode(request.api, version, self._correlation_id, request.body)
+        self._socket.sendall(struct.pack(">i", len(frame)) + frame)
+        return self
+
+    def receive(self) -> Message:
+        try:
+            size = self._stream.read(4)
+        except ConnectionResetError:
+            return CLOSED
+        if not size:
+            return CLOSED
+        frame = self._stream.read(int.from_bytes(size))
+        return self._protocol.decode(self.api, self.version, self._correlation_id, frame)
+
+    def close(self) -> None:
+        self._stream.close()
+        self._socket.close()
+
+
+class Brokers:
+    """One side of the comparison."""
+
+    def __init__(self, protocol: Protocol, addresses: list[str]) -> None:
+        self.protocol = protocol
+        self.addresses = dict(zip(NODES, addresses, strict=True))
+        self.versions = {
+            protocol.api_names[api["ApiKey"]]: range(api["MinVersion"], api["MaxVersion"] + 1)
+            for api in self.call(Request("ApiVersions"), 0)["ApiKeys"]
+        }
+        self._mark = 0
+        self._marking = threading.Lock()
+        eventually("three nodes", lambda: all(map(self._knows_all, NODES)), POLL_PAUSE_S)
+        self.call(create_topics(new_topic(MARKER_TOPIC)), 7)
+
+    def connect(self, node: int) -> Connection:
+        return Connection(self.protocol, self.addresses[node])
+
+    def call(self, request: Request, version: int, node: int = 1) -> Message:
+        with closing(self.connect(node)) as connection:
+            return connection.send(request, version).receive()
+
+    def settle(self) -> None:
+        """Waits until every node has acted on every change of metadata so far.
+
+        Nodes take changes in order, but Kafka shows one before it has acted on it. So the first
+        mark proves that the changes were seen, and the second that they are done with.
+        """
+        needed = self._mark + 2
+        with self._marking:  # Talks that wait together share their marks.
+            while self._mark < needed:
+                self._mark += 1
+                self.call(alter_config(MARKER_TOPIC, "retention.bytes", str(self._mark)), 1)
+                for node in NODES:
+                    eventually(f"node {node}'s mark", partial(self._has_mark, node), POLL_PAUSE_S)
+
+    def _has_mark(self, node: int) -> bool:
+        answer = self.call(describe_configs(MARKER_TOPIC, ["retention.bytes"]), 4, node)
+        return any(each["Value"] == str(self._mark) for each in answer["Results"][0]["Configs"])
+
+    def _knows_all(self, node: int) -> bool:
+        return len(self.call(Request("Metadata"), 1, node)["Brokers"]) == len(NODES)

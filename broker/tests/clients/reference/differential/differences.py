@@ -1,0 +1,81 @@
+"""Where Weirlog means to answer otherwise. docs/compatibility.md gives each title's reason.
+
+A pattern has the form of a mismatch, `API, label: path: Kafka's -> Weirlog's`. In it `*` stands for
+any text, and `{a|b}` for either.
+"""
+
+import re
+
+DIFFERENCES = {
+    # test_page.py holds the first two to the exact lists in the page.
+    "Some APIs are not served": ["ApiVersions, the list: ApiKeys[*]: present -> absent"],
+    "The newest versions are not served": ["ApiVersions, *: ApiKeys[*].MaxVersion: * -> *"],
+    "No feature levels": [
+        "ApiVersions, the list: {Supported|Finalized}Features[*]: present -> absent",
+        "ApiVersions, the list: FinalizedFeaturesEpoch: some -> -1",
+    ],
+    "No transactions": ["InitProducerId, a transactional id: ErrorCode: 16 -> 15"],
+    "No reading from followers": [
+        "Fetch, at a follower: *.ErrorCode: 0 -> 6",
+        "Fetch, at a follower: *.Batches[*]: present -> absent",
+        "Fetch, at a follower: *.{HighWatermark|LastStableOffset|LogStartOffset}: * -> -1",
+        "Fetch, at a follower: *.CurrentLeader.*: -1 -> *",
+        "Fetch, at a follower: NodeEndpoints[1]: absent -> present",
+    ],
+    "No recompression": ["*, compression.type=gzip: *.ErrorCode: 0 -> 40"],
+    "Groups and client metrics have no settings": [
+        "IncrementalAlterConfigs, changing {a group|client metrics}: *.ErrorCode: 0 -> 42",
+        "DescribeConfigs, describing {a group|client metrics}: *.Configs[*]: present -> absent",
+    ],
+    "Few broker settings change without a restart": [
+        "IncrementalAlterConfigs, a limit: *.ErrorCode: 0 -> 42",
+    ],
+    "Safer defaults": [
+        "CreateTopics, a default topic: *.ReplicationFactor: 1 -> 3",
+        "CreateTopics, a default topic: *.Configs[min.insync.replicas].Value: 1 -> 2",
+        "Metadata, a default topic: ReplicaCounts: [1] -> [3]",
+        "{CreateTopics|DescribeConfigs}, *.Configs[min.insync.replicas].ConfigSource: 3 -> 5",
+    ],
+    "Settings of its own": [
+        "{CreateTopics|DescribeConfigs}, *.Configs[weirlog.fsync]: absent -> present",
+    ],
+    "An unknown broker setting is refused": [
+        "IncrementalAlterConfigs, an unknown setting of a node: *.ErrorCode: 0 -> 40",
+    ],
+    "Appending starts from the value in force": [
+        "DescribeConfigs, appending to what is inherited: *.Value: delete,compact -> compact",
+    ],
+    "The offsets topic is protected": [
+        "IncrementalAlterConfigs, giving it retention: *.ErrorCode: 0 -> 44",
+        "CreatePartitions, growing it: *.ErrorCode: 0 -> 44",
+    ],
+    "Batches are checked more strictly": [
+        "Produce, {bytes after the batch|offsets out of order}: *.ErrorCode: 0 -> 87",
+        "Produce, {bytes after the batch|offsets out of order}: *Offset: 0 -> -1",
+        "Fetch, after {bytes after the batch|offsets out of order}: *.Batches[0]: * -> absent",
+        "Fetch, after {bytes after the batch|offsets out of order}: *.{High|LastStable}*: * -> 0",
+    ],
+    "A named error in place of UNKNOWN_SERVER_ERROR": [
+        "Produce, an unknown codec: *.ErrorCode: -1 -> 76",
+        "Produce, {a corrupt payload in *|compressed offsets out of order}: *.ErrorCode: -1 -> 87",
+        "IncrementalAlterConfigs, an unknown operation: *.ErrorCode: -1 -> 42",
+    ],
+    "A retry reports no append time under CreateTime": [
+        "Produce, {its retry|a retry five batches back}: *.LogAppendTimeMs: 1* -> -1",
+    ],
+    "A topic that Metadata creates is in the first answer": [
+        "Metadata, the first time: Topics[$].ErrorCode: 3 -> 0",
+        "Metadata, the first time: Topics[$].Partitions[0]: absent -> present",
+        "Metadata, the first time: Topics[$].TopicId: no id -> id 1",
+    ],
+    "A deleted topic's id is unknown in a fetch session too": [
+        "Fetch, in the old session: *.ErrorCode: 103 -> 100",
+        "Fetch, in the old session: *.AbortedTransactions: None -> a list",
+    ],
+}
+
+
+def matches(pattern: str, line: str) -> bool:
+    wildcards = {r"\*": ".*", r"\{": "(", r"\|": "|", r"\}": ")"}
+    expression = re.sub(r"\\.", lambda found: wildcards.get(found[0], found[0]), re.escape(pattern))
+    return re.fullmatch(expression, line) is not None
