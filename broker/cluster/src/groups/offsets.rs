@@ -77,6 +77,7 @@ impl Group {
                 let held_bytes = self.offsets.get(&key).map_or(0, weight_bytes);
                 more_bytes += weight_bytes(&committed).saturating_sub(held_bytes);
                 records.push(record::encode_offset(&self.id, &key, Some(&committed)));
+                // Every record repeats the id, so a small request could make a great many bytes.
                 context.check_fits(&self.id, records.len() * self.id.len())?;
                 changes.push(Change::Offset(key, Some(committed)));
             }
