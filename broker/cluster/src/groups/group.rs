@@ -253,8 +253,10 @@ impl Group {
                 self.gathering = Some(Gathering { has_newcomer: false, remaining_ms });
                 self.set_deadline(context.after(delay_ms));
             }
-            State::CompletingRebalance | State::Stable => {
+            State::Stable => self.set_deadline(context.after(timeout_ms())),
+            State::CompletingRebalance => {
                 self.set_deadline(context.after(timeout_ms()));
+                self.members.assign(BTreeMap::new());
                 self.answer_syncs(Err(GroupError::RebalanceInProgress), context);
             }
         }

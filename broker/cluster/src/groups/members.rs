@@ -66,7 +66,7 @@ impl Member {
         found.map(|(_, metadata)| metadata.clone()).unwrap_or_default()
     }
 
-    /// With no `protocol`, it leaves out the metadata and the assignment.
+    /// With no `protocol`, it leaves out the metadata.
     pub fn summary(&self, id: &str, protocol: Option<&str>) -> MemberSummary {
         MemberSummary {
             id: id.to_owned(),
@@ -74,7 +74,7 @@ impl Member {
             client_id: self.profile.client_id.clone(),
             client_host: self.profile.client_host.clone(),
             metadata: protocol.map(|protocol| self.metadata(protocol)).unwrap_or_default(),
-            assignment: protocol.map(|_| self.assignment.clone()).unwrap_or_default(),
+            assignment: self.assignment.clone(),
         }
     }
 

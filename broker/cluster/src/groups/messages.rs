@@ -232,7 +232,7 @@ pub struct Description {
     pub state: State,
     /// Empty for a group that only stores offsets.
     pub protocol_type: String,
-    /// Empty unless it is stable, as are its members' metadata and assignments.
+    /// Empty unless it is stable, as is its members' metadata.
     pub protocol: String,
     /// Its members.
     pub members: Vec<MemberSummary>,
@@ -251,7 +251,7 @@ pub struct MemberSummary {
     pub client_host: String,
     /// Its metadata for the group's protocol.
     pub metadata: Bytes,
-    /// What the leader gave it.
+    /// What a leader last gave it.
     pub assignment: Bytes,
 }
 

@@ -12,10 +12,8 @@ use crate::node::View;
 use crate::response::Response;
 
 const FIRST_BATCHED_VERSION: i16 = 4;
-const FIRST_VERSION_WITH_SHARES: i16 = 6;
 const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
-const SHARE: i8 = 2;
 
 pub(super) async fn handle(
     call: Call,
@@ -24,12 +22,9 @@ pub(super) async fn handle(
     let served = match request.key_type {
         GROUP => call.node.ensure_offsets_topic().await.map_err(unavailable),
         TRANSACTION => Err(unavailable("this release of Weirlog has no transactions")),
-        SHARE if call.version >= FIRST_VERSION_WITH_SHARES => {
-            Err(unavailable("Weirlog has no share groups"))
-        }
         other => Err(ApiError::new(
             ResponseError::InvalidRequest,
-            format!("{other} is not a type of coordinator"),
+            format!("Weirlog has no coordinators of type {other}"),
         )),
     };
     let view = call.node.view();

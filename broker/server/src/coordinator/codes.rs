@@ -48,7 +48,7 @@ impl Allowance {
 
     /// Enough to show all that the coordinator can hold.
     pub fn new(node: &Node) -> Allowance {
-        let limit_bytes = super::MEMORY_BYTES.max(node.config.socket_request_max_bytes);
+        let limit_bytes = node.config.groups_memory_bytes.max(node.config.socket_request_max_bytes);
         Allowance { left_bytes: limit_bytes, limit_bytes }
     }
 

@@ -29,8 +29,6 @@ const LOAD_PATIENCE: Duration = Duration::from_millis(500);
 /// How long a partition that could not be read or written is left alone.
 const RETRY: Duration = Duration::from_millis(250);
 const FOREVER: Duration = Duration::from_secs(365 * 24 * 60 * 60);
-/// What the groups of a node may take.
-const MEMORY_BYTES: usize = 512 << 20;
 
 #[derive(Default)]
 pub(crate) struct Coordinator {

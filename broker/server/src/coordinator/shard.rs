@@ -141,7 +141,7 @@ impl Shard {
     ) -> Result<T, GroupError> {
         let (mut guard, total_bytes) = (self.open.lock(), &node.coordinator.weight_bytes);
         let open = guard.as_mut().ok_or(GroupError::NotCoordinator)?;
-        let budget_bytes = super::MEMORY_BYTES;
+        let budget_bytes = node.config.groups_memory_bytes;
         open.groups
             .set_room_bytes(budget_bytes.saturating_sub(total_bytes.load(Ordering::Relaxed)));
         let outcome = act(open, node.group_time());

@@ -16,9 +16,8 @@ use kafka_protocol::messages::offset_for_leader_epoch_request::{
 use kafka_protocol::messages::{
     AlterPartitionReassignmentsRequest, ApiVersionsRequest, BrokerId, CreateTopicsRequest,
     DeleteTopicsRequest, DescribeClusterRequest, ElectLeadersRequest, FetchRequest,
-    FindCoordinatorRequest, InitProducerIdRequest, ListOffsetsRequest,
-    ListPartitionReassignmentsRequest, MetadataRequest, OffsetForLeaderEpochRequest,
-    ProduceRequest,
+    InitProducerIdRequest, ListOffsetsRequest, ListPartitionReassignmentsRequest, MetadataRequest,
+    OffsetForLeaderEpochRequest, ProduceRequest,
 };
 use kafka_protocol::protocol::Request;
 use uuid::Uuid;
@@ -113,20 +112,6 @@ async fn metadata_names_the_leader_or_says_why_not() {
 
         let all = MetadataRequest::default().with_topics((version == 0).then(Vec::new));
         assert_eq!(peer.call_at(version, &all).await.unwrap().topics.len(), 1);
-    }
-}
-
-#[tokio::test]
-async fn find_coordinator_finds_none() {
-    let (_broker, mut peer, _) = start().await;
-    for version in versions::<FindCoordinatorRequest>() {
-        let request = match version {
-            ..4 => FindCoordinatorRequest::default().with_key("group".into()),
-            _ => FindCoordinatorRequest::default().with_coordinator_keys(vec!["group".into()]),
-        };
-        let response = peer.call_at(version, &request).await.unwrap();
-        let code = response.coordinators.first().map_or(response.error_code, |it| it.error_code);
-        assert_eq!(code, CoordinatorNotAvailable.code());
     }
 }
 

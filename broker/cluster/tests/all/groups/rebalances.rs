@@ -101,6 +101,8 @@ fn a_follower_causes_a_rebalance_only_with_new_metadata_as_a_cooperative_one_has
     changed.profile.protocols[0].1 = subscription("u");
     scene.join(changed);
     assert_eq!(scene.heartbeat(claim("c-a", 1)), Err(RebalanceInProgress));
+    let shown = scene.groups.describe("g").unwrap().members.remove(0);
+    assert_eq!((shown.metadata, shown.assignment), ("".into(), "c-a".into()));
     let last_commit = scene.commit(claim("c-a", 1), "t", 5).unwrap();
     assert_eq!(scene.written(last_commit), Ok(()));
     let joined = scene.join_now(returning("c-a")).unwrap();

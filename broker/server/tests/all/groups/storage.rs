@@ -1,8 +1,8 @@
 //! What one node keeps of its groups, and for how long.
 
 use futures_util::future::join_all;
-use weirlog_log::disk::Operation;
-use weirlog_records::Batch;
+use weirlog_log::disk::{Access, Disk, Operation};
+use weirlog_records::{Batch, BatchBuilder, Codec, encode_body};
 
 use super::*;
 
@@ -77,6 +77,39 @@ async fn after_a_failed_write_or_sync_the_coordinator_shows_what_its_log_holds()
         assert_eq!(peer.committed().await.unwrap(), shown);
         peer.commit(commit_request(3)).await.unwrap();
     }
+}
+
+#[tokio::test]
+async fn a_record_of_an_unknown_format_costs_no_other() {
+    let (broker, mut peer) = start(&[]).await;
+    peer.create(creatable("wide").with_num_partitions(3)).await.unwrap();
+    let mut request = commit_request(0);
+    let partition = request.topics[0].partitions.remove(0);
+    request.topics[0].name = name("wide");
+    request.topics[0].partitions = (0..3)
+        .map(|at| partition.clone().with_partition_index(at).with_committed_offset(at.into()))
+        .collect();
+    peer.commit(request).await.unwrap();
+
+    let stored = peer.fetch(&fetch_request(OFFSETS_TOPIC, 0, 0)).await.records.unwrap();
+    let (batch, mut scratch, mut builder) =
+        (Batch::parse(&stored).unwrap(), Vec::new(), BatchBuilder::default());
+    let header = batch.header();
+    for record in batch.records(&mut scratch, usize::MAX).unwrap().map(Result::unwrap) {
+        let (mut value, mut body) = (record.body.value.unwrap().to_vec(), Vec::new());
+        value[0] = u8::from(record.offset_delta == 1);
+        encode_body(&mut body, record.body.key, Some(&value), std::iter::empty());
+        builder.push(header.base_offset + record.offset_delta.into(), record.timestamp, &body);
+    }
+    let changed =
+        builder.finish(Codec::None, None).unwrap().placed(header.base_offset, header.leader_epoch);
+    let (disk, path) =
+        (broker.disk.clone(), broker.logs().join(format!("{OFFSETS_TOPIC}-0/{:020}.log", 0)));
+    let overwrite = |_: &std::path::Path| {
+        disk.open(&path, Access::Write).unwrap().write(&[&changed.to_vec()], 0).unwrap()
+    };
+    let broker = broker.restart(overwrite).await;
+    assert_eq!(ready(broker.connect().await).await.committed().await, Ok(vec![0, 2]));
 }
 
 #[tokio::test]
