@@ -171,6 +171,7 @@ pub(crate) async fn take_up_work(
     epoch: BrokerEpoch,
     config: Config,
 ) -> Result<(), StartError> {
+    node.share_defaults().await.map_err(StartError::other)?;
     node.begin(epoch).await.map_err(StartError::other)?;
     node.spawn(coordinator::run(node.clone()));
     let forever = Instant::now() + RECOVERY_PATIENCE;

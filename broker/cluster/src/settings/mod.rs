@@ -180,8 +180,3 @@ pub fn agreed(node: &Settings) -> Settings {
     };
     node.iter().filter_map(read).collect()
 }
-
-/// Copies into a topic's own settings the node's defaults for those that all nodes must agree on.
-pub fn with_agreed_defaults(own: Settings, node: &Settings) -> Settings {
-    agreed(node).into_iter().chain(own).collect()
-}

@@ -1,5 +1,6 @@
 //! Each state machine by itself.
 
+mod configure;
 mod delivery;
 mod elections;
 mod groups;

@@ -12,7 +12,7 @@ use kafka_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse};
 use kafka_protocol::protocol::StrBytes;
 
 use uuid::Uuid;
-use weirlog_cluster::settings::{Settings, with_agreed_defaults};
+use weirlog_cluster::settings::Settings;
 use weirlog_cluster::{Command, Layout, MAX_PARTITIONS, Metadata, Refusal};
 use weirlog_records::NodeId;
 
@@ -75,7 +75,7 @@ async fn create(
         settings
             .insert(config.name.to_string(), config.value.as_ref().ok_or_else(null)?.to_string());
     }
-    let settings = with_agreed_defaults(settings, &node.settings);
+
     let command = Command::CreateTopic {
         name: wanted.name.to_string(),
         layout: layout(node, wanted)?,

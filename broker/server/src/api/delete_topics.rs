@@ -1,5 +1,7 @@
 //! DeleteTopics, by name or by id. It never forces: a topic with records in transit stays.
 
+use std::collections::BTreeSet;
+
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::delete_topics_request::DeleteTopicState;
 use kafka_protocol::messages::delete_topics_response::DeletableTopicResult;
@@ -7,7 +9,8 @@ use kafka_protocol::messages::{DeleteTopicsRequest, DeleteTopicsResponse};
 use kafka_protocol::protocol::StrBytes;
 use uuid::Uuid;
 
-use super::{ApiError, Call, find_topic};
+use super::errors::verdict;
+use super::{ApiError, Call, find_topic, repeated};
 use crate::admin;
 use crate::connection::Hangup;
 use crate::response::Response;
@@ -17,14 +20,31 @@ pub(super) async fn handle(call: Call, request: DeleteTopicsRequest) -> Result<R
         .topic_names
         .into_iter()
         .map(|name| DeleteTopicState::default().with_name(Some(name)));
+    let all: Vec<_> = named.chain(request.topics).collect();
+    // A topic that is named once by its name and once by its id is named twice too.
+    let metadata = call.node.quorum.metadata();
+    let key = |wanted: &DeleteTopicState| match wanted
+        .name
+        .as_ref()
+        .and_then(|name| metadata.topic(name))
+    {
+        Some(topic) if wanted.topic_id.is_nil() => (None, Uuid::from_bytes(topic.id.0)),
+        _ => (wanted.name.clone(), wanted.topic_id),
+    };
+    let (twice, mut seen) = (repeated(all.iter().map(key)), BTreeSet::new());
     let mut results = Vec::new();
-    for wanted in named.chain(request.topics) {
+    for wanted in &all {
+        if !seen.insert(key(wanted)) {
+            continue;
+        }
         let mut result = DeletableTopicResult::default()
             .with_name(wanted.name.clone())
             .with_topic_id(wanted.topic_id);
-        if let Err(error) = delete(&call, &wanted, &mut result).await {
-            (result.error_code, result.error_message) = (error.code(), error.text());
-        }
+        let deleted = match twice.contains(&key(wanted)) {
+            true => Err(ApiError::invalid_request("the topic is named twice")),
+            false => delete(&call, wanted, &mut result).await,
+        };
+        (result.error_code, result.error_message) = verdict(deleted);
         results.push(result);
     }
     call.respond(&DeleteTopicsResponse::default().with_responses(results))

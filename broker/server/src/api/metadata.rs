@@ -15,7 +15,8 @@ use kafka_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse};
 use kafka_protocol::protocol::StrBytes;
 use tokio::time::Instant;
 use uuid::Uuid;
-use weirlog_cluster::settings::{Settings, with_agreed_defaults};
+use weirlog_cluster::groups::OFFSETS_TOPIC;
+use weirlog_cluster::settings::Settings;
 use weirlog_cluster::{Assignment, Command, Layout, Metadata, Refusal, check_topic_name};
 use weirlog_records::NodeId;
 
@@ -26,6 +27,8 @@ use crate::response::Response;
 
 /// How long an answer waits for a topic that it has created.
 const CREATION_WAIT: Duration = Duration::from_secs(5);
+/// Two versions before it have a field for ids, which must be left empty.
+const FIRST_VERSION_BY_ID: i16 = 12;
 /// With no ACLs, a client may do all that Kafka defines for a topic, or for the cluster.
 pub(super) const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
 pub(super) const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
@@ -36,7 +39,22 @@ pub(super) async fn handle(call: Call, request: MetadataRequest) -> Result<Respo
     // Version 0 has no null, and asks for everything with an empty list.
     match request.topics.filter(|topics| call.version > 0 || !topics.is_empty()) {
         None => topics.extend(view.topics().map(|topic| describe(&view, topic))),
-        Some(wanted) => {
+        Some(wanted) if call.version < FIRST_VERSION_BY_ID && wanted.iter().any(is_by_id) => {
+            let refused = |topic: MetadataRequestTopic| {
+                MetadataResponseTopic::default()
+                    .with_error_code(ResponseError::InvalidRequest.code())
+                    .with_name(Some(topic.name.unwrap_or_default()))
+                    .with_topic_id(topic.topic_id)
+            };
+            let topics = wanted.into_iter().map(refused).collect();
+            return call.respond(&MetadataResponse::default().with_topics(topics));
+        }
+        Some(mut wanted) => {
+            // As in Kafka, a request that has ids is answered for those alone.
+            if wanted.iter().any(|topic| !topic.topic_id.is_nil()) {
+                wanted.retain(|topic| !topic.topic_id.is_nil());
+                wanted.iter_mut().for_each(|topic| topic.name = None);
+            }
             let may_create = request.allow_auto_topic_creation && node.config.auto_create_topics;
             let (mut seen, deadline) = (BTreeSet::new(), Instant::now() + CREATION_WAIT);
             for topic in wanted {
@@ -75,13 +93,17 @@ pub(super) async fn handle(call: Call, request: MetadataRequest) -> Result<Respo
     call.respond(&response)
 }
 
+fn is_by_id(topic: &MetadataRequestTopic) -> bool {
+    !topic.topic_id.is_nil() || topic.name.is_none()
+}
+
 async fn look_up(
     call: &Call,
     wanted: MetadataRequestTopic,
     may_create: bool,
     deadline: Instant,
 ) -> MetadataResponseTopic {
-    let id = Some(wanted.topic_id).filter(|id| !id.is_nil() || wanted.name.is_none());
+    let id = is_by_id(&wanted).then_some(wanted.topic_id);
     let name = wanted.name.as_ref().map_or("", |name| name.as_str());
 
     let found = async {
@@ -95,10 +117,9 @@ async fn look_up(
         find_topic(&view, name, id).map(|topic| describe(&view, topic))
     };
     found.await.unwrap_or_else(|error| {
-        let name = wanted.name.clone().or_else(|| (call.version < 12).then(Default::default));
         MetadataResponseTopic::default()
             .with_error_code(error.code())
-            .with_name(name)
+            .with_name(wanted.name.clone())
             .with_topic_id(wanted.topic_id)
     })
 }
@@ -107,15 +128,13 @@ async fn create(node: &Arc<Node>, name: &str, deadline: Instant) -> Result<(), A
     let (partitions, replication_factor) =
         (node.config.num_partitions, Some(node.default_replication_factor()));
     let layout = Layout::Spread { partitions, replication_factor };
-    match node
-        .propose(Command::CreateTopic {
-            name: name.to_owned(),
-            layout,
-            settings: with_agreed_defaults(Settings::new(), &node.settings),
-        })
-        .await
-    {
-        Ok(_) | Err(ProposeError::Refused(Refusal::TopicExists { .. })) => {}
+    let command = Command::CreateTopic { name: name.to_owned(), layout, settings: Settings::new() };
+    let created = match name {
+        OFFSETS_TOPIC => node.ensure_offsets_topic().await,
+        _ => node.propose(command).await.map(drop),
+    };
+    match created {
+        Ok(()) | Err(ProposeError::Refused(Refusal::TopicExists { .. })) => {}
         Err(ProposeError::Quorum(error)) => {
             return Err(ApiError::new(ResponseError::LeaderNotAvailable, error));
         }

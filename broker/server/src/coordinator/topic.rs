@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 use weirlog_cluster::groups::OFFSETS_TOPIC;
-use weirlog_cluster::settings::{Settings, with_agreed_defaults};
+use weirlog_cluster::settings::Settings;
 use weirlog_cluster::{Command, Layout, Refusal};
 
 use crate::node::{Node, ProposeError};
@@ -35,8 +35,7 @@ impl Node {
             ("compression.type".to_owned(), "producer".to_owned()),
             ("segment.bytes".to_owned(), config.offsets_topic_segment_bytes.to_string()),
         ]);
-        let (name, settings) =
-            (OFFSETS_TOPIC.to_owned(), with_agreed_defaults(settings, &self.settings));
+        let (name, settings) = (OFFSETS_TOPIC.to_owned(), settings);
         match self.propose(Command::CreateTopic { name, layout, settings }).await {
             Ok(_) | Err(ProposeError::Refused(Refusal::TopicExists { .. })) => {}
             Err(error) => {

@@ -1,31 +1,17 @@
 //! Turns a topic's metadata into the plan that its partitions follow.
 
-use std::path::PathBuf;
+mod settings;
+
 use std::sync::Arc;
 
-use weirlog_cluster::settings::agreed;
-use weirlog_cluster::{Command, Metadata, Topic};
+use weirlog_cluster::{Metadata, Topic};
 use weirlog_pipeline::{LoadError, Pipeline, PipelineSpec};
 use weirlog_records::{PipelineVersion, TopicId};
 
-use super::{Node, ProposeError};
+use super::Node;
 use crate::partition::{Plan, Stages};
 
 impl Node {
-    /// The folder that holds the partitions, as clients are told of it.
-    pub fn log_dir(&self) -> PathBuf {
-        std::path::absolute(&self.logs_dir).unwrap_or_else(|_| self.logs_dir.clone())
-    }
-
-    /// Tells the cluster this node's defaults for the settings that all nodes must agree on.
-    pub async fn share_defaults(&self) -> Result<(), ProposeError> {
-        if !self.quorum.metadata().knows_start_of(self.id, &self.settings) {
-            self.propose(Command::StartedWith { node: self.id, settings: agreed(&self.settings) })
-                .await?;
-        }
-        Ok(())
-    }
-
     /// Compiles and configures a pipeline's plugins. It blocks.
     pub fn load_pipeline(
         &self,

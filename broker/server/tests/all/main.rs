@@ -8,6 +8,7 @@ mod faults;
 mod fetch_sessions;
 mod groups;
 mod idempotence;
+mod partitions;
 mod pipelines;
 mod reading;
 mod replication;

@@ -25,7 +25,7 @@ use weirlog_wire::APIS;
 
 use crate::support::*;
 
-fn versions<R: Request>() -> RangeInclusive<i16> {
+pub fn versions<R: Request>() -> RangeInclusive<i16> {
     let api = APIS.iter().find(|api| api.key == R::KEY).unwrap();
     api.min_version..=api.max_version
 }
@@ -203,18 +203,18 @@ async fn offset_for_leader_epoch_gives_an_epochs_end_or_says_why_not() {
     }
 }
 
-fn brokers(nodes: &[i32]) -> Vec<BrokerId> {
+pub fn brokers(nodes: &[i32]) -> Vec<BrokerId> {
     nodes.iter().copied().map(BrokerId).collect()
 }
 
-fn reassignment(index: i32, to: Option<&[i32]>) -> AlterPartitionReassignmentsRequest {
+pub fn reassignment(index: i32, to: Option<&[i32]>) -> AlterPartitionReassignmentsRequest {
     let partition =
         ReassignablePartition::default().with_partition_index(index).with_replicas(to.map(brokers));
     let topic = ReassignableTopic::default().with_name(name("t")).with_partitions(vec![partition]);
     AlterPartitionReassignmentsRequest::default().with_topics(vec![topic])
 }
 
-async fn reassign(
+pub async fn reassign(
     peer: &mut Peer,
     version: i16,
     request: AlterPartitionReassignmentsRequest,
@@ -303,4 +303,35 @@ async fn describe_cluster_agrees_with_metadata_or_says_why_not() {
             assert_eq!(response.error_code, MismatchedEndpointType.code());
         }
     }
+}
+
+#[tokio::test]
+async fn metadata_finds_a_topic_by_id_only_in_the_versions_that_allow_it() {
+    let (_broker, mut peer, id) = start().await;
+    let by_id = |id| MetadataRequestTopic::default().with_name(None).with_topic_id(id);
+    let request = MetadataRequest::default().with_topics(Some(vec![by_id(id), by_id(Uuid::max())]));
+    for version in versions::<MetadataRequest>().filter(|version| *version >= 10) {
+        let topics = peer.call_at(version, &request).await.unwrap().topics;
+        let found: Vec<_> =
+            topics.into_iter().map(|it| answer(it.error_code, (it.name, it.topic_id))).collect();
+        match version {
+            ..12 => assert_eq!(found, [Err(InvalidRequest), Err(InvalidRequest)]),
+            _ => assert_eq!(found, [Ok((Some(name("t")), id)), Err(UnknownTopicId)]),
+        }
+    }
+}
+
+#[tokio::test]
+async fn delete_topics_keeps_a_topic_that_is_named_twice() {
+    let (_broker, mut peer, id) = start().await;
+    let by_name = DeleteTopicState::default().with_name(Some(name("t")));
+    for again in [by_name.clone(), DeleteTopicState::default().with_topic_id(id)] {
+        let request = DeleteTopicsRequest::default().with_topics(vec![by_name.clone(), again]);
+        let responses = peer.call_at(6, &request).await.unwrap().responses;
+        assert_eq!(
+            responses.iter().map(|it| it.error_code).collect::<Vec<_>>(),
+            [InvalidRequest.code()]
+        );
+    }
+    assert_eq!(peer.read("t", 0).await, []);
 }

@@ -4,6 +4,7 @@ mod batches;
 mod cluster;
 mod peer;
 mod plugins;
+mod settings;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -20,6 +21,7 @@ pub use batches::*;
 pub use cluster::*;
 pub use peer::*;
 pub use plugins::*;
+pub use settings::*;
 
 /// How long a test waits for what must happen.
 const PATIENCE: Duration = Duration::from_secs(30);
