@@ -159,8 +159,10 @@ impl Shard {
         for output in open.groups.take_outputs() {
             match output {
                 Output::Answer(ticket, answer) => {
-                    // The client may have gone.
-                    let _ = open.waiters.remove(&ticket).map(|waiter| waiter.send(answer));
+                    if let Some(waiter) = open.waiters.remove(&ticket) {
+                        // The client may have gone.
+                        let _ = waiter.send(answer);
+                    }
                 }
                 Output::Notice(group, event) => report(node, &group, event),
             }
