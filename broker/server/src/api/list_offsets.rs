@@ -28,7 +28,10 @@ pub(super) async fn handle(call: Call, request: ListOffsetsRequest) -> Result<Re
     for topic in &request.topics {
         let mut partitions = Vec::new();
         for partition in &topic.partitions {
-            let found = match mentions[&(topic.name.as_str(), partition.partition_index)] {
+            // A partition is answered once, however often it is named.
+            let key = (topic.name.as_str(), partition.partition_index);
+            let Some(count) = mentions.remove(&key) else { continue };
+            let found = match count {
                 1 => find(&call, &topic.name, partition).await,
                 _ => Err(ApiError::new(
                     ResponseError::InvalidRequest,
@@ -48,6 +51,9 @@ pub(super) async fn handle(call: Call, request: ListOffsetsRequest) -> Result<Re
                 }
             }
             partitions.push(answer);
+        }
+        if partitions.is_empty() && !topic.partitions.is_empty() {
+            continue;
         }
         topics.push(
             ListOffsetsTopicResponse::default()

@@ -1,6 +1,6 @@
 //! Fetch and ListOffsets.
 
-use kafka_protocol::ResponseError::{OffsetOutOfRange, UnknownLeaderEpoch};
+use kafka_protocol::ResponseError::{InvalidRequest, OffsetOutOfRange, UnknownLeaderEpoch};
 use kafka_protocol::messages::FetchRequest;
 use weirlog_records::Codec;
 
@@ -111,4 +111,14 @@ async fn list_offsets_finds_the_first_record_at_a_time() {
     for (timestamp, offset) in cases {
         assert_eq!(peer.offset_at(timestamp).await, offset, "at {timestamp}");
     }
+}
+
+#[tokio::test]
+async fn list_offsets_refuses_once_a_partition_that_is_named_twice() {
+    let broker = Broker::start(&[], &[plain()]).await;
+    let mut request = offsets_request(-1);
+    request.topics.extend_from_within(..);
+    let response = broker.connect().await.call(&request).await.unwrap();
+    let answers = response.topics.iter().flat_map(|topic| &topic.partitions);
+    assert_eq!(answers.map(|it| it.error_code).collect::<Vec<_>>(), [InvalidRequest.code()]);
 }

@@ -13,7 +13,6 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
 use uuid::Uuid;
 use weirlog_records::{Offset, PartitionIndex};
-use weirlog_wire::encode_fetch_response;
 
 use self::reading::Reading;
 use super::{Call, claimed_epoch};
@@ -74,10 +73,7 @@ pub(super) async fn handle(call: Call, request: FetchRequest) -> Result<Response
     } else {
         NO_SESSION
     };
-    let (response, lens, ranges) = reading.into_response();
-    let response = response.with_session_id(session_id);
-    let pieces = encode_fetch_response(call.correlation_id, call.version, response, &lens)?;
-    Ok(Response { pieces, ranges })
+    reading.into_response(&call, session_id)
 }
 
 /// Finds or makes the request's session, and brings it up to date.

@@ -14,11 +14,14 @@ use kafka_protocol::messages::fetch_response::{
 use kafka_protocol::messages::{BrokerId, FetchRequest, FetchResponse, TopicName};
 use weirlog_log::{Handle, Span};
 use weirlog_records::{NodeId, PartitionId, Position};
+use weirlog_wire::encode_fetch_response;
 
 use crate::api::{ApiError, Call, find_topic};
+use crate::connection::Hangup;
 use crate::fetch_sessions::{Bounds, Entry, Key, Session, Subject, Wanted};
 use crate::node::{TopicView, View};
 use crate::partition::{Partition, PartitionError};
+use crate::response::Response;
 
 const FIRST_VERSION_WITH_STORAGE_ERROR: i16 = 6;
 const FIRST_VERSION_WITH_LEADER_HINTS: i16 = 16;
@@ -103,9 +106,8 @@ impl Reading {
         }
     }
 
-    /// The response, the length of each of its partitions' records, and where those are.
-    pub fn into_response(self) -> (FetchResponse, Vec<usize>, Vec<(Handle, Range<u64>)>) {
-        let lens = self.answers.iter().map(|answer| answer.len).collect();
+    pub fn into_response(self, call: &Call, session_id: i32) -> Result<Response, Hangup> {
+        let lens: Vec<_> = self.answers.iter().map(|answer| answer.len).collect();
         let mut topics = Vec::<(Subject, Vec<PartitionData>)>::new();
         for Answer { key, data, .. } in self.answers {
             match topics.last_mut().filter(|(topic, _)| *topic == key.topic) {
@@ -121,9 +123,11 @@ impl Reading {
             }
         });
         let response = FetchResponse::default()
+            .with_session_id(session_id)
             .with_responses(topics.collect())
             .with_node_endpoints(self.endpoints.into_values().collect());
-        (response, lens, self.ranges)
+        let pieces = encode_fetch_response(call.correlation_id, call.version, response, &lens)?;
+        Ok(Response { pieces, ranges: self.ranges })
     }
 
     fn topic(&self, key: &Key) -> Result<&Arc<TopicView>, ApiError> {
