@@ -24,7 +24,7 @@ struct Cli {
     #[command(subcommand)]
     command: Command,
     /// Report as JSON
-    #[arg(long, global = true)]
+    #[arg(long, global = true, display_order = commands::SHARED_FLAGS)]
     json: bool,
 }
 

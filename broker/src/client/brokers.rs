@@ -10,12 +10,16 @@ use kafka_protocol::messages::{
     BrokerId, MetadataRequest, OffsetCommitRequest, OffsetFetchRequest, TopicName,
 };
 use kafka_protocol::protocol::Request;
+use tokio::time;
 use weirlog_wire::Client;
 
 use super::retry::{Fault, retrying};
 use super::{CLIENT_ID, connect_to_any};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+/// For connecting, and for what any node can answer. It is well within a group's session,
+/// so that a member outlasts a silent node.
+const QUICK_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The way to every node of a cluster.
 pub struct Brokers {
@@ -104,11 +108,7 @@ impl Brokers {
     }
 
     pub(super) async fn call_any<R: Request>(&mut self, request: &R) -> Result<R::Response, Fault> {
-        let response = self.call(self.known[0].clone(), request).await;
-        if response.is_err() {
-            self.turn_to_next();
-        }
-        response
+        self.call_within(QUICK_TIMEOUT, self.known[0].clone(), request).await
     }
 
     pub(super) async fn call<R: Request>(
@@ -119,16 +119,30 @@ impl Brokers {
         self.call_within(REQUEST_TIMEOUT, address, request).await
     }
 
-    /// A call that fails or is cancelled takes its connection with it.
+    /// A node that fails a call is the last to be asked for metadata.
     pub(super) async fn call_within<R: Request>(
         &mut self,
         timeout: Duration,
         address: String,
         request: &R,
     ) -> Result<R::Response, Fault> {
+        let response = self.try_call(timeout, address.clone(), request).await;
+        response.inspect_err(|_| self.known.sort_by_key(|known| *known == address))
+    }
+
+    /// A call that fails or is cancelled takes its connection with it.
+    async fn try_call<R: Request>(
+        &mut self,
+        timeout: Duration,
+        address: String,
+        request: &R,
+    ) -> Result<R::Response, Fault> {
+        let silent = |_| Fault::Retriable(anyhow!("the broker at {address} does not answer"));
         let mut client = match self.connections.remove(&address) {
             Some(client) => client,
-            None => Client::connect(&address, CLIENT_ID).await?,
+            None => time::timeout(QUICK_TIMEOUT, Client::connect(&address, CLIENT_ID))
+                .await
+                .map_err(silent)??,
         };
         client.set_timeout(timeout);
         let version = client.version::<R>()?.min(max_version::<R>());

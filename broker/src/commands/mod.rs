@@ -18,12 +18,15 @@ use weirlog_pipeline::file::setting_value;
 /// Where a broker listens, and clients look for one, unless told otherwise.
 const DEFAULT_ADDRESS: &str = "127.0.0.1:9092";
 
+/// Puts the flags that commands share after each one's own, in the help.
+pub const SHARED_FLAGS: usize = 100;
+
 /// How to reach the cluster.
 #[derive(clap::Args)]
 struct Connection {
     /// A broker of the cluster, or several with commas between them
     #[arg(long, global = true, env = "WEIRLOG_BOOTSTRAP", value_name = "HOST:PORT,...")]
-    #[arg(default_value = DEFAULT_ADDRESS, value_parser = addresses)]
+    #[arg(default_value = DEFAULT_ADDRESS, value_parser = addresses, display_order = SHARED_FLAGS)]
     bootstrap: String,
 }
 
@@ -32,7 +35,7 @@ struct Connection {
 struct Patience {
     /// Give up when a request has been failing for this long
     #[arg(long, global = true, env = "WEIRLOG_TIMEOUT", value_name = "TIME", default_value = "1m")]
-    #[arg(value_parser = humantime::parse_duration)]
+    #[arg(value_parser = humantime::parse_duration, display_order = SHARED_FLAGS)]
     timeout: Duration,
 }
 

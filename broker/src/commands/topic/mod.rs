@@ -156,7 +156,7 @@ fn check(code: i16, message: Option<&StrBytes>) -> anyhow::Result<()> {
 /// A remark for each of these settings that is accepted and has no effect.
 pub fn ignored_notes(topic: &str, settings: &Settings) -> Vec<String> {
     let remark =
-        |name: &String| Some(format!("{topic}: {name} is ignored: {}", why_ignored(name)?));
+        |name: &String| Some(format!("{topic}: {name} is ignored. {}.", why_ignored(name)?));
     settings.keys().filter_map(remark).collect()
 }
 
