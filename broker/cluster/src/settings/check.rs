@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::table::REMOVED;
 use super::values::MAX_VALUE_BYTES;
-use super::{Effect, Scope, Setting, Settings};
+use super::{Effect, NODE_ID_NAMES, Scope, Setting, Settings};
 
 /// Why a setting was refused.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -51,14 +51,19 @@ pub(crate) fn check_topic_settings(settings: &Settings) -> Result<(), SettingErr
 pub(crate) fn check_node_settings(settings: &Settings) -> Result<(), SettingError> {
     for (name, value) in settings {
         let setting = check(Scope::Node, name, value)?;
-        // A leader throttles for its follower, and cannot see what that was started with.
-        if setting.topic_name.is_none() && setting.is_dynamic && setting.effect == Effect::Applies {
-            return Err(SettingError::Invalid {
-                name: name.clone(),
-                value: excerpt(value),
-                expected: "a value only while the node runs, as from kafka-configs".to_owned(),
-            });
-        }
+        let expected = if NODE_ID_NAMES.contains(&&**name) {
+            "its value from --node-id"
+        } else if setting.topic_name.is_none()
+            && setting.is_dynamic
+            && setting.effect == Effect::Applies
+        {
+            // A leader throttles for its follower, and cannot see what that was started with.
+            "a value only while the node runs, as from kafka-configs"
+        } else {
+            continue;
+        };
+        let (name, value) = (name.clone(), excerpt(value));
+        return Err(SettingError::Invalid { name, value, expected: expected.to_owned() });
     }
     check_lags(settings, "log.cleaner.")
 }

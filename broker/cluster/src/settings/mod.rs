@@ -27,6 +27,9 @@ pub type Settings = BTreeMap<String, String>;
 /// The topic setting behind a pipeline file's `fsync` key.
 pub const FSYNC: &str = "weirlog.fsync";
 
+/// The settings that show a node's id. None sets it.
+pub const NODE_ID_NAMES: [&str; 2] = ["node.id", "broker.id"];
+
 /// One setting: of topics, of nodes, or of topics with a default on nodes.
 #[derive(Debug)]
 pub struct Setting {

@@ -157,6 +157,10 @@ pub(super) static SETTINGS: &[Setting] = &[
         .means("The replicas of a topic that states none"),
 
     // Replication
+    Setting::node("node.id", Int(0), Unset)
+        .means("Shows the node's id, which only --node-id sets"),
+    Setting::node("broker.id", Int(0), Unset)
+        .means("The older name of node.id"),
     Setting::node("broker.session.timeout.ms", Int(1000), Is("4000"))
         .means("How long a node may be silent before it is fenced"),
     Setting::node("replica.lag.time.max.ms", Span, Is("10000"))

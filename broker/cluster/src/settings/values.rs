@@ -71,7 +71,10 @@ impl Values {
                 .filter(|number| (least..=most).contains(number))
                 .map(|n: i64| n.to_string())
         };
-        let list = || items(text).collect::<Vec<_>>().join(",");
+        let list = || {
+            let mut seen = BTreeSet::new();
+            items(text).filter(|item| seen.insert(*item)).collect::<Vec<_>>().join(",")
+        };
         match self {
             Values::Flag => {
                 text.to_ascii_lowercase().parse().ok().map(|flag: bool| flag.to_string())
@@ -88,9 +91,9 @@ impl Values {
             }
             Values::OneOf(words) => words.contains(&text).then(|| text.to_owned()),
             Values::AnyOf(words) => {
-                let mut seen = BTreeSet::new();
-                let is_sound = |word| words.contains(&word) && seen.insert(word);
-                (text.is_empty() || text.split(',').map(str::trim).all(is_sound)).then(list)
+                let is_sound =
+                    text.is_empty() || text.split(',').all(|word| words.contains(&word.trim()));
+                is_sound.then(list)
             }
             Values::Replicas => {
                 (text == "*" || items(text).all(|item| replica(item).is_some())).then(list)
@@ -116,7 +119,7 @@ impl Values {
             Values::Ratio => "a number from 0 to 1".to_owned(),
             Values::OneOf(words) => quoted(words, " or "),
             Values::AnyOf(words) => {
-                format!("a list of {}, each at most once", quoted(words, " and "))
+                format!("a list of {}", quoted(words, " and "))
             }
             Values::Replicas => "a list of PARTITION:NODE, or \"*\"".to_owned(),
         }

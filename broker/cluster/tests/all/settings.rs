@@ -57,8 +57,8 @@ fn values_are_read_as_kafka_reads_them() {
     for (name, taken, refused) in [
         (
             "cleanup.policy",
-            &["", " compact , delete"][..],
-            &["compact,compact", "compact,", "Compact"][..],
+            &["", " compact , delete", "delete,delete"][..],
+            &["compact,", "Compact"][..],
         ),
         ("preallocate", &["TRUE", " false"], &["1", ""]),
         ("retention.bytes", &["-7", "+5"], &["1.0", "9223372036854775808"]),
@@ -136,5 +136,12 @@ fn the_manual_gives_every_setting_with_its_default_and_meaning() {
         for part in [setting.node_name.unwrap_or(name), &default, setting.meaning] {
             assert!(row.contains(part), "{name} lacks {part:?}");
         }
+    }
+}
+
+#[test]
+fn a_node_is_not_started_with_a_setting_that_would_have_no_effect_there() {
+    for name in ["node.id", "follower.replication.throttled.rate"] {
+        assert!(matches!(NodeConfig::resolve(&one(name, "1")), Err(SettingError::Invalid { .. })));
     }
 }

@@ -3,6 +3,7 @@
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::api_versions_response::ApiVersion;
 use kafka_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse};
+use kafka_protocol::protocol::Request;
 use weirlog_wire::APIS;
 
 use super::Call;
@@ -25,7 +26,12 @@ pub(super) async fn handle(
         }
         Some(_) => None,
     };
-    let apis = APIS.iter().map(|api| {
+    let listed = APIS.iter().filter(|api| match error {
+        None => true,
+        Some(ResponseError::UnsupportedVersion) => api.key == ApiVersionsRequest::KEY,
+        Some(_) => false,
+    });
+    let apis = listed.map(|api| {
         ApiVersion::default()
             .with_api_key(api.key)
             .with_min_version(api.min_version)

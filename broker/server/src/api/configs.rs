@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kafka_protocol::protocol::StrBytes;
-use weirlog_cluster::settings::{Described, Edit};
+use weirlog_cluster::settings::{Described, Edit, NODE_ID_NAMES};
 use weirlog_cluster::{Command, Metadata, Refusal, Resource, check_topic_name};
 
 use super::{ApiError, each_partition, repeated};
@@ -59,7 +59,13 @@ pub(super) fn describe(
             let topic = metadata.topic(name).ok_or(Refusal::UnknownTopic)?;
             defaults.describe_topic(&topic.settings, topic.replication_factor)
         }
-        Resource::Node(_) => defaults.describe_node(node.default_replication_factor() as usize),
+        Resource::Node(id) => {
+            let mut started_with = node.settings.clone();
+            started_with.extend(NODE_ID_NAMES.map(|name| (name.to_owned(), id.to_string())));
+            metadata
+                .defaults(*id, &started_with)
+                .describe_node(node.default_replication_factor() as usize)
+        }
         Resource::Cluster => defaults.describe_cluster(),
     })
 }

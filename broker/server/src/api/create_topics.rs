@@ -76,6 +76,13 @@ async fn create(
             .insert(config.name.to_string(), config.value.as_ref().ok_or_else(null)?.to_string());
     }
 
+    if usize::try_from(wanted.num_partitions).is_ok_and(|count| count > MAX_PARTITIONS) {
+        let message = format!(
+            "{} partitions are more than the {MAX_PARTITIONS} that a cluster holds",
+            wanted.num_partitions
+        );
+        return Err(ApiError::new(ResponseError::PolicyViolation, message));
+    }
     let command = Command::CreateTopic {
         name: wanted.name.to_string(),
         layout: layout(node, wanted)?,
@@ -98,8 +105,10 @@ async fn create(
             .with_config_source(one.source() as i8)
             .with_value(one.value.map(StrBytes::from_string))
     });
+    // Kafka gives an id even when it only validates. It must not be the one that the next topic gets.
+    let id = if validate_only { topic.id.0.map(|byte| !byte) } else { topic.id.0 };
     Ok(CreatableTopicResult::default()
-        .with_topic_id(if validate_only { Uuid::nil() } else { Uuid::from_bytes(topic.id.0) })
+        .with_topic_id(Uuid::from_bytes(id))
         .with_error_message(None)
         .with_num_partitions(topic.partitions.len() as i32)
         .with_replication_factor(topic.replication_factor as i16)

@@ -89,7 +89,8 @@ async fn api_versions_from_the_future_is_told_what_to_try() {
     socket.write_all(&frame(18, 99, &[0])).await.unwrap();
     let _len_and_correlation_id = socket.read_u64().await.unwrap();
     assert_eq!(socket.read_i16().await.unwrap(), UnsupportedVersion.code());
-    assert_eq!(socket.read_i32().await.unwrap() as usize, weirlog_wire::APIS.len());
+    let (apis, key) = (socket.read_i32().await.unwrap(), socket.read_i16().await.unwrap());
+    assert_eq!((apis, key), (1, 18), "only ApiVersions itself is listed");
 }
 
 #[tokio::test]

@@ -62,6 +62,7 @@ async fn describing_says_what_is_ignored_what_is_read_only_and_what_is_wrong() {
     let node = peer.settings(NODE_1).await;
     let is_read_only = |name| node.iter().find(|it| it.name.as_str() == name).unwrap().read_only;
     assert_eq!(["num.partitions", "log.retention.ms"].map(is_read_only), [true, false]);
+    assert_eq!(peer.setting(NODE_1, "node.id").await, "1 from 4");
     assert_eq!(peer.settings(EVERY_NODE).await, []);
 
     for version in versions::<DescribeConfigsRequest>() {
@@ -87,7 +88,8 @@ async fn describing_says_what_is_ignored_what_is_read_only_and_what_is_wrong() {
 async fn an_answer_is_bounded_however_often_a_topic_is_named() {
     let broker = Broker::start(&[], &[plain()]).await;
     let mut peer = broker.connect().await;
-    peer.set(T, "leader.replication.throttled.replicas", &"0:1,".repeat(8000)).await;
+    let list: Vec<_> = (0..4800).map(|index| format!("{index}:1")).collect();
+    peer.set(T, "leader.replication.throttled.replicas", &list.join(",")).await;
     let mut request = describe_request(&[T]).with_include_synonyms(true);
     request.resources = vec![request.resources[0].clone(); 1100];
     let results = peer.call(&request).await.unwrap().results;
@@ -117,6 +119,7 @@ async fn a_change_that_is_refused_or_only_validated_changes_nothing() {
         ((4, "2"), &[("log.retention.ms", SET, Some("1"))], InvalidRequest),
         (NODE_1, &[("log.retention.ms", SET, Some("x"))], InvalidRequest),
         (NODE_1, &[("min.insync.replicas", SET, Some("1"))], InvalidConfig),
+        (NODE_1, &[("node.id", SET, Some("2"))], InvalidRequest),
         (EVERY_NODE, &[("num.partitions", SET, Some("2"))], InvalidRequest),
     ];
     let before = (peer.settings(T).await, peer.settings(NODE_1).await);

@@ -35,7 +35,7 @@ async fn a_topic_that_is_refused_or_only_validated_is_not_created() {
     for (topic, error) in [
         (creatable("../t"), InvalidTopicException),
         (creatable("t").with_num_partitions(0), InvalidPartitions),
-        (creatable("t").with_num_partitions(i32::MAX), InvalidPartitions),
+        (creatable("t").with_num_partitions(i32::MAX), PolicyViolation),
         (creatable("t").with_replication_factor(2), InvalidReplicationFactor),
         (creatable("t").with_configs(vec![setting.with_value(Some("x".into()))]), InvalidConfig),
         (by_hand.clone(), InvalidRequest),

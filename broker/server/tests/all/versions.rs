@@ -48,7 +48,7 @@ async fn api_versions_lists_every_api() {
         assert_eq!((response.error_code, response.api_keys.len()), (0, APIS.len()));
     }
     let response = peer.call_at(3, &ApiVersionsRequest::default()).await.unwrap();
-    assert_eq!(response.error_code, InvalidRequest.code());
+    assert_eq!((response.error_code, response.api_keys.len()), (InvalidRequest.code(), 0));
 }
 
 #[tokio::test]
