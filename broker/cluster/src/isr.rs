@@ -46,6 +46,9 @@ struct Follower {
     behind_since_ms: Option<u64>,
     /// When it last fetched, and the leader's end then.
     last_fetch: (u64, Offset),
+    /// How far it has compacted its own files, and whether it still has records whose tombstones are gone.
+    compacted: Offset,
+    is_stale: bool,
 }
 
 impl Isr {
@@ -84,6 +87,8 @@ impl Isr {
                 end: None,
                 behind_since_ms: Some(now_ms),
                 last_fetch: (now_ms, self.log_end),
+                compacted: Offset(0),
+                is_stale: false,
             });
             follower.is_member = assignment.isr.contains(&node);
             follower.is_new = !assignment.settled_replicas().contains(&node);
@@ -119,7 +124,7 @@ impl Isr {
             follower.behind_since_ms = follower.behind_since_ms.max(Some(fetched_ms));
         }
 
-        let has_caught_up = end >= self.high.max(self.epoch_start);
+        let has_caught_up = end >= self.high.max(self.epoch_start) && !follower.is_stale;
         if has_caught_up
             && !follower.is_member
             && follower.active_epoch == Some(epoch)
@@ -130,6 +135,22 @@ impl Isr {
         }
         self.advance();
         true
+    }
+
+    /// Notes how far a follower has compacted. It may not join until that is past the `purged` tombstones.
+    pub fn compacted(&mut self, node: NodeId, compacted: Offset, purged: Offset) {
+        if let Some(follower) = self.followers.get_mut(&node) {
+            (follower.compacted, follower.is_stale) = (compacted, compacted < purged);
+        }
+    }
+
+    /// How far every replica that could lead next has compacted, if the leader has got to `own`. Below
+    /// the minimum there are eligible replicas, of which nothing is known.
+    pub fn compacted_everywhere(&self, own: Offset) -> Option<Offset> {
+        let heirs =
+            self.followers.iter().filter(|(node, one)| one.is_member || self.is_joining(**node));
+        (1 + self.members().count() >= self.min_insync_replicas)
+            .then(|| heirs.map(|(_, follower)| follower.compacted).fold(own, Offset::min))
     }
 
     /// The change to send to the controller now, if there is one. Call it a few times a second.

@@ -5,20 +5,45 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use weirlog_records::{Offset, PartitionId, Position, Spooled};
 
-use crate::LogError;
 use crate::disk::Access;
 use crate::folder::Folder;
+use crate::rewrite::Draft;
 use crate::segment::Extent;
+use crate::{Compacted, LogError};
 
 pub(crate) const NAME: &str = "checkpoint";
 const TEMPORARY_NAME: &str = "checkpoint.new";
+
+/// What a log knows of its past, before the writes that it has whole.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Head {
+    /// The segment at the floor as it was when it was empty, which sums up all before it.
+    pub floor: Extent,
+    pub compacted: Compacted,
+    /// The records from here to the floor are yet to be copied from another log.
+    pub gap: Option<Offset>,
+    /// The last rewritten segment. Its files may still have their temporary names.
+    pub draft: Draft,
+}
+
+impl Head {
+    pub fn at(floor: Extent) -> Head {
+        Head { floor, compacted: Compacted::default(), gap: None, draft: Draft::default() }
+    }
+
+    /// Notes that a segment is removed or rewritten.
+    pub fn pass(&mut self, extent: &Extent) {
+        if extent.end > self.floor.base {
+            self.floor = extent.next();
+        }
+    }
+}
 
 /// The contents of the checkpoint file, after its CRC.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Manifest {
     pub partition: PartitionId,
-    /// The first segment as it was when it was empty, which sums up those that were removed.
-    pub head: Extent,
+    pub head: Head,
     /// There is at least one.
     pub segments: Vec<Extent>,
     /// The first offset written under each leader epoch.
@@ -31,9 +56,17 @@ pub(crate) struct Manifest {
 
 impl Manifest {
     /// The manifest of a log with no write in it.
-    pub fn empty(partition: PartitionId, head: Extent) -> Manifest {
+    pub fn empty(partition: PartitionId, head: Head) -> Manifest {
         let (epochs, undelivered, state) = Default::default();
-        Manifest { partition, head, segments: vec![head], epochs, spool_end: 0, undelivered, state }
+        Manifest {
+            partition,
+            head,
+            segments: vec![head.floor],
+            epochs,
+            spool_end: 0,
+            undelivered,
+            state,
+        }
     }
 
     pub fn last(&self) -> &Extent {
@@ -60,6 +93,11 @@ impl Manifest {
             return Err(folder.damaged(NAME, 4, "it lists no segment"));
         }
         Ok(Some(manifest))
+    }
+
+    /// The manifest of a log that is open.
+    pub fn reread(folder: &Folder) -> Result<Manifest, LogError> {
+        Manifest::read(folder)?.ok_or_else(|| folder.damaged(NAME, 0, "it is missing"))
     }
 
     pub fn write(&self, folder: &Folder) -> Result<(), LogError> {

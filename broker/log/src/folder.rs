@@ -85,6 +85,31 @@ impl Folder {
     }
 }
 
+/// Files that a log has no more use for. Freeing a large one takes a while, so the caller does that
+/// with no lock held. Whatever it leaves, the next opening removes.
+#[derive(Debug)]
+pub struct Trash {
+    folder: Folder,
+    names: Vec<String>,
+    /// A file that has been replaced, and is freed when this is dropped.
+    pub(crate) replaced: Option<Handle>,
+}
+
+impl Trash {
+    pub(crate) fn new(folder: Folder, names: Vec<String>) -> Trash {
+        Trash { folder, names, replaced: None }
+    }
+
+    /// Removes them. It blocks.
+    pub fn empty(self) -> Result<(), LogError> {
+        drop(self.replaced);
+        self.names.iter().try_for_each(|name| match self.folder.remove(name) {
+            Err(error) if error.is_not_found() => Ok(()),
+            outcome => outcome,
+        })
+    }
+}
+
 /// An open file of a partition. It stays readable after its log has closed it.
 #[derive(Clone, Debug)]
 pub struct Handle {

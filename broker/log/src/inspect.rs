@@ -92,7 +92,8 @@ pub fn walk(
     }
     for (extent, is_sealed) in segments {
         // As in recovery, a segment above the checkpoint counts only if it starts where the last ended.
-        let is_above = extent.is_empty() && report.segments > 0;
+        let is_listed = manifest.as_ref().is_some_and(|listed| extent.base <= listed.last().base);
+        let is_above = !is_listed && report.segments > 0;
         if is_above && report.damage.is_empty() && extent.base != report.end {
             if extent.base > report.end {
                 let what = format!("the writes from offset {} up to it are missing", report.end);
@@ -107,6 +108,9 @@ pub fn walk(
         let mut rows: [Vec<Row>; 3] = Default::default();
         let mut check = || {
             check_sizes(&folder, &extent)?;
+            if is_listed && extent.is_empty() && !names.contains(&extent.file(LOG)) {
+                return Ok(ControlFlow::Continue(()));
+            }
             let end = is_sealed.then(|| Place::end_of(&extent));
             let mut walk = Walk::open(&folder, &extent, Place::start_of(&extent), end)?;
             while !walk.is_done() {

@@ -4,18 +4,19 @@
 //! a [`SyncJob`] does that for many appends at once, with no access to the log.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use bytes::Bytes;
 use weirlog_records::{
-    Append, BatchHeader, LeaderEpoch, Offset, PartitionId, Position, Spooled, Tally,
+    Append, BatchHeader, LeaderEpoch, Offset, PartitionId, Position, Spooled, Tally, Timestamp,
 };
 
-use crate::checkpoint::Manifest;
+use crate::checkpoint::{Head, Manifest};
 use crate::entry::digest;
-use crate::folder::{Folder, Handle};
-use crate::segment::{EXTENSIONS, Extent, JOURNAL, LOG, Segment};
+use crate::folder::{Folder, Handle, Trash};
+use crate::segment::{EXTENSIONS, Extent, JOURNAL, LOG, SPARSE_EXTENSIONS, Segment};
 use crate::spool::Spool;
-use crate::{Checkpoint, Context, Entry, Leaving, LogError, WindowClock};
+use crate::{Checkpoint, Context, Entry, Leaving, LogError, Origin, Summary, WindowClock};
 
 /// When a new segment begins.
 #[derive(Clone, Copy, Debug)]
@@ -24,6 +25,8 @@ pub struct RollPolicy {
     pub segment_bytes: u64,
     /// When its first append is this old.
     pub segment_ms: i64,
+    /// Each segment takes up to this much off that age, so that partitions do not all roll at once.
+    pub jitter_ms: i64,
 }
 
 /// A partition's log.
@@ -31,8 +34,7 @@ pub struct RollPolicy {
 pub struct Log {
     pub(crate) folder: Folder,
     pub(crate) partition: PartitionId,
-    /// The first segment as it was when it was empty.
-    pub(crate) head: Extent,
+    pub(crate) head: Head,
     /// There is at least one. The last is the active one.
     pub(crate) segments: Vec<Segment>,
     pub(crate) log_file: Handle,
@@ -76,9 +78,10 @@ pub(crate) fn epoch_at(starts: &[Position], offset: Offset) -> Option<LeaderEpoc
 }
 
 impl Log {
-    /// The offset from which every write is here. What came before is in the [snapshot](Log::snapshot).
+    /// The offset from which every write is here. Below it there are at most compacted records, and the
+    /// [snapshot](Log::snapshot) stands in for the rest.
     pub fn floor(&self) -> Offset {
-        self.head.base
+        self.head.floor.base
     }
 
     /// The offset that the next write reserves.
@@ -120,6 +123,21 @@ impl Log {
     /// The size of the `.log` files.
     pub fn size_bytes(&self) -> u64 {
         self.segments.iter().map(|segment| segment.extent.log_bytes).sum()
+    }
+
+    /// Each segment that holds a write.
+    pub fn segments(&self) -> impl Iterator<Item = Summary> {
+        let extents = self.segments.iter().map(|segment| &segment.extent);
+        extents.filter(|e| !e.is_empty()).map(|e| e.summary(e.base != self.active().base))
+    }
+
+    /// Dates the segments for which recovery found no time, as no record in them has one.
+    pub fn date(&mut self, now: Timestamp) {
+        for extent in self.segments.iter_mut().map(|s| &mut s.extent).filter(|e| !e.is_empty()) {
+            for time in [&mut extent.first_append, &mut extent.last_append] {
+                *time = if time.0 < 0 { now } else { *time };
+            }
+        }
     }
 
     /// The epoch under which an offset was written, or the last if it is the end.
@@ -223,6 +241,10 @@ impl Log {
         }
         let active = self.segments.last_mut().expect("a log has a segment");
         active.note(&self.folder, entry, entry_bytes, batch);
+        if matches!(entry.context.origin, Origin::Delivery { source, .. } if source.topic != self.partition.topic)
+        {
+            active.extent.last_dead_letter = entry.context.appended_at;
+        }
         self.uncommitted.push_back(active.extent);
     }
 
@@ -231,15 +253,32 @@ impl Log {
         let active = *self.active();
         let gains_journal = entry.context.journaled && !active.journaled;
         let batch_bytes = entry.batch.map_or(0, |(bytes, _)| u64::from(bytes));
+        let jitter_ms = match roll.jitter_ms {
+            0 => 0,
+            most => {
+                let draw = crc32c::crc32c_append(
+                    self.partition.index.0 as u32,
+                    &active.first_append.0.to_le_bytes(),
+                );
+                i64::from(draw) % most
+            }
+        };
         let is_due = (active.log_bytes + batch_bytes).max(active.journal_bytes)
             > roll.segment_bytes
-            || entry.context.appended_at.0.saturating_sub(active.first_append.0) > roll.segment_ms
+            || entry.context.appended_at.0.saturating_sub(active.first_append.0)
+                > roll.segment_ms - jitter_ms
             || entry.end() - active.base > i64::from(i32::MAX);
         if !gains_journal && (active.is_empty() || !is_due) {
             return Ok(());
         }
 
         self.roll(entry.context.journaled)
+    }
+
+    /// Begins a new segment, if the present one has a write below `offset`.
+    pub fn seal_below(&mut self, offset: Offset) -> Result<(), LogError> {
+        let is_open = !self.active().is_empty() && self.active().base < offset;
+        if is_open { self.roll(self.wants_journal) } else { Ok(()) }
     }
 
     /// Begins a new segment.
@@ -316,8 +355,8 @@ impl Log {
         undelivered: Vec<Spooled>,
         below: Offset,
     ) -> Result<Checkpoint, LogError> {
-        if !self.active().is_empty() && self.end() <= below {
-            self.roll(self.wants_journal)?;
+        if self.end() <= below {
+            self.seal_below(below)?;
         }
         let mut indexes = Vec::new();
         let (since, active) = (self.checkpointed.base, self.active().base);
@@ -334,35 +373,42 @@ impl Log {
         self.spool.close();
         let dropped =
             self.segments.partition_point(|s| !s.extent.is_empty() && s.extent.end <= below);
-        let head = self.segments[..dropped].last().map_or(self.head, |last| last.extent.next());
+        let mut head = self.head;
+        self.segments[..dropped].iter().for_each(|segment| head.pass(&segment.extent));
         let mut segments: Vec<Extent> =
             self.segments[dropped..].iter().map(|segment| segment.extent).collect();
-        if segments.len() > 1 {
-            // The files of a segment with no write in it may never be synced.
-            segments.pop_if(|extent| extent.is_empty());
-        }
+        // The files of a segment with no write in it may never be synced, so it is listed only if no
+        // other could take the next write.
+        segments.pop_if(|extent| extent.is_empty() && extent.base > head.floor.base);
         let (partition, epochs, spool_end) = (self.partition, self.epochs.clone(), self.spool.end);
         let manifest =
             Manifest { partition, head, segments, epochs, spool_end, undelivered, state };
         Ok(Checkpoint { folder: self.folder.clone(), manifest, indexes })
     }
 
-    /// Notes a checkpoint that was written, and removes the segments and payloads that it no longer needs.
-    pub fn checkpointed(&mut self, checkpoint: &Checkpoint) -> Result<(), LogError> {
-        (self.head, self.checkpointed) = (checkpoint.manifest.head, *checkpoint.manifest.last());
-        let dropped = self.segments.partition_point(|segment| segment.extent.base < self.head.base);
-        if self.committed.base < self.head.base {
-            self.committed = self.head;
-        }
-        // Should this fail, the next opening removes the rest.
-        for segment in self.segments.drain(..dropped) {
-            for extension in EXTENSIONS {
-                match self.folder.remove(&segment.extent.file(extension)) {
-                    Err(error) if error.is_not_found() => {}
-                    outcome => outcome?,
-                }
+    /// Notes a checkpoint that was written, and gives up the segments and payloads that it does not need.
+    pub fn checkpointed(&mut self, checkpoint: &Checkpoint) -> Result<Trash, LogError> {
+        let manifest = &checkpoint.manifest;
+        (self.head.floor, self.checkpointed) = (manifest.head.floor, *manifest.last());
+        let dropped = self.segments.partition_point(|s| s.extent.base < manifest.segments[0].base);
+        let trash = self.discard(0..dropped, None);
+        self.spool.release(manifest.spool_end, &manifest.undelivered)?;
+        Ok(trash)
+    }
+
+    /// Takes out segments that the floor has passed, and puts a rewritten one in their place.
+    pub(crate) fn discard(&mut self, old: Range<usize>, new: Option<Extent>) -> Trash {
+        for extent in [&mut self.committed, &mut self.checkpointed] {
+            if extent.base < self.head.floor.base {
+                *extent = self.head.floor;
             }
         }
-        self.spool.release(checkpoint.manifest.spool_end, &checkpoint.manifest.undelivered)
+        let old = self.segments.splice(old, new.map(Segment::new));
+        let mut names: Vec<String> =
+            old.flat_map(|old| EXTENSIONS.map(|extension| old.extent.file(extension))).collect();
+        names.retain(|name| {
+            new.is_none_or(|new| SPARSE_EXTENSIONS.iter().all(|e| new.file(e) != *name))
+        });
+        Trash::new(self.folder.clone(), names)
     }
 }

@@ -23,6 +23,8 @@ pub struct Scan {
     /// A batch's last offset and latest time, before which no time is later, according to the time index.
     hinted_time: Option<(Offset, Timestamp)>,
     more_follows: bool,
+    /// The offset after the segment.
+    pub end: Offset,
 }
 
 /// Stored batches, to be sent as they are.
@@ -77,8 +79,12 @@ impl Scan {
         })
     }
 
-    /// The first record whose time is at least `time`: its offset and its own time.
-    pub fn first_at(mut self, time: Timestamp) -> Result<Option<(Offset, Timestamp)>, LogError> {
+    /// The first record from `from` on whose time is at least `time`: its offset and its own time.
+    pub fn first_at(
+        mut self,
+        time: Timestamp,
+        from: Offset,
+    ) -> Result<Option<(Offset, Timestamp)>, LogError> {
         if let Some((offset, latest)) = self.hinted_time {
             let found = self.seek(|header| header.last_offset() >= offset)?;
             if found.map(|header| (header.last_offset(), header.max_timestamp))
@@ -87,24 +93,27 @@ impl Scan {
                 self.reader.at = 0;
             }
         }
-        let Some(header) = self.seek(|header| header.max_timestamp >= time)? else {
-            return Ok(None);
-        };
         let mut scratch = Vec::new();
-        let found = Batch::parse(self.reader.peek(header.size_bytes)?).and_then(|batch| {
-            // The batch was held to a limit when it was written.
-            for record in batch.records(&mut scratch, usize::MAX)? {
-                let record = record?;
-                if record.timestamp >= time {
-                    return Ok(Some((
-                        header.base_offset + record.offset_delta.into(),
-                        record.timestamp,
-                    )));
+        while let Some(header) =
+            self.seek(|h| h.max_timestamp >= time && h.last_offset() >= from)?
+        {
+            let found = Batch::parse(self.reader.peek(header.size_bytes)?).and_then(|batch| {
+                // The batch was held to a limit when it was written.
+                for record in batch.records(&mut scratch, usize::MAX)? {
+                    let record = record?;
+                    let offset = header.base_offset + record.offset_delta.into();
+                    if record.timestamp >= time && offset >= from {
+                        return Ok(Some((offset, record.timestamp)));
+                    }
                 }
+                Ok(None)
+            });
+            if let Some(found) = found.map_err(|cause| self.reader.damaged(cause))? {
+                return Ok(Some(found));
             }
-            Ok(None)
-        });
-        found.map_err(|cause| self.reader.damaged(cause))
+            self.reader.at += header.size_bytes as u64;
+        }
+        Ok(None)
     }
 }
 
@@ -114,24 +123,29 @@ impl Log {
         if offset >= self.readable_end() {
             return Ok(None);
         }
-        let segment = &self.segments
-            [self.segments.partition_point(|segment| segment.extent.records_end <= offset)];
-        self.scan(segment, offset, self.committed_bytes(segment)).map(Some)
+        let later =
+            &self.segments[self.segments.partition_point(|s| s.extent.records_end <= offset)..];
+        // A segment without records may count one before it that compaction has removed since.
+        let holder = later.iter().find(|segment| self.committed_bytes(segment) > 0);
+        holder.map(|segment| self.scan(segment, offset, self.committed_bytes(segment))).transpose()
     }
 
-    /// Starts a search for the first committed record whose time is at least `time`, if there may be one.
-    pub fn scan_time(&self, time: Timestamp) -> Result<Option<Scan>, LogError> {
+    /// Starts a search for the first committed record whose time is at least `time`, in the first segment
+    /// that may have one at `from` or above.
+    pub fn scan_time(&self, time: Timestamp, from: Offset) -> Result<Option<Scan>, LogError> {
         let reaches = |segment: &&Segment| {
             let is_last = segment.extent.base == self.committed.base;
             let extent = if is_last { &self.committed } else { &segment.extent };
-            extent.max_timestamp >= time && self.committed_bytes(segment) > 0
+            extent.max_timestamp >= time
+                && extent.records_end > from
+                && self.committed_bytes(segment) > 0
         };
         let Some(segment) = self.segments.iter().find(reaches) else { return Ok(None) };
         let base = segment.extent.base;
         let earlier = segment.times.floor(&self.folder, time.0.saturating_sub(1));
         let hinted_time = earlier.map(|(latest, delta)| (base + delta.into(), Timestamp(latest)));
-        let from = hinted_time.map_or(base, |(offset, _)| offset);
-        Ok(Some(Scan { hinted_time, ..self.scan(segment, from, self.committed_bytes(segment))? }))
+        let near = hinted_time.map_or(base, |(offset, _)| offset);
+        Ok(Some(Scan { hinted_time, ..self.scan(segment, near, self.committed_bytes(segment))? }))
     }
 
     /// The latest time of any committed record.
@@ -145,12 +159,19 @@ impl Log {
             .fold(self.committed.max_timestamp, |latest, extent| latest.max(extent.max_timestamp))
     }
 
-    /// The writes from the one that reserves `from` to the present end, committed or not.
+    /// The writes from the one that reserves `from` to the present end, committed or not. Below the
+    /// floor, only their batches mean anything.
     pub fn entries(&self, from: Offset) -> Result<Entries, LogError> {
+        self.entries_within(from..self.end())
+    }
+
+    /// The same, and on to the end of the last segment that begins among `offsets` or before.
+    pub fn entries_within(&self, offsets: Range<Offset>) -> Result<Entries, LogError> {
         let later =
-            &self.segments[self.segments.partition_point(|segment| segment.extent.end <= from)..];
-        let place = |segment: &Segment| Ok((segment.extent, self.place(segment, from)?));
-        let segments = later.iter().map(place).collect::<Result<_, LogError>>()?;
+            &self.segments[self.segments.partition_point(|s| s.extent.end <= offsets.start)..];
+        let chosen = later.iter().take_while(|segment| segment.extent.base < offsets.end);
+        let place = |segment: &Segment| Ok((segment.extent, self.place(segment, offsets.start)?));
+        let segments = chosen.map(place).collect::<Result<_, LogError>>()?;
         Ok(Entries { folder: self.folder.clone(), segments, walk: None })
     }
 
@@ -208,6 +229,7 @@ impl Log {
             hinted: row.map(|(delta, _)| extent.base + delta),
             hinted_time: None,
             more_follows,
+            end: extent.end,
         })
     }
 }

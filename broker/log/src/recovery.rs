@@ -10,10 +10,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 use weirlog_records::{Offset, PartitionId};
 
-use crate::checkpoint::{self, Manifest};
+use crate::checkpoint::{self, Head, Manifest};
 use crate::disk::{Access, Disk};
 use crate::folder::{Folder, failed, parse_numbered};
-use crate::segment::{EXTENSIONS, Extent, JOURNAL, LOG, Segment};
+use crate::rewrite::Draft;
+use crate::segment::{EXTENSIONS, Extent, JOURNAL, LOG, SPARSE_EXTENSIONS, Segment};
 use crate::spool::Spool;
 use crate::walk::{Place, Walk};
 use crate::{Log, LogError};
@@ -58,6 +59,7 @@ impl Log {
             return Err(folder.damaged(checkpoint::NAME, 0, what));
         }
 
+        manifest.head.draft.finish(&folder, &folder.list()?)?;
         let names = folder.list()?;
         let mut segments = manifest
             .segments
@@ -167,13 +169,21 @@ impl Log {
         files.extend(spooled.into_iter().map(|(name, size)| (name, 0, size)));
         self.spool.trim();
 
-        let is_kept = |base: u64| {
-            self.segments.binary_search_by_key(&Offset(base as i64), |s| s.extent.base).is_ok()
+        let is_kept = |base: u64, extension: &str| {
+            let place = self.segments.binary_search_by_key(&Offset(base as i64), |s| s.extent.base);
+            place.is_ok_and(|at| {
+                !self.segments[at].extent.sparse || SPARSE_EXTENSIONS.contains(&extension)
+            })
         };
         let is_stray = |name: &&String| {
-            parse_numbered(name)
-                .is_some_and(|(base, extension)| EXTENSIONS.contains(&extension) && !is_kept(base))
+            parse_numbered(name).is_some_and(|(base, extension)| {
+                Draft::is_one(name) || EXTENSIONS.contains(&extension) && !is_kept(base, extension)
+            })
         };
+        if names.iter().any(|name| is_stray(&name)) {
+            // The checkpoint that does without them may not be on disk yet.
+            self.folder.sync()?;
+        }
         for name in names.iter().filter(is_stray).chain(unused.iter().map(|(name, _)| name)) {
             self.folder.remove(name)?;
         }
@@ -216,7 +226,7 @@ pub(crate) fn read_manifest(folder: &Folder) -> Result<Option<Manifest>, LogErro
 
 fn create(folder: &Folder, partition: PartitionId) -> Result<Manifest, LogError> {
     let first = Extent::empty(Offset(0), false);
-    let manifest = Manifest::empty(partition, first);
+    let manifest = Manifest::empty(partition, Head::at(first));
     folder.create(&first.file(LOG))?;
     manifest.write(folder)?;
     Ok(manifest)

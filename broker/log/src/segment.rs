@@ -1,5 +1,7 @@
 //! One segment: its batches, its journal if it has one, and the indexes over both.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 use weirlog_records::{BatchHeader, Offset, Tally, Timestamp};
 
@@ -13,6 +15,8 @@ const OFFSET_INDEX: &str = "index";
 const TIME_INDEX: &str = "timeindex";
 const JOURNAL_INDEX: &str = "journalindex";
 pub(crate) const EXTENSIONS: [&str; 5] = [LOG, JOURNAL, OFFSET_INDEX, TIME_INDEX, JOURNAL_INDEX];
+
+pub(crate) const SPARSE_EXTENSIONS: [&str; 3] = [LOG, OFFSET_INDEX, TIME_INDEX];
 
 /// An index gains a row when its file has grown by this much since the last.
 pub(crate) const INDEX_INTERVAL_BYTES: u64 = 4096;
@@ -31,9 +35,14 @@ pub(crate) struct Extent {
     /// The id window's clock at its end.
     pub window: WindowClock,
     pub journaled: bool,
+    /// Whether it was written by compaction, and so has holes that no journal explains.
+    pub sparse: bool,
     pub log_bytes: u64,
     pub journal_bytes: u64,
     pub first_append: Timestamp,
+    pub last_append: Timestamp,
+    /// When it last took records from another topic.
+    pub last_dead_letter: Timestamp,
     pub max_timestamp: Timestamp,
     /// The last offset of the first batch that has `max_timestamp`.
     offset_of_max: Offset,
@@ -54,9 +63,12 @@ impl Extent {
             tally: Tally::default(),
             window: WindowClock::default(),
             journaled,
+            sparse: false,
             log_bytes: 0,
             journal_bytes: 0,
             first_append: Timestamp::NONE,
+            last_append: Timestamp::NONE,
+            last_dead_letter: Timestamp::NONE,
             max_timestamp: Timestamp::NONE,
             offset_of_max: base,
             log_indexed_at: 0,
@@ -70,6 +82,13 @@ impl Extent {
     pub fn next(&self) -> Extent {
         let Extent { records_end, tally, window, .. } = *self;
         Extent { records_end, tally, window, ..Extent::empty(self.end, self.journaled) }
+    }
+
+    pub fn summary(&self, is_sealed: bool) -> Summary {
+        let Extent { records_end, log_bytes, journal_bytes, first_append, .. } = *self;
+        let newest = if self.max_timestamp.0 >= 0 { self.max_timestamp } else { self.last_append };
+        let (newest, offsets) = (newest.max(self.last_dead_letter), self.base..self.end);
+        Summary { offsets, records_end, log_bytes, journal_bytes, first_append, newest, is_sealed }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -91,6 +110,7 @@ impl Extent {
         if self.is_empty() {
             self.first_append = entry.context.appended_at;
         }
+        self.last_append = self.last_append.max(entry.context.appended_at);
         if self.journal_bytes - self.journal_indexed_at >= INDEX_INTERVAL_BYTES {
             by_entry = Some((entry.base - self.base, self.journal_bytes as u32));
             self.journal_indexed_at = self.journal_bytes;
@@ -125,6 +145,26 @@ impl Extent {
     }
 }
 
+/// What the rules of retention and compaction see of a segment.
+#[derive(Clone, Debug)]
+pub struct Summary {
+    /// The offsets reserved in it.
+    pub offsets: Range<Offset>,
+    /// The offset after the last record in it or before it.
+    pub records_end: Offset,
+    /// The size of its batches.
+    pub log_bytes: u64,
+    /// The size of its journal.
+    pub journal_bytes: u64,
+    /// When it was first written to.
+    pub first_append: Timestamp,
+    /// The latest time of its records, or if they have none the time of its last write. A dead
+    /// letter counts from its arrival, or an old record would expire before anyone had seen why it failed.
+    pub newest: Timestamp,
+    /// Whether another segment follows it.
+    pub is_sealed: bool,
+}
+
 #[derive(Debug)]
 pub(crate) struct Segment {
     pub extent: Extent,
@@ -138,12 +178,16 @@ pub(crate) struct Segment {
 
 impl Segment {
     pub fn new(extent: Extent) -> Segment {
+        Segment::with_names(extent, |extension| extent.file(extension))
+    }
+
+    pub fn with_names(extent: Extent, name: impl Fn(&str) -> String) -> Segment {
         let [offsets, times, entries] = extent.index_rows;
         Segment {
             extent,
-            offsets: Index::new(extent.file(OFFSET_INDEX), 4, offsets),
-            times: Index::new(extent.file(TIME_INDEX), 8, times),
-            entries: Index::new(extent.file(JOURNAL_INDEX), 4, entries),
+            offsets: Index::new(name(OFFSET_INDEX), 4, offsets),
+            times: Index::new(name(TIME_INDEX), 8, times),
+            entries: Index::new(name(JOURNAL_INDEX), 4, entries),
         }
     }
 

@@ -1,17 +1,24 @@
 //! What stands in for the writes that a log no longer has, so that another log can start at its floor.
+//!
+//! That log then has a gap below its floor, if this one has compacted records there, until it has
+//! copied them with a [`Rewrite`](crate::Rewrite).
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use weirlog_records::{Offset, Position};
 
-use crate::checkpoint::{self, Manifest};
-use crate::segment::Extent;
-use crate::{Log, LogError, Recovered, Trust};
+use crate::checkpoint::{Head, Manifest};
+use crate::disk::Access;
+use crate::segment::{Extent, LOG};
+use crate::{Compacted, Log, LogError, Recovered, Trust};
 
 /// A log with no write in it, at the floor of another.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Snapshot {
-    head: Extent,
+    floor: Extent,
+    /// The other log has no record below this.
+    origin: Offset,
+    compacted: Compacted,
     epochs: Vec<Position>,
     /// The caller's state. [`Log::snapshot`] gives it as of the checkpoint, which may be above the floor.
     pub state: Bytes,
@@ -20,27 +27,64 @@ pub struct Snapshot {
 impl Snapshot {
     /// The offset at which it stands.
     pub fn floor(&self) -> Offset {
-        self.head.base
+        self.floor.base
     }
 }
 
 impl Log {
     /// The snapshot at this log's floor. It is read from the checkpoint, so all of it is committed.
     pub fn snapshot(&self) -> Result<Snapshot, LogError> {
-        let missing = || self.folder.damaged(checkpoint::NAME, 0, "it is missing");
-        let Manifest { head, mut epochs, state, .. } =
-            Manifest::read(&self.folder)?.ok_or_else(missing)?;
-        epochs.retain(|start| start.offset < head.base);
-        Ok(Snapshot { head, epochs, state })
+        let Manifest { head, segments, mut epochs, state, .. } = Manifest::reread(&self.folder)?;
+        let (Head { floor, compacted, .. }, origin) = (head, segments[0].base);
+        epochs.retain(|start| start.offset < floor.base);
+        Ok(Snapshot { floor, origin, compacted, epochs, state })
     }
 
-    /// Durably drops every write, and opens an empty log at a snapshot that is beyond them all. No
+    /// The records from this offset to the floor are yet to be copied, if any are.
+    pub fn gap(&self) -> Option<Offset> {
+        self.head.gap
+    }
+
+    /// Gives up on the gap. The next checkpoint makes that last.
+    pub fn forget_gap(&mut self) {
+        self.head.gap = None;
+    }
+
+    /// Durably moves the floor to a snapshot that is beyond the end, and opens the log there. Of its
+    /// records it keeps those that are checkpointed, unless the other log has none so old. No
     /// checkpoint may be in the writing. It blocks, and after it this log must be dropped.
     pub fn skip_to(&self, snapshot: Snapshot) -> Result<Recovered, LogError> {
         assert!(snapshot.floor() > self.end(), "a log only skips ahead");
-        let Snapshot { head, epochs, state } = snapshot;
-        let (empty, spool_end) = (Manifest::empty(self.partition, head), self.spool.end);
-        Manifest { epochs, spool_end, state, ..empty }.write(&self.folder)?;
+        let Snapshot { floor, origin, compacted, epochs, state } = snapshot;
+        let old = Manifest::reread(&self.folder)?;
+        let held = old.head.gap.unwrap_or(old.last().end);
+        let mut segments = old.segments;
+        segments.retain(|extent| !extent.is_empty() && held > origin);
+        let compacted = if segments.is_empty() { compacted } else { old.head.compacted };
+        let gap = Some(held.max(origin)).filter(|from| *from < floor.base);
+        let last_kept = segments.last().copied();
+        segments.push(floor);
+        let head = Head { floor, compacted, gap, ..old.head };
+        let (spool_end, undelivered) = (self.spool.end, Vec::new());
+        Manifest { head, segments, epochs, spool_end, undelivered, state, ..old }
+            .write(&self.folder)?;
+        if let Some(last) = last_kept {
+            self.folder.open(&last.file(LOG), Access::Write)?.truncate(last.log_bytes)?;
+        }
+        self.reopen()
+    }
+
+    /// Durably drops the records below the gap, to copy them all afresh from a log that is `compacted`
+    /// this far. It is called as [`Log::skip_to`] is.
+    pub fn widen_gap(&self, compacted: Compacted) -> Result<Recovered, LogError> {
+        let mut manifest = Manifest::reread(&self.folder)?;
+        manifest.segments.retain(|extent| extent.base >= manifest.head.floor.base);
+        (manifest.head.gap, manifest.head.compacted) = (Some(Offset(0)), compacted);
+        manifest.write(&self.folder)?;
+        self.reopen()
+    }
+
+    pub(crate) fn reopen(&self) -> Result<Recovered, LogError> {
         Log::open(self.folder.disk.clone(), &self.folder.dir, self.partition, Trust::Cache)
     }
 }

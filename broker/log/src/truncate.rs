@@ -7,7 +7,7 @@ use weirlog_records::{LeaderEpoch, Offset, Position};
 
 use crate::disk::Access;
 use crate::segment::{JOURNAL, LOG};
-use crate::{Log, LogError, Recovered, Trust};
+use crate::{Log, LogError, Recovered};
 
 /// The epoch of a log with nothing in it.
 const NO_EPOCH: LeaderEpoch = LeaderEpoch(-1);
@@ -53,6 +53,6 @@ impl Log {
             }
             self.folder.open(&first.extent.file(LOG), Access::Write)?.truncate(place.log_at)?;
         }
-        Log::open(self.folder.disk.clone(), &self.folder.dir, self.partition, Trust::Cache)
+        self.reopen()
     }
 }

@@ -26,6 +26,7 @@ pub(crate) struct Walk {
     log: Reader,
     journal: Option<Reader>,
     next: Offset,
+    is_sparse: bool,
 }
 
 /// A place between two writes of a segment.
@@ -65,6 +66,7 @@ impl Walk {
             log: reader(LOG, from.log_at, to.map(|to| to.log_at))?,
             journal: journal.transpose()?,
             next: from.offset,
+            is_sparse: extent.sparse,
         })
     }
 
@@ -78,7 +80,8 @@ impl Walk {
             Some(journal) => read_entry(journal)?,
             None => (Entry::implied_by(&read_header(&mut self.log)?), 0),
         };
-        if entry.base != self.next || entry.reserved == 0 {
+        let follows = entry.base == self.next || self.is_sparse && entry.base > self.next;
+        if !follows || entry.reserved == 0 {
             let found = format!("offset {} should come next, and {} does", self.next, entry.base);
             return Err(self.journal.as_ref().unwrap_or(&self.log).damaged(found));
         }

@@ -2,7 +2,10 @@
 
 use std::borrow::Cow;
 
-use crate::{Codec, LeaderEpoch, Offset, ProducerEpoch, ProducerId, Records, Sequence, Timestamp};
+use crate::{
+    BatchBuilder, Codec, LeaderEpoch, Offset, ProducerEpoch, ProducerId, Record, Records, Sequence,
+    Timestamp,
+};
 
 const MAGIC: u8 = 2;
 const MAGIC_AT: usize = 16;
@@ -229,6 +232,42 @@ impl<'a> Batch<'a> {
             return self;
         }
         Batch::seal(BatchHeader { max_timestamp, ..self.header }, self.payload)
+    }
+
+    /// Gives every record the broker's time in place of its own.
+    pub fn with_log_append_time(self, max_timestamp: Timestamp) -> Batch<'a> {
+        let attributes = self.header.attributes | LOG_APPEND_TIME_BIT;
+        Batch::seal(BatchHeader { attributes, max_timestamp, ..self.header }, self.payload)
+    }
+
+    /// The batch with only the records that `keep` accepts, at their own offsets, if it accepts any.
+    pub fn retain(
+        &self,
+        scratch: &mut Vec<u8>,
+        mut keep: impl FnMut(Offset, &Record<'_>) -> bool,
+    ) -> Result<Option<Batch<'_>>, BatchError> {
+        let (old, mut kept) = (&self.header, Vec::new());
+        // A stored batch was held to a limit when it was written.
+        for record in self.records(scratch, usize::MAX)? {
+            let record = record?;
+            let offset = old.base_offset + record.offset_delta.into();
+            kept.extend(keep(offset, &record).then_some((offset, record)));
+        }
+        if kept.len() == old.record_count as usize {
+            return Ok(Some(self.borrowed()));
+        }
+        let mut builder = BatchBuilder::default();
+        for (offset, record) in &kept {
+            builder.push(*offset, record.timestamp, record.body.encoded());
+        }
+        let stamp = old.producer().zip(kept.first()).map(|(stamp, (_, first))| ProducerStamp {
+            sequence: stamp.sequence.advanced(first.offset_delta),
+            ..stamp
+        });
+        Ok(builder.finish(old.codec()?, stamp).map(|new| {
+            let (attributes, leader_epoch) = (old.attributes, old.leader_epoch);
+            Batch::seal(BatchHeader { attributes, leader_epoch, ..new.header }, new.payload)
+        }))
     }
 
     /// The records, decompressed into `scratch` if need be, but never past `limit_bytes`.

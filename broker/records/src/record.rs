@@ -7,7 +7,7 @@ use crate::{BatchError, BatchHeader, Timestamp, varint};
 pub struct Record<'a> {
     /// Its distance from the batch's base offset.
     pub offset_delta: i32,
-    /// Its time.
+    /// Its time, which is the broker's if the batch says so.
     pub timestamp: Timestamp,
     /// Its key, value and headers.
     pub body: Body<'a>,
@@ -69,6 +69,7 @@ fn take_header<'a>(input: &mut &'a [u8]) -> Option<Header<'a>> {
 pub struct Records<'a> {
     rest: &'a [u8],
     base_timestamp: Timestamp,
+    log_append_time: Option<Timestamp>,
     index: i32,
     stated: i32,
 }
@@ -78,6 +79,7 @@ impl<'a> Records<'a> {
         Records {
             rest: bytes,
             base_timestamp: header.base_timestamp,
+            log_append_time: header.has_log_append_time().then_some(header.max_timestamp),
             index: 0,
             stated: header.record_count,
         }
@@ -86,7 +88,8 @@ impl<'a> Records<'a> {
     #[inline]
     fn take_record(&mut self) -> Option<Record<'a>> {
         let (_attributes, mut record) = varint::take_bytes(&mut self.rest)??.split_first()?;
-        let timestamp = Timestamp(self.base_timestamp.0.wrapping_add(varint::take(&mut record)?));
+        let created = Timestamp(self.base_timestamp.0.wrapping_add(varint::take(&mut record)?));
+        let timestamp = self.log_append_time.unwrap_or(created);
         let offset_delta = varint::take_i32(&mut record)?;
         Some(Record { offset_delta, timestamp, body: Body::parse(record)? })
     }

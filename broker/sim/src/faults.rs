@@ -17,6 +17,7 @@ pub fn run(seed: u64) -> Report {
         fsync: random.pick(&[Fsync::Interval, Fsync::Always]),
         window_ms: random.pick(&[3_600_000, 3_600_000, 3_600_000, 3000]),
         outbox_max_bytes: random.pick(&[1 << 20, 1 << 20, 1500]),
+        compacts: random.one_in(2),
     };
     let mut sim = Sim::new(seed, options);
     sim.mishap_odds = Some(random.pick(&[15, 50, 500]));
@@ -85,7 +86,7 @@ impl Sim {
         let Some(replica) = leader else { return };
         self.consume_news(&replica);
         let start = replica.partition.committed().map_or(Offset(0), |end| end + -spared);
-        if let Ok(cleaning) = replica.partition.delete_before(start) {
+        if let Ok(cleaning) = replica.partition.delete_before(Some(start)) {
             self.propose(replica.life, Command::Clean(vec![(id, cleaning)]), |_, _| {});
         }
     }

@@ -3,7 +3,9 @@
 //!
 //! A run depends on its seed alone. A broken guarantee is a panic. See docs/simulation.md.
 
+mod cleaner;
 mod controller;
+mod copies;
 mod disk;
 mod events;
 mod faults;
@@ -45,6 +47,8 @@ pub struct Options {
     pub window_ms: u64,
     /// The bound of each outbox.
     pub outbox_max_bytes: u64,
+    /// Whether every topic but the dead letters is compacted.
+    pub compacts: bool,
 }
 
 impl Default for Options {
@@ -54,6 +58,7 @@ impl Default for Options {
             fsync: Fsync::Interval,
             window_ms: 3_600_000,
             outbox_max_bytes: 1 << 20,
+            compacts: false,
         }
     }
 }
@@ -74,9 +79,10 @@ macro_rules! marks {
 
 marks! {
     BatchAcknowledged, BatchHeldBehindRefusal, CheckpointGivenUp, CheckpointWritten, CleanStop,
-    DuplicateDropped, ElectionByReportedLogs, ElectionFromElr, IdsCopied, IsrChangeRefused,
-    MoveFinished, OutboxFull, PipelineSwapped, PowerCutLostWrites, RedeliverySkipped, ReplicaFailed,
-    RetryRecognisedAfterFailover, SnapshotTaken, Truncation, WipedDisk, WriteFailed,
+    CompactedRecordsCopied, DuplicateDropped, ElectionByReportedLogs, ElectionFromElr, IdsCopied,
+    IsrChangeRefused, MoveFinished, OutboxFull, PipelineSwapped, PowerCutLostWrites,
+    RedeliverySkipped, ReplicaFailed, RetryRecognisedAfterFailover, SegmentsRewritten, SnapshotTaken,
+    TombstonePurged, Truncation, WipedDisk, WriteFailed,
 }
 
 /// What a run did.
@@ -102,6 +108,8 @@ pub struct Sim {
     /// One message in this many is lost, as many are late, and as many come twice.
     mishap_odds: Option<u64>,
     stalls_fetches: bool,
+    /// Whether leaders have stopped choosing what to compact.
+    stops_cleaning: bool,
     nodes: Vec<Node>,
     quorum: Quorum,
     producers: Vec<Producer>,
@@ -130,6 +138,7 @@ impl Sim {
             cuts: BTreeSet::new(),
             mishap_odds: None,
             stalls_fetches: false,
+            stops_cleaning: false,
             nodes: (0..options.nodes).map(|_| Node::default()).collect(),
             quorum: Quorum::default(),
             producers: Vec::new(),
@@ -144,7 +153,7 @@ impl Sim {
         for (name, leaders) in [(EVENTS, 0..3), (DEAD_LETTERS, 1..2), (PLAIN, 2..3)] {
             let replicas = |first| (first..first + 3).map(|n| NodeId(n % options.nodes)).collect();
             let (layout, settings) =
-                (Layout::Manual(leaders.map(replicas).collect()), sim.topic_settings());
+                (Layout::Manual(leaders.map(replicas).collect()), sim.topic_settings(name));
             sim.commit(Command::CreateTopic { name: name.to_owned(), layout, settings });
         }
         sim.swap_pipeline();
@@ -163,6 +172,7 @@ impl Sim {
             self.start(node);
         }
         self.settle();
+        self.finish_cleaning();
         self.check_the_end();
         self.node_ids().for_each(|node| self.kill(node));
         self.report
@@ -194,9 +204,17 @@ impl Sim {
         (0..self.options.nodes).map(NodeId)
     }
 
-    fn topic_settings(&self) -> Settings {
+    fn topic_settings(&self, topic: &str) -> Settings {
         let fsync = if self.options.fsync == Fsync::Always { "always" } else { "interval" };
-        [(FSYNC, fsync), ("segment.ms", "3000")].map(|(k, v)| (k.to_owned(), v.to_owned())).into()
+        let mut settings = vec![(FSYNC, fsync), ("segment.ms", "3000")];
+        if self.options.compacts && topic != DEAD_LETTERS {
+            settings.extend([
+                ("cleanup.policy", "compact,delete"),
+                ("max.compaction.lag.ms", "700"),
+                ("delete.retention.ms", "300"),
+            ]);
+        }
+        settings.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
     }
 
     fn mark(&mut self, mark: Mark) {

@@ -1,16 +1,13 @@
 //! The checks. A consumer reads each record as soon as any leader would serve it, and what it has
 //! read is history: every later read, every acknowledgement and every replica must agree with that.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::sync::Arc;
 
-use weirlog_log::{Log, Trust};
 use weirlog_records::{Batch, BatchHeader, LeaderEpoch, NodeId, Offset, PartitionId};
 use weirlog_server::admin::PartitionStatus;
 use weirlog_server::partition::{Moment, Partition, PartitionError};
 
-use crate::node::folder;
 use crate::replica::Replica;
 use crate::{DEAD_LETTERS, EVENTS, Kind, Mark, PATIENCE_MS, PLAIN, Record, Sim, short};
 
@@ -59,7 +56,7 @@ fn fetch(
             for record in batch.records(&mut scratch, 1 << 20).expect("a served batch opens") {
                 let record = record.expect("a served record is whole");
                 let offset = header.base_offset + record.offset_delta.into();
-                let (record, serial) = Record::decode(record.body.value.unwrap_or_default());
+                let (record, serial) = Record::from_body(&record.body);
                 records.extend((offset >= asked).then_some((offset, record, serial)));
             }
             (from, rest) = (header.last_offset() + 1, &rest[header.size_bytes..]);
@@ -74,6 +71,13 @@ impl Sim {
     pub fn consumed(&self, id: PartitionId) -> Vec<Record> {
         let serials = self.oracle.histories.get(&id).into_iter().flat_map(|h| h.serials.values());
         serials.map(|serial| self.oracle.sent[*serial].record).collect()
+    }
+
+    /// The records that a node would serve now, if it leads.
+    pub fn served(&self, node: NodeId, id: PartitionId) -> Option<Vec<Record>> {
+        let partition = &self.process(node)?.replica(id)?.partition;
+        let records = fetch(partition, partition.start().ok()?).ok()?;
+        Some(records.into_iter().map(|(_, record, _)| record).collect())
     }
 
     /// The figures of a node's replica, if it is open.
@@ -159,16 +163,67 @@ impl Sim {
             Err(error) => panic!("G7: {} cannot be read: {error}", short(id)),
         };
         let committed = partition.committed().expect("it has just been read");
+        let end = self.oracle.histories[&id].end;
+        let (again, news) = records.split_at(records.partition_point(|read| read.0 < end));
+        let again = again.iter().map(|(at, _, serial)| (*at, *serial)).collect();
+        self.check_reading(id, from..committed.max(from), &again);
         let history = self.oracle.histories.entry(id).or_default();
-        let (again, news) = records.split_at(records.partition_point(|read| read.0 < history.end));
-        let known =
-            history.serials.range(from..committed.max(from)).map(|(at, serial)| (*at, *serial));
-        let (known, again): (Vec<_>, Vec<_>) =
-            (known.collect(), again.iter().map(|(at, _, serial)| (*at, *serial)).collect());
-        assert_eq!(again, known, "G7: {} reads differently from offset {from} on", short(id));
         history.end = history.end.max(committed);
         history.serials.extend(news.iter().map(|(at, _, serial)| (*at, *serial)));
         news.iter().for_each(|(_, record, serial)| self.check_landing(id, *record, *serial));
+    }
+
+    /// The records that consumers have got, and whether the metadata lets compaction remove each.
+    pub(crate) fn history(&self, id: PartitionId) -> BTreeMap<Offset, (usize, bool)> {
+        let (cleaning, mut later_keys) = (self.assignment(id).cleaning, BTreeSet::new());
+        let serials =
+            self.oracle.histories.get(&id).into_iter().flat_map(|h| h.serials.iter().rev());
+        let judge = |(at, serial): (&Offset, &usize)| {
+            let sent = self.oracle.sent[*serial];
+            let is_superseded =
+                *at < cleaning.compacted.offset && !later_keys.insert(sent.record.table_key());
+            (*at, (*serial, is_superseded || self.is_tombstone(sent) && *at < cleaning.purged))
+        };
+        serials.map(judge).collect()
+    }
+
+    fn is_tombstone(&self, sent: Sent) -> bool {
+        self.is_plain(sent) && sent.record.kind == Kind::Noise
+    }
+
+    /// Checks that a second reading is the first, less what compaction may remove.
+    fn check_reading(
+        &mut self,
+        id: PartitionId,
+        offsets: Range<Offset>,
+        read: &BTreeMap<Offset, usize>,
+    ) {
+        let (history, mut keys_read) = (self.history(id), BTreeSet::new());
+        let is_known = |(at, serial)| history.get(at).is_some_and(|(known, _)| known == serial);
+        assert!(read.iter().all(is_known), "G7: {} reads differently in {offsets:?}", short(id));
+        let mut undeleted = BTreeSet::new();
+        for (at, &(serial, may_go)) in history.range(offsets) {
+            let (sent, is_read) = (self.oracle.sent[serial], read.contains_key(at));
+            let key = sent.record.table_key();
+            assert!(is_read || may_go, "G1: record {serial} has gone from {}", short(id));
+            if is_read {
+                keys_read.insert(key);
+                undeleted.remove(&key);
+            } else if self.is_tombstone(sent) {
+                undeleted.extend(keys_read.contains(&key).then_some(key));
+                if *at < self.assignment(id).cleaning.purged {
+                    self.mark(Mark::TombstonePurged);
+                }
+            } else {
+                // It was superseded by a record that is further on.
+                undeleted.remove(&key);
+            }
+        }
+        assert!(
+            undeleted.is_empty(),
+            "G7: the deleted keys {undeleted:?} are back in {}",
+            short(id)
+        );
     }
 
     fn is_plain(&self, sent: Sent) -> bool {
@@ -243,14 +298,7 @@ impl Sim {
         for (id, held) in self.quorum.latest().clone().assignments() {
             let leader = held.leader.and_then(|leader| self.process(leader)?.replica(id));
             self.consume(&leader.expect("a settled partition has a leader").partition, Offset(0));
-            let copies: Vec<_> = held
-                .replicas
-                .iter()
-                .map(|node| self.writes(*node, id, held.cleaning.dropped))
-                .collect();
-            for (node, copy) in held.replicas.iter().zip(&copies) {
-                assert!(*copy == copies[0], "G7: node {node} has other writes in {}", short(id));
-            }
+            self.check_copies(id);
         }
         for (serial, sent) in self.oracle.sent.iter().enumerate() {
             assert!(
@@ -270,26 +318,5 @@ impl Sim {
             self.oracle.sent.len() as u64,
             "G1: a batch was judged twice, or never"
         );
-    }
-
-    /// The writes in a replica's files from an offset on, each with its bytes and its ids, read from a copy of the disk.
-    fn writes(
-        &mut self,
-        node: NodeId,
-        id: PartitionId,
-        from: Offset,
-    ) -> Vec<impl PartialEq + use<>> {
-        let disk = Arc::new(self.node(node).disk.logs.after_power_cut(|choices| choices - 1));
-        let log =
-            Log::open(disk, &folder(id), id, Trust::Cache).expect("a replica's files open").log;
-        let mut entries = log.entries(from).expect("a replica's files can be read");
-        let writes = std::iter::from_fn(|| {
-            let (entry, batch) = entries.read().expect("a replica's writes are whole")?;
-            let (context, bytes) = (entry.context, batch.map(|batch| batch.to_vec()));
-            let journaled =
-                context.journaled.then_some((context.origin, context.window, entry.tally));
-            Some((entry.base, entry.reserved, context.epoch, entry.ids, journaled, bytes))
-        });
-        writes.collect()
     }
 }

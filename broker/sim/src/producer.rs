@@ -11,7 +11,7 @@ use std::rc::Rc;
 use weirlog_cluster::Refusals;
 use weirlog_records::{
     BatchBuilder, Codec, LeaderEpoch, NodeId, Offset, PartitionId, ProducerEpoch, ProducerId,
-    ProducerStamp, Sequence, Timestamp, encode_body,
+    ProducerStamp, Sequence, Timestamp,
 };
 use weirlog_server::partition::{Offer, PartitionError};
 
@@ -76,8 +76,7 @@ impl Sim {
         let serials = self.submit(producer, partition, records);
         let mut builder = BatchBuilder::default();
         for (index, (record, serial)) in (0..).zip(records.iter().zip(serials.clone())) {
-            let mut body = Vec::new();
-            encode_body(&mut body, None, Some(&record.encode(serial)), std::iter::empty());
+            let body = record.body(serial, partition == self.partition(crate::PLAIN, 0));
             builder.push(
                 Offset(index),
                 Timestamp((workload::EPOCH_MS + self.now_ms) as i64),

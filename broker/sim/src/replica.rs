@@ -27,6 +27,7 @@ pub(crate) struct Replica {
     /// When each shipment that is out was sent.
     pub shipped_ms: RefCell<BTreeMap<PartitionId, u64>>,
     pub is_checkpointing: Cell<bool>,
+    pub is_compacting: Cell<bool>,
     is_syncing: Cell<bool>,
     wants_sync: Cell<bool>,
     pen: RefCell<Option<Pen>>,
@@ -54,6 +55,7 @@ impl Replica {
             fetches: RefCell::default(),
             shipped_ms: RefCell::default(),
             is_checkpointing: Cell::default(),
+            is_compacting: Cell::default(),
             is_syncing: Cell::default(),
             wants_sync: Cell::default(),
             pen: RefCell::new(Some(pen)),
@@ -179,6 +181,7 @@ impl Sim {
         if is_due && !replica.is_checkpointing.get() {
             self.checkpoint(replica.clone(), now);
         }
+        self.clean(replica);
         self.wake(replica);
         self.start_couriers(replica);
         self.keep_fetching(replica);
@@ -187,7 +190,7 @@ impl Sim {
         }
     }
 
-    fn checkpoint(&mut self, replica: Rc<Replica>, now: Now) {
+    pub(crate) fn checkpoint(&mut self, replica: Rc<Replica>, now: Now) {
         let Ok(Some(captured)) = replica.partition.capture(now) else { return };
         replica.is_checkpointing.set(true);
         self.flush(&replica);

@@ -129,6 +129,10 @@ impl Sim {
             self.note_on(&replica, format_args!("{verb} to {end}"));
             mark.inspect(|mark| self.mark(*mark));
         }
+        if matches!(supply.news, News::Records(_)) && supply.size_bytes() > 0 {
+            self.note_on(&replica, "takes compacted records");
+            self.mark(Mark::CompactedRecordsCopied);
+        }
         if let News::Ids { end, .. } = supply.news
             && supply.size_bytes() > 0
         {

@@ -9,7 +9,7 @@ use weirlog_cluster::{Command, PipelineRequest, TopicRequest};
 use weirlog_pipeline::{
     DedupSpec, LimitsSpec, OnError, Pipeline, PipelineSpec, Policy, Scope, StageSpec,
 };
-use weirlog_records::{ModuleHash, PipelineVersion, Timestamp};
+use weirlog_records::{Body, Header, ModuleHash, PipelineVersion, Timestamp, encode_body};
 
 use crate::Sim;
 
@@ -45,12 +45,34 @@ pub struct Record {
     pub key: u32,
 }
 
+/// How many keys there are for compaction.
+const TABLE_KEYS: u32 = 6;
+
 impl Record {
-    pub(crate) fn encode(self, serial: usize) -> Vec<u8> {
+    /// The key by which it is compacted. It is not its id.
+    pub(crate) fn table_key(self) -> u8 {
+        (self.key % TABLE_KEYS) as u8
+    }
+
+    /// Its key, value and headers. With no pipeline to drop it, noise is a tombstone.
+    pub(crate) fn body(self, serial: usize, is_plain: bool) -> Vec<u8> {
+        let (mut body, encoded) = (Vec::new(), self.encode(serial));
+        let value = (!is_plain || self.kind != Kind::Noise).then_some(&encoded[..]);
+        let header = value.is_none().then_some(Header { key: b"record", value: Some(&encoded) });
+        encode_body(&mut body, Some(&[self.table_key()]), value, header.into_iter());
+        body
+    }
+
+    pub(crate) fn from_body(body: &Body<'_>) -> (Record, usize) {
+        let encoded = body.value.or_else(|| body.headers().next()?.value);
+        Record::decode(encoded.expect("a record says what it is"))
+    }
+
+    fn encode(self, serial: usize) -> Vec<u8> {
         [&[self.kind as u8][..], &self.key.to_be_bytes(), &(serial as u32).to_be_bytes()].concat()
     }
 
-    pub(crate) fn decode(value: &[u8]) -> (Record, usize) {
+    fn decode(value: &[u8]) -> (Record, usize) {
         let number =
             |at| u32::from_be_bytes([value[at], value[at + 1], value[at + 2], value[at + 3]]);
         let kind =
@@ -113,7 +135,7 @@ impl Sim {
             name: EVENTS.to_owned(),
             partitions: None,
             replication_factor: None,
-            settings: self.topic_settings(),
+            settings: self.topic_settings(EVENTS),
             pipeline: Some(pipeline),
         };
         let command = Command::Apply { topics: vec![topic], at: Timestamp(0) };

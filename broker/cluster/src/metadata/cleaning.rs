@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use weirlog_records::{LeaderEpoch, Offset, PartitionId};
+use weirlog_records::{LeaderEpoch, Offset, PartitionId, Timestamp};
 
 use super::{Metadata, Refusal};
 
@@ -18,12 +18,34 @@ pub struct Cleaning {
     pub start: Offset,
     /// The writes below this offset may go. There is no record between `start` and it.
     pub dropped: Offset,
+    /// A record goes if a later one below this offset has its key.
+    pub compacted: Mark,
+    /// The tombstones below this offset go.
+    pub purged: Offset,
+    /// The tombstones below this offset are the next to go, when it has been compacted for long enough.
+    pub aging: Mark,
+}
+
+/// An offset, and when a partition was compacted that far.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "the type's sentence names both")]
+pub struct Mark {
+    pub offset: Offset,
+    pub at: Timestamp,
 }
 
 impl Cleaning {
     /// The same, for a log in which the writes of `epoch` and before end at `end`.
     pub fn within(self, end: Offset) -> Cleaning {
-        Cleaning { start: self.start.min(end), dropped: self.dropped.min(end), ..self }
+        let mark = |mark: Mark| Mark { offset: mark.offset.min(end), ..mark };
+        Cleaning {
+            epoch: self.epoch,
+            start: self.start.min(end),
+            dropped: self.dropped.min(end),
+            compacted: mark(self.compacted),
+            purged: self.purged.min(end),
+            aging: mark(self.aging),
+        }
     }
 
     /// One leader's requests may overtake each other. A new leader has built on all before its own.
@@ -34,7 +56,10 @@ impl Cleaning {
         Cleaning {
             start: self.start.max(next.start),
             dropped: self.dropped.max(next.dropped),
-            ..next
+            compacted: self.compacted.max(next.compacted),
+            purged: self.purged.max(next.purged),
+            aging: self.aging.max(next.aging),
+            epoch: self.epoch,
         }
     }
 }

@@ -23,7 +23,7 @@ use weirlog_records::{
 
 pub use assignment::{Assignment, Reassignment};
 pub use brokers::{Broker, Endpoint, Status};
-pub use cleaning::Cleaning;
+pub use cleaning::{Cleaning, Mark};
 pub use command::{
     Change, Command, Election, IsrChange, Layout, LogReport, Outcome, PipelineRequest, Refusal,
     Registration, Resource, TopicRequest,

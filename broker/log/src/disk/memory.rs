@@ -85,9 +85,21 @@ impl MemoryDisk {
     /// picking zero loses everything that was not synced.
     pub fn after_power_cut(&self, mut choose: impl FnMut(usize) -> usize) -> MemoryDisk {
         let tree = self.tree.lock();
+        let paths: BTreeSet<_> = tree.files.keys().chain(tree.synced_files.keys()).collect();
+        let mut is_current: BTreeMap<_, _> =
+            paths.iter().map(|path| (*path, choose(2) == 1)).collect();
+        // A rename is atomic: a file loses its old name only if it has the new one.
+        for (old, inode) in &tree.synced_files {
+            let is_renamed =
+                |(new, same): &(&PathBuf, &Inode)| *new != old && Arc::ptr_eq(inode, same);
+            if let Some((new, _)) = tree.files.iter().find(is_renamed) {
+                is_current.insert(old, is_current[new]);
+            }
+        }
         let mut files = BTreeMap::new();
-        for path in tree.files.keys().chain(tree.synced_files.keys()).collect::<BTreeSet<_>>() {
-            if let Some(inode) = [tree.synced_files.get(path), tree.files.get(path)][choose(2)] {
+        for (path, is_current) in is_current {
+            if let Some(inode) = if is_current { &tree.files } else { &tree.synced_files }.get(path)
+            {
                 let bytes = inode.lock().after_power_cut(&mut choose);
                 let contents = Contents { dirty_from: bytes.len(), synced: bytes.clone(), bytes };
                 files.insert(path.clone(), Arc::new(Mutex::new(contents)));

@@ -60,7 +60,7 @@ pub struct History {
 
 impl History {
     pub fn new(seed: u64, segment_bytes: u64) -> History {
-        let roll = RollPolicy { segment_bytes, segment_ms: i64::MAX };
+        let roll = RollPolicy { segment_bytes, segment_ms: i64::MAX, jitter_ms: 0 };
         History {
             dice: Dice(seed),
             writes: Vec::new(),
@@ -210,7 +210,10 @@ impl History {
                 }
             }
             let time = Timestamp(offset.0 * 10 + self.dice.below(200) as i64);
-            let found = log.scan_time(time).unwrap().and_then(|scan| scan.first_at(time).unwrap());
+            let found = log
+                .scan_time(time, Offset(0))
+                .unwrap()
+                .and_then(|scan| scan.first_at(time, Offset(0)).unwrap());
             assert_eq!(found, records.iter().copied().find(|record| record.1 >= time));
             if let Some(write) = self.writes.iter().find(|write| write.entry.end() > offset) {
                 assert_eq!(log.epoch_at(offset), Some(write.entry.context.epoch));

@@ -5,3 +5,4 @@ mod fixture;
 mod model;
 mod opening;
 mod replication;
+mod rewriting;

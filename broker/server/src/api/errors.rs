@@ -89,6 +89,7 @@ fn rejection_code(rejection: &Rejection) -> Code {
             Code::InvalidRecord
         }
         Rejection::Timestamp { .. } | Rejection::LogAppendTime => Code::InvalidTimestamp,
+        Rejection::Undeletable => Code::PolicyViolation,
         Rejection::Transactional => Code::InvalidTxnState,
     }
 }

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use uuid::Uuid;
 use weirlog_cluster::Refusals;
+use weirlog_cluster::groups::OFFSETS_TOPIC;
 use weirlog_records::{BatchHeader, Codec, PartitionIndex, ProducerStamp};
 
 use super::{ApiError, Call, find_topic};
@@ -140,6 +141,14 @@ async fn append(call: &Call, part: &Part<'_>, acks: i16, deadline: Instant) -> A
         ));
     }
     let id = (call.version >= FIRST_VERSION_WITH_IDS).then_some(part.topic_id);
+    if find_topic(&call.node.view(), part.topic, id)
+        .is_ok_and(|found| &*found.topic.name == OFFSETS_TOPIC)
+    {
+        return Err(ApiError::new(
+            ResponseError::InvalidTopicException,
+            "only the group coordinator writes to this topic",
+        ));
+    }
     let find =
         |view: &View| find_topic(view, part.topic, id).map(|topic| topic.replica(part.index));
     let is_opening = |found: &Result<_, _>| matches!(found, Ok(Err(Absent::Opening)));
@@ -174,13 +183,14 @@ async fn answer(
                     refusals.lock().refused(target, stamp, call.node.now().monotonic_ms);
                 }
                 outcome?;
-                Ok::<_, ApiError>((
-                    receipt.base.0,
-                    replica.partition.start().map_or(-1, |start| start.0),
-                ))
+                Ok::<_, ApiError>((receipt, replica.partition.start().map_or(-1, |start| start.0)))
             };
             match settled.await {
-                Ok(offsets) => (partition.base_offset, partition.log_start_offset) = offsets,
+                Ok((receipt, start)) => {
+                    (partition.base_offset, partition.log_start_offset) = (receipt.base.0, start);
+                    partition.log_append_time_ms =
+                        receipt.log_append_time.map_or(-1, |time| time.0);
+                }
                 Err(error) => {
                     (partition.error_code, partition.error_message) = (error.code(), error.text())
                 }

@@ -93,6 +93,9 @@ async fn stream(
     loop {
         if rested_at.elapsed() >= POLL {
             to_ask.extend(resting.drain(..));
+            let changed =
+                followed.iter().filter(|(_, (replica, _))| replica.take_news_for_leader());
+            to_ask.extend(changed.map(|(id, _)| *id));
             rested_at = Instant::now();
         }
         // With `fsync = "always"`, the writes of one answer share a round of syncs before they are reported.

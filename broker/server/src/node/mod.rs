@@ -150,6 +150,8 @@ impl Node {
         self.spawn(reconcile::run(self.clone()));
         self.spawn(follow::run(self.clone(), epoch));
         self.spawn(reports::run(self.clone(), epoch));
+        self.spawn(cleaner::choose(self.clone()));
+        self.spawn(cleaner::compact(self.clone()));
         self.spawn(self.clone().keep_up());
         Ok(())
     }

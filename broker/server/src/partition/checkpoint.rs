@@ -85,7 +85,8 @@ impl Partition {
         Captured { checkpoint, .. }: &Captured,
     ) -> Result<(), PartitionError> {
         checkpoint.write()?;
-        Ok(self.state()?.log.checkpointed(checkpoint)?)
+        let trash = self.state()?.log.checkpointed(checkpoint)?;
+        Ok(trash.empty()?)
     }
 
     /// Whether a checkpoint taken now could be written at once.

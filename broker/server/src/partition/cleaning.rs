@@ -1,21 +1,119 @@
-//! Removing records. A leader chooses what goes, the metadata commits that, and then every replica
-//! removes it from its own files.
+//! What is to be removed, by Kafka's rules. A leader chooses, the metadata commits the choice, and then
+//! every replica carries it out on its own files.
 
-use weirlog_cluster::Cleaning;
-use weirlog_records::Offset;
+use weirlog_cluster::settings::TopicConfig;
+use weirlog_cluster::{Cleaning, Mark};
+use weirlog_log::Summary;
+use weirlog_records::{Offset, Timestamp};
 
-use super::{Partition, PartitionError, State};
+use super::{Now, Partition, PartitionError, Rejection, State};
+
+/// Which rules to apply.
+#[derive(Clone, Copy, Debug)]
+pub struct Rules {
+    /// Those of `cleanup.policy=delete`.
+    pub retention: bool,
+    /// Those of `cleanup.policy=compact`.
+    pub compaction: bool,
+}
 
 impl Partition {
-    /// On a leader, what to ask of the controller so that the log starts at `start`.
-    pub fn delete_before(&self, start: Offset) -> Result<Cleaning, PartitionError> {
+    /// On a leader, what to ask of the controller so that the log starts at `start`, or with none at its end.
+    pub fn delete_before(&self, start: Option<Offset>) -> Result<Cleaning, PartitionError> {
         let state = self.state()?;
-        let (epoch, done) = (state.leadership()?.epoch, state.cleaning());
-        if start > state.log.committed().max(done.start) {
+        let (leadership, done) = (state.leadership()?, state.cleaning());
+        if !state.plan.config.deletes {
+            return Err(Rejection::Undeletable.into());
+        }
+        let is_known = |start| start <= state.log.committed().max(done.start);
+        if !start.is_some_and(is_known) && !leadership.isr.is_established() {
+            return Err(PartitionError::EndUnknown);
+        }
+        let start = start.unwrap_or(state.log.readable_end());
+        if start < Offset(0) || !is_known(start) {
             return Err(PartitionError::OutOfRange);
         }
-        Ok(Cleaning { epoch, start: done.start.max(start), dropped: done.dropped.max(start) })
+        let (epoch, start, dropped) =
+            (leadership.epoch, done.start.max(start), done.dropped.max(start));
+        Ok(Cleaning { epoch, start, dropped, ..done })
     }
+
+    /// On a leader, what to ask of the controller if these rules call for anything more to go.
+    pub fn next_cleaning(&self, rules: Rules, now: Now) -> Option<Cleaning> {
+        let state = self.state().ok()?;
+        let (config, log) = (&state.plan.config, &state.log);
+        let leadership = state.leadership.as_ref()?;
+        let done = Cleaning { epoch: leadership.epoch, ..state.cleaning() };
+        let segments: Vec<_> = log.segments().filter(|s| s.offsets.end > done.dropped).collect();
+        let mut next = done;
+        if rules.retention && config.deletes {
+            for segment in expired(&segments, config, now.wall) {
+                if segment.offsets.end <= log.committed() {
+                    next.start = next.start.max(segment.records_end);
+                    next.dropped = segment.offsets.end;
+                }
+            }
+        }
+        if rules.compaction && config.compacted {
+            // The last record always stays, so that the end which consumers see never moves back.
+            let last_record = log.readable_end() + -1;
+            if age_ms(next.aging.at, now.wall) >= config.delete_retention_ms
+                && let Some(compacted) = leadership.isr.compacted_everywhere(log.compacted().end)
+            {
+                next.purged = next.purged.max(next.aging.offset.min(compacted).min(last_record));
+            }
+            if log.compacted().end >= done.compacted.offset
+                && let Some(end) = compactable(&segments, done.compacted.offset, config, now.wall)
+            {
+                let offset = end.min(state.delivered());
+                if offset > done.compacted.offset {
+                    next.compacted = Mark { offset, at: now.wall };
+                }
+            }
+            if next.aging.offset <= next.purged {
+                next.aging = next.compacted;
+            }
+        }
+        (next != done).then_some(next)
+    }
+}
+
+fn age_ms(then: Timestamp, now: Timestamp) -> i64 {
+    now.0.saturating_sub(then.0)
+}
+
+/// The first segments, as far as they are too old, and then as far as the rest are large enough.
+fn expired<'s>(segments: &'s [Summary], config: &TopicConfig, now: Timestamp) -> &'s [Summary] {
+    let mut left_bytes: u64 = segments.iter().map(|segment| segment.log_bytes).sum();
+    let goes = |segment: &&Summary| {
+        left_bytes -= segment.log_bytes;
+        config.retention_ms.is_some_and(|ms| age_ms(segment.newest, now) > ms as i64)
+            || config.retention_bytes.is_some_and(|bytes| left_bytes >= bytes)
+    };
+    &segments[..segments.iter().take_while(goes).count()]
+}
+
+/// How far to compact, if enough has been written above `compacted`, or has waited for long enough.
+fn compactable(
+    segments: &[Summary],
+    compacted: Offset,
+    config: &TopicConfig,
+    now: Timestamp,
+) -> Option<Offset> {
+    let (clean, dirty) =
+        segments.split_at(segments.partition_point(|s| s.offsets.end <= compacted));
+    let is_overdue = |s: &Summary| age_ms(s.first_append, now) >= config.max_compaction_lag_ms;
+    let is_ripe = |segment: &&Summary| {
+        let lag_ms = config.min_compaction_lag_ms;
+        (segment.is_sealed || is_overdue(segment))
+            && (lag_ms == 0 || age_ms(segment.newest, now) >= lag_ms)
+    };
+    let ripe = &dirty[..dirty.iter().take_while(is_ripe).count()];
+    let bytes =
+        |run: &[Summary]| run.iter().map(|s| s.log_bytes + s.journal_bytes).sum::<u64>() as f64;
+    let ratio = bytes(ripe) / (bytes(clean) + bytes(ripe));
+    let is_due = is_overdue(ripe.first()?) || ratio > config.min_cleanable_dirty_ratio;
+    ripe.last().filter(|_| is_due).map(|last| last.offsets.end)
 }
 
 impl State {
@@ -24,13 +122,18 @@ impl State {
         self.cleaning.within(self.log.end_of_epoch(self.cleaning.epoch).offset)
     }
 
+    /// The writes below this offset are committed, and their parcels delivered.
+    pub(super) fn delivered(&self) -> Offset {
+        self.ledger.outbox.floors().into_values().fold(self.log.committed(), Offset::min)
+    }
+
     /// The writes below this offset can go from the disk.
     pub(super) fn droppable(&self) -> Offset {
-        let undelivered = self.ledger.outbox.floors().into_values();
-        undelivered.fold(self.cleaning().dropped.min(self.log.committed()), Offset::min)
+        self.cleaning().dropped.min(self.delivered())
     }
 
     pub(super) fn has_droppable_segment(&self) -> bool {
-        self.log.has_segment_below(self.droppable())
+        self.log.has_segment_below(self.cleaning.dropped)
+            && self.log.has_segment_below(self.droppable())
     }
 }

@@ -15,7 +15,7 @@ pub struct Offer<'a> {
     pub all_replicas: bool,
 }
 
-/// Why a batch can never be taken.
+/// Why a batch can never be taken, or records never deleted.
 #[derive(Debug, thiserror::Error)]
 pub enum Rejection {
     #[error(transparent)]
@@ -39,6 +39,8 @@ pub enum Rejection {
     LogAppendTime,
     #[error("the batch is transactional, and this release has no transactions")]
     Transactional,
+    #[error("the topic's cleanup.policy does not include delete")]
+    Undeletable,
 }
 
 /// Checks all that can be checked without reading the records.
@@ -99,8 +101,8 @@ pub(super) fn check_records<'a>(
         if config.compacted && record.body.key.is_none() {
             return Err(Rejection::MissingKey(index));
         }
-        if record.timestamp != Timestamp::NONE && !(earliest..=latest).contains(&record.timestamp.0)
-        {
+        let is_dated = !config.log_append_time && record.timestamp != Timestamp::NONE;
+        if is_dated && !(earliest..=latest).contains(&record.timestamp.0) {
             let (side, limit_ms) = match record.timestamp > now {
                 true => ("after", config.timestamp_after_max_ms),
                 false => ("before", config.timestamp_before_max_ms),

@@ -5,7 +5,9 @@
 
 mod checkpoint;
 mod cleaning;
+mod compaction;
 mod intake;
+mod keys;
 mod ledger;
 mod open;
 mod outbox;
@@ -28,12 +30,16 @@ use weirlog_records::{
 };
 
 pub use checkpoint::Captured;
+pub use cleaning::Rules;
+pub use compaction::{Pass, Rewritten};
 pub use intake::{Offer, Rejection};
 use ledger::Ledger;
 pub use open::Storage;
 pub use outbox::Shipment;
 pub use read::{Located, Moment};
 pub use replication::{News, Supply, Want};
+use snapshot::Copying;
+pub use snapshot::Records;
 pub use write::Receipt;
 
 /// The time, on both of a node's clocks.
@@ -135,6 +141,8 @@ struct State {
     ledger: Ledger,
     /// The id window lacks the ids from here on, and those below the log's floor must come from the leader.
     lacks_ids_from: Option<Offset>,
+    /// The segment that is being copied into the log's gap.
+    copying: Option<Copying>,
     /// As the metadata has it.
     cleaning: Cleaning,
     plan: Arc<Plan>,

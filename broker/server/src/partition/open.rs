@@ -39,7 +39,9 @@ impl Partition {
     ) -> Result<(Partition, Pen), PartitionError> {
         // An earlier process may have died just after a failed sync, and left no word of it. A clean
         // stop leaves next to nothing above the checkpoint to write again.
-        let Recovered { log, state } = Log::open(storage.disk.clone(), dir, id, Trust::Nothing)?;
+        let Recovered { mut log, state } =
+            Log::open(storage.disk.clone(), dir, id, Trust::Nothing)?;
+        log.date(now.wall);
         let mut ledger = Ledger::decode(&state)?;
         let mut window = open_window(&storage.ids, id, &log)?;
         let staged = window.stamp().map_or(Offset(0), |stamp| stamp.offset);
@@ -63,6 +65,7 @@ impl Partition {
             log,
             ledger,
             lacks_ids_from,
+            copying: None,
             cleaning: Cleaning::default(),
             plan,
             epoch: LeaderEpoch(-1),

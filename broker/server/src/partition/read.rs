@@ -72,12 +72,21 @@ impl Partition {
             Moment::MaxTimestamp => log.max_timestamp(),
             Moment::At(time) => time,
         };
-        let scan = log.scan_time(time)?;
         drop(state);
-        let Some((offset, time)) = scan.map_or(Ok(None), |scan| scan.first_at(time))? else {
-            return Ok(None);
-        };
-        Ok(Some((offset, time, self.state()?.log.epoch_at(offset).unwrap_or(current))))
+        let mut from = start;
+        // The segment that holds the start may have such a time only in records that are deleted.
+        loop {
+            let Some(scan) = self.state()?.log.scan_time(time, from)? else { return Ok(None) };
+            let end = scan.end;
+            if let Some((offset, time)) = scan.first_at(time, from)? {
+                return Ok(Some((
+                    offset,
+                    time,
+                    self.state()?.log.epoch_at(offset).unwrap_or(current),
+                )));
+            }
+            from = end;
+        }
     }
 
     /// The last epoch up to `epoch` that wrote here, and where its offsets end, if that is known. A

@@ -12,7 +12,7 @@ use weirlog_log::{Entries, Recovered, Snapshot, transfer};
 use weirlog_records::{BrokerEpoch, LeaderEpoch, NodeId, Offset, PartitionId, Position};
 
 use super::ledger::{Ledger, remember};
-use super::{Now, Partition, PartitionError, Pen, State};
+use super::{Now, Partition, PartitionError, Pen, Records, State};
 
 /// What a follower asks of its leader.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,7 +23,11 @@ pub struct Want {
     pub end: Position,
     /// How much of that counts as written, by the topic's `fsync` mode.
     pub safe_end: Offset,
-    /// The first and the end of the offsets whose ids it lacks, if it lacks any.
+    /// How far it has compacted its own files.
+    pub compacted: Offset,
+    /// The first and the end of the offsets whose compacted records it lacks, if it lacks any.
+    pub records: Option<(Offset, Offset)>,
+    /// The same for ids.
     pub ids: Option<(Offset, Offset)>,
 }
 
@@ -43,6 +47,8 @@ pub enum News {
     Diverged(Position),
     /// The logs agree, and the writes that the follower needs next are gone.
     Snapshot(Box<Snapshot>),
+    /// Compacted records that the follower lacks.
+    Records(Records),
     /// Ids that the follower lacks.
     Ids {
         /// The ids.
@@ -66,14 +72,15 @@ impl Supply {
     pub fn moves_the_log(&self) -> bool {
         match &self.news {
             News::Diverged(_) | News::Snapshot(_) => true,
+            News::Records(page) => self.want.records.is_some_and(|(from, _)| from < page.end),
             News::Ids { end, .. } => self.want.ids.is_some_and(|(from, _)| from < *end),
             News::Writes { packed, .. } => !packed.is_empty(),
         }
     }
 
-    /// Whether the follower has to drop writes. See [`Partition::follow`].
+    /// Whether the follower has to cut or replace its files. See [`Partition::follow`].
     pub fn cuts_the_log(&self) -> bool {
-        matches!(self.news, News::Diverged(_) | News::Snapshot(_))
+        self.moves_the_log() && !matches!(self.news, News::Ids { .. } | News::Writes { .. })
     }
 
     /// About how much it carries.
@@ -81,6 +88,7 @@ impl Supply {
         match &self.news {
             News::Diverged(_) => 0,
             News::Snapshot(snapshot) => snapshot.state.len(),
+            News::Records(page) => page.batches.len(),
             News::Ids { chunks, .. } => chunks.iter().map(Bytes::len).sum(),
             News::Writes { packed, .. } => packed.len(),
         }
@@ -112,25 +120,32 @@ impl Partition {
         if want.end.offset < state.log.floor() {
             return Ok(Supply { want, news: News::Snapshot(state.snapshot()?.into()) });
         }
+        if let Some((from, end)) = want.records {
+            drop(state);
+            return Ok(Supply { want, news: self.supply_records(from..end, max_bytes)? });
+        }
         if let Some((from, end)) = want.ids {
             let (ids_end, end) =
                 (state.ledger.ids_end, if max_bytes > 0 { end.max(from) } else { from });
             drop(state);
             return Ok(Supply { want, news: self.supply_ids(from..end, ids_end, max_bytes)? });
         }
+        let purged = state.cleaning().purged;
         let isr = &mut state.leadership.as_mut().ok_or(PartitionError::NotLeader)?.isr;
+        isr.compacted(follower.0, want.compacted, purged);
         if !isr.fetched(follower.0, follower.1, want.safe_end, now.monotonic_ms) {
             return Err(PartitionError::NotLeader);
         }
         state.advance(now);
         let mut packed = Vec::new();
         if want.end.offset < state.log.end() && max_bytes > 0 {
-            let entries = state.log.entries(want.end.offset)?;
+            let (entries, rewrites) = (state.log.entries(want.end.offset)?, state.log.rewrites());
             drop(state);
             packed = self.pack(entries, max_bytes)?;
             state = self.state()?;
             // Had this replica become a follower meanwhile, its files might have been cut under the read.
             state.check_epoch(Some(want.leader_epoch))?;
+            state.check_rewrites(rewrites)?;
         }
         let news = News::Writes {
             packed: packed.into(),
@@ -167,43 +182,27 @@ impl Partition {
     /// A failure to cut the log closes the partition, which must then be opened again.
     pub fn follow(&self, pen: &mut Pen, supply: &Supply, now: Now) -> Result<(), PartitionError> {
         let mut state = self.state()?;
-        if (Want { safe_end: supply.want.safe_end, ..state.want() }) != supply.want {
+        let Want { safe_end, compacted, .. } = supply.want;
+        if (Want { safe_end, compacted, ..state.want() }) != supply.want {
             return Ok(());
         }
-        let (packed, committed, floors) = match &supply.news {
-            News::Writes { packed, committed, floors } => (packed, *committed, floors),
-            News::Diverged(shared) => {
-                let outcome = state.cut(pen, *shared, now);
-                drop(state);
-                return outcome.inspect_err(|_| self.close());
+        let cut = match (&supply.news, supply.want.records) {
+            (News::Writes { packed, committed, floors }, _) => {
+                return state.take_writes(pen, packed, *committed, floors, now);
             }
-            News::Snapshot(snapshot) => {
-                let outcome = state.skip_to(pen, Snapshot::clone(snapshot));
-                drop(state);
-                return outcome.inspect_err(|_| self.close());
-            }
-            News::Ids { chunks, end } => {
+            (News::Ids { chunks, end }, _) => {
                 drop(state);
                 return self.take_ids(pen, chunks, *end);
             }
-        };
-        let mut rest = &packed[..];
-        while !rest.is_empty() {
-            let write = transfer::unpack(&mut rest).filter(|(base, ..)| *base == state.log.end());
-            let damaged =
-                || PartitionError::Unavailable("a write from the leader is damaged".to_owned());
-            let (_, append, mut context) = write.ok_or_else(damaged)?;
-            if !context.journaled {
-                context.appended_at = now.wall;
+            (News::Records(page), Some((from, _))) if from < page.end => {
+                state.take_records(from, page, now)
             }
-            remember(&mut pen.window, &state.append(append, context, now)?);
-        }
-        let committed = committed.min(state.log.end());
-        state.log.commit(committed);
-        let before = state.ledger.outbox.weight_bytes();
-        state.ledger.outbox.follow(committed, floors);
-        state.changed |= state.ledger.outbox.weight_bytes() != before;
-        Ok(())
+            (News::Records(_), _) => Ok(()),
+            (News::Snapshot(snapshot), _) => state.skip_to(pen, Snapshot::clone(snapshot)),
+            (News::Diverged(shared), _) => state.cut(pen, *shared, now),
+        };
+        drop(state);
+        cut.inspect_err(|_| self.close())
     }
 
     /// Makes any sync or checkpoint that was begun count for nothing, since the log may be cut under it.
@@ -249,13 +248,41 @@ impl Partition {
 
 impl State {
     fn want(&self) -> Want {
-        let ids = self.lacks_ids_from.map(|from| (from, self.log.floor()));
         Want {
             leader_epoch: self.epoch,
             end: self.log.position(),
             safe_end: self.reportable(),
-            ids,
+            compacted: self.log.compacted().end,
+            records: self.lacks_records(),
+            ids: self.lacks_ids_from.map(|from| (from, self.log.floor())),
         }
+    }
+
+    fn take_writes(
+        &mut self,
+        pen: &mut Pen,
+        packed: &[u8],
+        committed: Offset,
+        floors: &BTreeMap<PartitionId, Offset>,
+        now: Now,
+    ) -> Result<(), PartitionError> {
+        let mut rest = packed;
+        while !rest.is_empty() {
+            let write = transfer::unpack(&mut rest).filter(|(base, ..)| *base == self.log.end());
+            let damaged =
+                || PartitionError::Unavailable("a write from the leader is damaged".to_owned());
+            let (_, append, mut context) = write.ok_or_else(damaged)?;
+            if !context.journaled {
+                context.appended_at = now.wall;
+            }
+            remember(&mut pen.window, &self.append(append, context, now)?);
+        }
+        let committed = committed.min(self.log.end());
+        self.log.commit(committed);
+        let before = self.ledger.outbox.weight_bytes();
+        self.ledger.outbox.follow(committed, floors);
+        self.changed |= self.ledger.outbox.weight_bytes() != before;
+        Ok(())
     }
 
     /// Drops the writes that the leader lacks, and all that followed from them.
@@ -265,7 +292,9 @@ impl State {
         if end < committed.max(pen.staged) {
             return Err(PartitionError::CommittedDiverged);
         }
+        self.copying = None;
         let Recovered { mut log, state } = self.log.cut(end)?;
+        log.date(now.wall);
         let mut ledger = Ledger::decode(&state)?;
         let mut entries = log.entries(log.committed())?;
         while let Some((entry, _)) = entries.read()? {

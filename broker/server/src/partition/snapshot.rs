@@ -1,20 +1,69 @@
 //! Brings a replica up to its leader's floor, when the writes below that are gone.
 //!
 //! First the replica skips to the leader's snapshot, which has the producers and cursors. Then it takes
-//! the ids below its floor, a page at a time. Each step is durable by itself and means the same under
-//! any leader, so a crash or an election loses no progress. Until the last page it takes no write, and
-//! its leader does not count it.
+//! the compacted records and the ids below its floor, a page at a time. Each step means the same under
+//! any leader, so neither a crash nor an election undoes the steps before. Until the last page it takes
+//! no write, and its leader does not count it.
 
 use std::ops::Range;
 
 use bytes::Bytes;
-use weirlog_log::{Recovered, Snapshot};
-use weirlog_records::{Offset, Position};
+use serde::{Deserialize, Serialize};
+use weirlog_log::{Compacted, Progress, Recovered, Rewrite, Snapshot};
+use weirlog_records::{Batch, Offset, Position};
 
 use super::ledger::{Ledger, remember};
-use super::{News, Partition, PartitionError, Pen, State};
+use super::{News, Now, Partition, PartitionError, Pen, State};
+
+/// A page of the records below a follower's floor.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Records {
+    /// Whole batches, end to end.
+    pub(super) batches: Bytes,
+    /// The offset below which the follower now has them all.
+    pub(super) end: Offset,
+    /// How far the leader's files are compacted, and below which offset they may lack tombstones.
+    compacted: Compacted,
+    purged: Offset,
+}
+
+/// The pages that have yet to make up a segment.
+pub(super) struct Copying {
+    rewrite: Rewrite,
+    end: Offset,
+    compacted: Compacted,
+}
 
 impl Partition {
+    /// On a leader, the first batches among these offsets.
+    pub(super) fn supply_records(
+        &self,
+        offsets: Range<Offset>,
+        max_bytes: usize,
+    ) -> Result<News, PartitionError> {
+        let state = self.state()?;
+        let (compacted, purged) = (state.log.compacted(), state.cleaning().purged);
+        let (mut entries, rewrites) =
+            (state.log.entries_within(offsets.clone())?, state.log.rewrites());
+        drop(state);
+        let (mut batches, mut end) = (Vec::new(), offsets.start);
+        while batches.len() < max_bytes {
+            let Some((_, batch)) = entries.read()?.filter(|(entry, _)| entry.base < offsets.end)
+            else {
+                end = offsets.end;
+                break;
+            };
+            // The follower has a batch that begins earlier, as another leader had compacted it.
+            if let Some(batch) = batch.filter(|batch| batch.header().base_offset >= offsets.start) {
+                batches.extend(batch.header().encode());
+                batches.extend_from_slice(batch.payload());
+                end = batch.header().last_offset() + 1;
+            }
+        }
+        self.state()?.check_rewrites(rewrites)?;
+        Ok(News::Records(Records { batches: batches.into(), end, compacted, purged }))
+    }
+
     /// On a leader, the first ids among these offsets. Its own last id is below `ids_end`.
     pub(super) fn supply_ids(
         &self,
@@ -49,16 +98,21 @@ impl Partition {
         Ok(self.ids.commit()?)
     }
 
-    /// A leader has nobody to ask for the ids that it lacks, and goes on with those in its journal.
-    /// That takes the loss of its id file, or an unclean election.
-    pub(super) fn settle_for_own_ids(&self, pen: &mut Pen) -> Result<(), PartitionError> {
+    /// A leader has nobody to ask for what it lacks, and goes on without. That takes the loss of its id
+    /// file, or an unclean election.
+    pub(super) fn make_do(&self, pen: &mut Pen) -> Result<(), PartitionError> {
         let mut state = self.state()?;
-        if let Some(from) = state.lacks_ids_from.filter(|_| state.leadership.is_some()) {
+        let (id, floor, leads) = (self.id, state.log.floor(), state.leadership.is_some());
+        if let Some(from) = state.log.gap().filter(|_| leads) {
             tracing::error!(
-                "partition {} has lost the ids of offsets {from} to {}, whose records are deleted; \
-                 resends of those will not be caught",
-                self.id,
-                state.log.floor()
+                "partition {id} has lost the compacted records of offsets {from} to {floor}"
+            );
+            state.log.forget_gap();
+            (state.copying, state.changed) = (None, true);
+        }
+        if let Some(from) = state.lacks_ids_from.filter(|_| leads) {
+            tracing::error!(
+                "partition {id} has lost the ids of offsets {from} to {floor}, and will not catch resends of those"
             );
             state.replay_ids(pen)?;
         }
@@ -75,12 +129,92 @@ impl State {
         Ok(snapshot)
     }
 
-    /// Drops the whole log. It agrees with the leader's, so the ids that are in redb stay true.
+    /// The first and the end of the offsets whose records the log lacks, if it lacks any.
+    pub(super) fn lacks_records(&self) -> Option<(Offset, Offset)> {
+        let from = self.copying.as_ref().map(|copying| copying.end).or(self.log.gap())?;
+        Some((from, self.log.floor()))
+    }
+
+    pub(super) fn check_rewrites(&self, rewrites: u64) -> Result<(), PartitionError> {
+        let is_same = self.log.rewrites() == rewrites;
+        if is_same {
+            Ok(())
+        } else {
+            Err(PartitionError::Busy("the log was compacted while it was being read"))
+        }
+    }
+
+    /// On a follower, takes the page that begins at `from`.
+    pub(super) fn take_records(
+        &mut self,
+        from: Offset,
+        page: &Records,
+        now: Now,
+    ) -> Result<(), PartitionError> {
+        let copied = self.copying.as_ref().map_or(page.compacted, |copying| copying.compacted);
+        let has_records = self.copying.is_some() || self.log.segments().next().is_some();
+        if has_records && page.purged > from.max(self.log.compacted().least(copied).end) {
+            // A record that is here may have been deleted by a tombstone that will never come.
+            self.copying = None;
+            (self.log, self.changed) = (self.log.widen_gap(page.compacted)?.log, true);
+            return Ok(());
+        }
+        let (mut rest, mut end) = (&page.batches[..], from);
+        while !rest.is_empty() {
+            let fits = |batch: &Batch<'_>| {
+                end <= batch.header().base_offset && batch.header().last_offset() < page.end
+            };
+            let damaged =
+                || PartitionError::Unavailable("a batch from the leader is damaged".to_owned());
+            let batch = Batch::parse(rest).ok().filter(fits).ok_or_else(damaged)?;
+            let header = *batch.header();
+            (rest, end) = (&rest[header.size_bytes..], header.last_offset() + 1);
+            let is_full = |copying: &mut Copying| {
+                let bytes = copying.rewrite.size_bytes() + header.size_bytes as u64;
+                bytes > self.plan.config.segment_bytes || !copying.rewrite.reaches(end)
+            };
+            if let Some(full) = self.copying.take_if(is_full) {
+                self.put_in_gap(full, now)?;
+            }
+            let copying = self.copying_from(header.base_offset, page.compacted);
+            copying.rewrite.push(&batch)?;
+            copying.end = end;
+        }
+        if page.end >= self.log.floor() {
+            self.copying_from(end, page.compacted).end = page.end;
+            if let Some(last) = self.copying.take() {
+                self.put_in_gap(last, now)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn copying_from(&mut self, base: Offset, compacted: Compacted) -> &mut Copying {
+        let begin = || Copying { rewrite: self.log.rewrite(base), end: base, compacted };
+        let copying = self.copying.get_or_insert_with(begin);
+        copying.compacted = copying.compacted.least(compacted);
+        copying
+    }
+
+    fn put_in_gap(
+        &mut self,
+        Copying { mut rewrite, end, compacted }: Copying,
+        now: Now,
+    ) -> Result<(), PartitionError> {
+        rewrite.sync()?;
+        let swap = rewrite.commit(Progress::Copied { end, compacted, now: now.wall })?;
+        let overlaps =
+            || PartitionError::Unavailable("a copied segment overlaps another".to_owned());
+        Ok(self.log.swap(swap.ok_or_else(overlaps)?)?.empty()?)
+    }
+
+    /// Skips the rest of the log. It agrees with the leader's, so the ids that are in redb stay true.
     pub(super) fn skip_to(
         &mut self,
         pen: &mut Pen,
         snapshot: Snapshot,
     ) -> Result<(), PartitionError> {
+        self.copying = None;
         let Recovered { log, state } = self.log.skip_to(snapshot)?;
         (self.log, self.ledger, self.changed) = (log, Ledger::decode(&state)?, true);
         self.lacks_ids_from = (pen.staged < self.ledger.ids_end).then_some(pen.staged);
@@ -94,7 +228,7 @@ impl State {
     fn replay_ids(&mut self, pen: &mut Pen) -> Result<(), PartitionError> {
         // An earlier try may have failed half way.
         pen.window.truncate(pen.staged);
-        let mut entries = self.log.entries(pen.staged)?;
+        let mut entries = self.log.entries(pen.staged.max(self.log.floor()))?;
         while let Some((entry, _)) = entries.read()? {
             remember(&mut pen.window, &entry);
         }

@@ -7,7 +7,7 @@ use weirlog_log::{Context, Entry, Origin, RollPolicy, WindowClock};
 use weirlog_pipeline::{Delivery, Pipeline, Source};
 use weirlog_records::{
     Append, Batch, BatchHeader, Codec, LeaderEpoch, Offset, PartitionId, PartitionIndex, Position,
-    RecordId, WindowTime,
+    RecordId, Timestamp, WindowTime,
 };
 
 use super::intake::{self, MAX_JUDGED_RECORDS};
@@ -29,6 +29,8 @@ pub struct Receipt {
     pub base: Offset,
     /// The offset after the last.
     pub end: Offset,
+    /// The time that its records were given, if the topic uses LogAppendTime.
+    pub log_append_time: Option<Timestamp>,
 }
 
 /// What a write was prepared under. If either has changed by the append, it is prepared again.
@@ -53,7 +55,7 @@ impl Partition {
         offer: Offer<'_>,
         now: Now,
     ) -> Result<Receipt, PartitionError> {
-        self.settle_for_own_ids(pen)?;
+        self.make_do(pen)?;
         let basis = self.state()?.basis()?;
         let config = &basis.plan.config;
         let batch = intake::check_batch(offer.bytes, config)?;
@@ -96,7 +98,7 @@ impl Partition {
         shipment: &Shipment,
         now: Now,
     ) -> Result<(Position, Receipt), PartitionError> {
-        self.settle_for_own_ids(pen)?;
+        self.make_do(pen)?;
         let (basis, taken) = {
             let state = self.state()?;
             (state.basis()?, state.ledger.cursors.get(shipment.source))
@@ -104,7 +106,12 @@ impl Partition {
         let parcels = &shipment.parcels
             [shipment.parcels.partition_point(|(position, _)| Some(*position) <= taken)..];
         if parcels.is_empty() {
-            let receipt = Receipt { epoch: basis.epoch, base: basis.base, end: basis.base };
+            let receipt = Receipt {
+                epoch: basis.epoch,
+                base: basis.base,
+                end: basis.base,
+                log_append_time: None,
+            };
             return Ok((taken.unwrap_or_default(), receipt));
         }
         let delivery = Delivery::unpack(parcels.iter().map(|(_, payload)| &payload[..]))
@@ -127,7 +134,7 @@ impl Partition {
     /// Journals the window's time if an idle spell has left it behind, since ids expire by that alone.
     /// Says whether it wrote.
     pub fn keep_time(&self, pen: &mut Pen, now: Now) -> Result<bool, PartitionError> {
-        self.settle_for_own_ids(pen)?;
+        self.make_do(pen)?;
         let state = self.state()?;
         let (basis, journaled, live) = (state.basis(), state.log.window(), state.window_clock(now));
         drop(state);
@@ -158,11 +165,13 @@ impl Partition {
         state.changed |= admission == Err(SequenceError::TooManyProducers);
         let leadership = state.leadership()?;
         if let Some(Admission::Retry(base)) = admission? {
-            return Ok(Some(Receipt {
-                epoch: leadership.epoch,
-                base,
-                end: base + header.record_count.into(),
-            }));
+            let (epoch, end) = (leadership.epoch, base + header.record_count.into());
+            let mut log_append_time = None;
+            if state.plan.config.log_append_time && base >= state.log.floor() {
+                let mut entries = state.log.entries(base)?;
+                log_append_time = entries.read()?.map(|(entry, _)| entry.context.appended_at);
+            }
+            return Ok(Some(Receipt { epoch, base, end, log_append_time }));
         }
         if all_replicas && !leadership.isr.can_commit(now.monotonic_ms) {
             return Err(PartitionError::Busy(
@@ -221,11 +230,15 @@ impl Partition {
     fn write(
         &self,
         pen: &mut Pen,
-        append: Append<'_>,
+        mut append: Append<'_>,
         origin: Origin,
         basis: &Basis,
         now: Now,
     ) -> Result<Receipt, PartitionError> {
+        let log_append_time = basis.plan.config.log_append_time.then_some(now.wall);
+        if let Some(time) = log_append_time {
+            append.batch = append.batch.map(|batch| batch.with_log_append_time(time));
+        }
         let mut state = self.state()?;
         let is_judged = matches!(origin, Origin::Producer(_));
         if state.leadership()?.epoch != basis.epoch
@@ -249,7 +262,7 @@ impl Partition {
         let entry = state.append(append, context, now)?;
         drop(state);
         remember(&mut pen.window, &entry);
-        Ok(Receipt { epoch: basis.epoch, base: entry.base, end: entry.end() })
+        Ok(Receipt { epoch: basis.epoch, base: entry.base, end: entry.end(), log_append_time })
     }
 
     /// Whether a write may be acknowledged: for `all_replicas`, once it is committed and the records
@@ -299,8 +312,11 @@ impl State {
         now: Now,
     ) -> Result<Entry, PartitionError> {
         let config = &self.plan.config;
-        let roll =
-            RollPolicy { segment_bytes: config.segment_bytes, segment_ms: config.segment_ms };
+        // Only sealed segments are compacted, so none may stay open for longer than the lag allows.
+        let lag_ms = if config.compacted { config.max_compaction_lag_ms } else { i64::MAX };
+        let segment_ms = config.segment_ms.min(lag_ms);
+        let jitter_ms = config.segment_jitter_ms.min(segment_ms);
+        let roll = RollPolicy { segment_bytes: config.segment_bytes, segment_ms, jitter_ms };
         let entry = self.log.append(append, context, roll)?;
         self.ledger.follow(&entry, now.wall);
         self.changed = true;

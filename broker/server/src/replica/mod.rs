@@ -3,12 +3,14 @@
 //! Syncing, delivering and checkpointing each run as a task that exists only while it has work, so
 //! an idle partition costs no wakeups.
 
+mod compact;
 mod courier;
 mod follow;
 mod upkeep;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -35,6 +37,7 @@ pub(crate) struct Replica {
     /// Held while a checkpoint is being written, so that closing can wait for it.
     checkpointing: Arc<Mutex<()>>,
     tasks: parking_lot::Mutex<Tasks>,
+    has_news_for_leader: AtomicBool,
 }
 
 #[derive(Default)]
@@ -72,8 +75,17 @@ impl Replica {
         topic_threads: Arc<Semaphore>,
     ) -> Replica {
         let pen = Arc::new(Mutex::new(Some(pen)));
-        let (progress, checkpointing, tasks) = Default::default();
-        Replica { partition, name, pen, topic_threads, progress, checkpointing, tasks }
+        let (progress, checkpointing, tasks, has_news_for_leader) = Default::default();
+        Replica {
+            partition,
+            name,
+            pen,
+            topic_threads,
+            progress,
+            checkpointing,
+            tasks,
+            has_news_for_leader,
+        }
     }
 
     /// Appends a producer's batch. While the partition is busy it tries until `deadline`.

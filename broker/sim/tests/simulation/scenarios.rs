@@ -7,7 +7,7 @@ use weirlog_cluster::Command;
 use weirlog_cluster::settings::Fsync;
 use weirlog_log::disk::Operation;
 use weirlog_records::{NodeId, Offset, PartitionId};
-use weirlog_sim::{DEAD_LETTERS, EVENTS, Kind, Mark, Options, Record, Sim};
+use weirlog_sim::{DEAD_LETTERS, EVENTS, Kind, Mark, Options, PLAIN, Record, Sim};
 
 const A: NodeId = NodeId(0);
 const B: NodeId = NodeId(1);
@@ -114,6 +114,39 @@ fn a_wiped_replica_gets_the_ids_of_deleted_records_by_snapshot_through_any_crash
         store(&mut sim, id, 0..605);
         assert_eq!(sim.status(B, id).unwrap().tally.duplicates, 603);
         finish_with(sim, id, 0..605);
+    }
+}
+
+#[test]
+fn a_replica_that_was_away_while_a_tombstone_was_purged_does_not_bring_its_record_back() {
+    // The replica leaves either before the tombstone is written, or after.
+    for has_tombstone in [false, true] {
+        let mut sim = Sim::new(1, Options { compacts: true, ..Options::default() });
+        let id = sim.partition(PLAIN, 0);
+        let producer = sim.producer(id);
+        let write = |sim: &mut Sim, kind, key| {
+            sim.produce(producer, &[Record { kind, key }]);
+            sim.run_until("it is acknowledged", |sim| sim.unacknowledged() == 0);
+        };
+        write(&mut sim, Kind::Anonymous, 1);
+        write(&mut sim, Kind::Anonymous, 2);
+        sim.run_for(3000);
+        if !has_tombstone {
+            sim.kill(A);
+        }
+        write(&mut sim, Kind::Noise, 1);
+        write(&mut sim, Kind::Anonymous, 3);
+        sim.kill(A);
+        sim.run_until("the tombstone has gone", |sim| sim.count(Mark::TombstonePurged) > 0);
+
+        sim.start(A);
+        sim.run_until("it is back in sync", |sim| sim.assignment(id).isr.contains(&A));
+        sim.commit(Command::Reassign(vec![(id, Some(vec![A]))]));
+        sim.run_until("it serves", |sim| sim.served(A, id).is_some());
+        let kept = [2, 3].map(|key| Record { kind: Kind::Anonymous, key });
+        assert_eq!(sim.served(A, id).unwrap(), kept);
+        assert_eq!(sim.count(Mark::CompactedRecordsCopied) > 0, !has_tombstone);
+        sim.finish();
     }
 }
 

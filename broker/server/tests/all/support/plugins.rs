@@ -60,7 +60,7 @@ impl Policy for StandIn {
     fn call(&self, call: Call<'_>, records: &[Record<'_>], out: &mut Verdicts) {
         self.plugins.calls.fetch_add(1, SeqCst);
         out.clear();
-        for value in records.iter().map(|record| record.value.unwrap()) {
+        for value in records.iter().map(|record| record.value.unwrap_or(b"tombstone")) {
             out.push(match call {
                 _ if self.plugins.is_faulty.load(SeqCst) => Verdict::Fault("it trapped"),
                 Call::Validate if value.starts_with(b"bad") => Verdict::Reject("it is bad"),

@@ -1,0 +1,68 @@
+//! The last check: what the replicas have on their disks, once all is quiet.
+
+use std::sync::Arc;
+
+use weirlog_log::{Log, Trust};
+use weirlog_records::{NodeId, Offset, PartitionId};
+
+use crate::node::folder;
+use crate::{Record, Sim, short};
+
+impl Sim {
+    /// Every replica has exactly the records that cleaning leaves, and the same writes above their floors.
+    pub(crate) fn check_copies(&mut self, id: PartitionId) {
+        let held = self.assignment(id).clone();
+        let history = self.history(id).split_off(&held.cleaning.start);
+        let left: Vec<_> = history
+            .into_iter()
+            .filter(|(_, (_, goes))| !goes)
+            .map(|(at, (serial, _))| (at, serial))
+            .collect();
+        let logs: Vec<_> = held.replicas.iter().map(|node| self.copy(*node, id)).collect();
+        let floor = logs.iter().map(Log::floor).max().unwrap_or_default();
+        for (node, log) in held.replicas.iter().zip(&logs) {
+            assert_eq!(
+                records(log, held.cleaning.start),
+                left,
+                "G7: node {node}'s records of {}",
+                short(id)
+            );
+            let is_same = writes(log, floor) == writes(&logs[0], floor)
+                && (log.tally(), log.window()) == (logs[0].tally(), logs[0].window());
+            assert!(is_same, "G7: node {node} has other writes in {}", short(id));
+        }
+    }
+
+    /// A replica's log, opened on a copy of its disk.
+    fn copy(&mut self, node: NodeId, id: PartitionId) -> Log {
+        let disk = Arc::new(self.node(node).disk.logs.after_power_cut(|choices| choices - 1));
+        Log::open(disk, &folder(id), id, Trust::Cache).expect("a replica's files open").log
+    }
+}
+
+/// The offset and serial number of each record from `start` on.
+fn records(log: &Log, start: Offset) -> Vec<(Offset, usize)> {
+    let mut entries = log.entries(Offset(0)).expect("a replica's files can be read");
+    let (mut found, mut scratch) = (Vec::new(), Vec::new());
+    while let Some((_, batch)) = entries.read().expect("a replica's writes are whole") {
+        let Some(batch) = batch else { continue };
+        for record in batch.records(&mut scratch, usize::MAX).expect("a stored batch opens") {
+            let record = record.expect("a stored record is whole");
+            let offset = batch.header().base_offset + record.offset_delta.into();
+            found.extend((offset >= start).then(|| (offset, Record::from_body(&record.body).1)));
+        }
+    }
+    found
+}
+
+/// Each write from `floor` on, with its bytes and its ids.
+fn writes(log: &Log, floor: Offset) -> Vec<impl PartialEq + use<>> {
+    let mut entries = log.entries(floor).expect("a replica's files can be read");
+    let writes = std::iter::from_fn(|| {
+        let (entry, batch) = entries.read().expect("a replica's writes are whole")?;
+        let (context, bytes) = (entry.context, batch.map(|batch| batch.to_vec()));
+        let journaled = context.journaled.then_some((context.origin, context.window, entry.tally));
+        Some((entry.base, entry.reserved, context.epoch, entry.ids, journaled, bytes))
+    });
+    writes.collect()
+}
