@@ -137,10 +137,12 @@ impl Isr {
         true
     }
 
-    /// Notes how far a follower has compacted. It may not join until that is past the `purged` tombstones.
+    /// Notes how far a follower has compacted. It may not join until that is past the `purged` tombstones,
+    /// unless the watermark needs it: compaction waits for the watermark.
     pub fn compacted(&mut self, node: NodeId, compacted: Offset, purged: Offset) {
+        let is_stale = compacted < purged && self.has_minimum();
         if let Some(follower) = self.followers.get_mut(&node) {
-            (follower.compacted, follower.is_stale) = (compacted, compacted < purged);
+            (follower.compacted, follower.is_stale) = (compacted, is_stale);
         }
     }
 
@@ -149,7 +151,7 @@ impl Isr {
     pub fn compacted_everywhere(&self, own: Offset) -> Option<Offset> {
         let heirs =
             self.followers.iter().filter(|(node, one)| one.is_member || self.is_joining(**node));
-        (1 + self.members().count() >= self.min_insync_replicas)
+        self.has_minimum()
             .then(|| heirs.map(|(_, follower)| follower.compacted).fold(own, Offset::min))
     }
 
@@ -212,6 +214,10 @@ impl Isr {
             .is_some_and(|(change, _)| change.joining.is_some_and(|(joining, _)| joining == node))
     }
 
+    fn has_minimum(&self) -> bool {
+        1 + self.members().count() >= self.min_insync_replicas
+    }
+
     fn members(&self) -> impl Iterator<Item = &Follower> {
         self.followers.values().filter(|follower| follower.is_member)
     }
@@ -228,7 +234,7 @@ impl Isr {
     }
 
     fn advance(&mut self) {
-        if 1 + self.members().count() >= self.min_insync_replicas {
+        if self.has_minimum() {
             let awaited = self
                 .followers
                 .iter()

@@ -20,8 +20,9 @@ impl Sim {
         }
         match partition.begin_pass(&[7; 16], || true) {
             Ok(Some(pass)) => self.rewrite(replica.clone(), pass),
-            _ if replica.is_checkpointing.get() => {}
-            _ => self.checkpoint(replica.clone(), now),
+            Ok(None) if replica.is_checkpointing.get() => {}
+            Ok(None) => self.checkpoint(replica.clone(), now),
+            Err(error) => self.give_up(replica, error),
         }
     }
 
@@ -29,7 +30,8 @@ impl Sim {
         replica.is_compacting.set(true);
         self.soon(replica.life, move |sim| match replica.partition.rewrite(&mut pass, || true) {
             Ok(Some(rewritten)) => sim.swap(replica, pass, rewritten),
-            _ => replica.is_compacting.set(false),
+            Ok(None) => replica.is_compacting.set(false),
+            Err(error) => sim.give_up(&replica, error),
         });
     }
 
@@ -43,13 +45,17 @@ impl Sim {
                     sim.mark(Mark::SegmentsRewritten);
                     sim.note_on(&replica, "swaps in a compacted segment");
                     sim.stir(&replica);
-                    return sim.rewrite(replica, pass);
+                    sim.rewrite(replica, pass);
                 }
                 Err(error @ PartitionError::Log(_)) => sim.fail(&replica, error),
-                Err(error) => sim.note_on(&replica, format_args!("gives up a pass: {error}")),
+                Err(error) => sim.give_up(&replica, error),
             }
-            replica.is_compacting.set(false);
         });
+    }
+
+    fn give_up(&mut self, replica: &Replica, error: PartitionError) {
+        self.note_on(replica, format_args!("gives up a pass: {error}"));
+        replica.is_compacting.set(false);
     }
 
     /// Lets every replica carry out all that the metadata has on cleaning.

@@ -29,7 +29,7 @@ struct Loader {
 pub(super) async fn load(node: &Arc<Node>, term: &Term) -> Result<Groups, WaitError> {
     let (replica, status) = (&term.replica, term.replica.partition.status()?);
     let (next, end) = (status.start_offset, status.reserved_end);
-    let inherited = Receipt { epoch: term.epoch, base: end, end };
+    let inherited = Receipt { epoch: term.epoch, base: end, end, log_append_time: None };
     replica.settled(inherited, true, Instant::now() + FOREVER).await?;
 
     let mut loader = Loader {
