@@ -1,6 +1,7 @@
 //! Black-box tests: each runs the `weirlog` program as a user would.
 
 mod bad_input;
+mod cleaned_logs;
 mod cluster;
 mod dev;
 mod groups;

@@ -1,9 +1,12 @@
 //! Incremental fetch sessions, and the hints that a fetch gives.
 
 use kafka_protocol::ResponseError::{self, *};
+use kafka_protocol::messages::delete_records_request::{
+    DeleteRecordsPartition, DeleteRecordsTopic,
+};
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic, ForgottenTopic};
 use kafka_protocol::messages::fetch_response::PartitionData;
-use kafka_protocol::messages::{FetchRequest, FetchResponse};
+use kafka_protocol::messages::{DeleteRecordsRequest, FetchRequest, FetchResponse};
 use uuid::Uuid;
 
 use crate::support::*;
@@ -124,6 +127,30 @@ async fn an_idle_partition_ends_a_long_poll_when_it_is_written_to() {
         let (answer, ()) = tokio::join!(fetcher.call(&request), put(&mut producer, 2, "a"));
         assert_eq!(told(&answer.unwrap()), ["2:a"]);
     }
+}
+
+#[tokio::test]
+async fn an_idle_partition_is_told_of_once_when_its_start_moves() {
+    let (broker, mut producer) = start(&[]).await;
+    put(&mut producer, 0, "a").await;
+    let mut fetcher = Fetcher::new(broker.connect().await, BY_ID).await;
+    fetcher.fetch(&[(0, 1), (1, 0)]).await;
+    assert_eq!(fetcher.fetch(&[]).await, NOTHING);
+    let first = DeleteRecordsPartition::default().with_offset(1);
+    let topic = DeleteRecordsTopic::default().with_name(name("t")).with_partitions(vec![first]);
+    let deletion = DeleteRecordsRequest::default().with_topics(vec![topic]).with_timeout_ms(20_000);
+    producer.call(&deletion).await.unwrap();
+
+    let mut starts = Vec::new();
+    eventually("the new start is told", async || {
+        let request = fetcher.next(&[]);
+        starts.extend(fetcher.call(&request).await.unwrap().iter().map(|it| it.log_start_offset));
+        !starts.is_empty()
+    })
+    .await;
+    assert_eq!(starts, [1]);
+    assert_eq!(fetcher.fetch(&[]).await, NOTHING);
+    assert_eq!(fetcher.fetch(&[(0, 0)]).await, ["0:OffsetOutOfRange"]);
 }
 
 #[tokio::test]
