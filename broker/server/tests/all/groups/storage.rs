@@ -6,16 +6,20 @@ use weirlog_records::{Batch, BatchBuilder, Codec, encode_body};
 
 use super::*;
 
-/// How many records of the offsets topic are tombstones.
-async fn tombstones(peer: &mut Peer) -> usize {
-    let bytes = peer.fetch(&fetch_request(OFFSETS_TOPIC, 0, 0)).await.records.unwrap_or_default();
-    let (mut rest, mut scratch, mut count) = (&bytes[..], Vec::new(), 0);
-    while let Ok(batch) = Batch::parse(rest) {
+/// For each record of the offsets topic, whether it is a tombstone.
+async fn stored(peer: &mut Peer) -> Vec<bool> {
+    let (mut next, mut found, mut scratch) = (0, Vec::new(), Vec::new());
+    loop {
+        let bytes = peer.fetch(&fetch_request(OFFSETS_TOPIC, 0, next)).await.records;
+        let Ok(batch) = Batch::parse(bytes.as_deref().unwrap_or_default()) else { return found };
         let records = batch.records(&mut scratch, usize::MAX).unwrap();
-        count += records.filter(|record| record.as_ref().unwrap().body.value.is_none()).count();
-        rest = &rest[batch.header().size_bytes..];
+        found.extend(records.map(|record| record.unwrap().body.value.is_none()));
+        next = batch.header().last_offset().0 + 1;
     }
-    count
+}
+
+async fn tombstones(peer: &mut Peer) -> usize {
+    stored(peer).await.into_iter().filter(|is_tombstone| *is_tombstone).count()
 }
 
 #[tokio::test]
@@ -110,6 +114,31 @@ async fn a_record_of_an_unknown_format_costs_no_other() {
     };
     let broker = broker.restart(overwrite).await;
     assert_eq!(ready(broker.connect().await).await.committed().await, Ok(vec![0, 2]));
+}
+
+#[tokio::test]
+async fn a_compacted_log_gives_the_same_groups() {
+    let eager = [
+        ("log.cleaner.backoff.ms", "20"),
+        ("log.cleaner.delete.retention.ms", "0"),
+        ("log.cleaner.max.compaction.lag.ms", "1"),
+        EAGER_CHECKPOINTS,
+    ];
+    let (broker, mut peer) = start(&eager).await;
+    let deletion = DeleteGroupsRequest::default().with_groups_names(vec![group("h")]);
+    peer.commit(commit_request(1).with_group_id(group("h"))).await.unwrap();
+    let joined = peer.settle_in().await;
+    assert_eq!(peer.call(&deletion).await.unwrap().results[0].error_code, 0);
+    for offset in 1..=20 {
+        peer.commit(commit_as(&joined, offset)).await.unwrap();
+    }
+    eventually("only g and its offset are left", async || stored(&mut peer).await == [false; 2])
+        .await;
+
+    let broker = broker.restart(|_| {}).await;
+    let mut peer = ready(broker.connect().await).await;
+    assert_eq!((peer.committed().await, peer.heartbeat(&joined).await), (Ok(vec![20]), Ok(())));
+    assert_eq!(peer.call(&deletion).await.unwrap().results[0].error_code, GroupIdNotFound.code());
 }
 
 #[tokio::test]
