@@ -85,6 +85,11 @@ impl Producers {
         Ok(Admission::Append)
     }
 
+    /// Whether all of the producer's earlier batches are known to be here.
+    pub fn has_all_before(&self, stamp: ProducerStamp, records: i32) -> bool {
+        self.known.contains_key(&stamp.id) && self.check(stamp, records).is_ok()
+    }
+
     /// Notes a batch that was appended at `base`.
     pub fn appended(&mut self, stamp: ProducerStamp, records: i32, base: Offset, now: Timestamp) {
         let fresh = || Producer { epoch: stamp.epoch, last_write: now, batches: VecDeque::new() };

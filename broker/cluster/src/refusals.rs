@@ -52,6 +52,12 @@ impl<P: Ord + Clone> Refusals<P> {
         }
     }
 
+    /// Stops waiting for a producer's refused batch, which has reached the log by another way: a
+    /// client takes it to the new leader, and may come back here with later ones.
+    pub fn landed_elsewhere(&mut self, partition: P, producer: ProducerId) {
+        self.first.remove(&(partition, producer));
+    }
+
     /// How many batches it waits for. The caller bounds this by closing the connection.
     pub fn count(&self) -> usize {
         self.first.len()

@@ -36,6 +36,16 @@ fn a_new_epoch_starts_at_zero_and_fences_the_old() {
 }
 
 #[test]
+fn only_a_known_producers_earlier_batches_are_vouched_for() {
+    let mut producers = Producers::default();
+    assert!(!producers.has_all_before(stamp(1, 0, 2), 1));
+    producers.appended(stamp(1, 0, 0), 2, Offset(0), Timestamp(0));
+    assert!(producers.has_all_before(stamp(1, 0, 0), 2));
+    assert!(producers.has_all_before(stamp(1, 0, 2), 1));
+    assert!(!producers.has_all_before(stamp(1, 0, 3), 1));
+}
+
+#[test]
 fn sequences_wrap_to_zero() {
     let mut producers = Producers::default();
     producers.appended(stamp(1, 0, i32::MAX), 2, Offset(0), Timestamp(0));

@@ -64,13 +64,7 @@ pub(super) async fn handle(
             parts.push(Part { topic: &topic.name, topic_id: topic.topic_id, index, bytes, header });
         }
     }
-    let is_blocked = |part: &Part<'_>| {
-        let refusals = shared.lock();
-        let now_ms = || call.node.now().monotonic_ms;
-        refusals.count() > 0
-            && part.stamp().is_some_and(|stamp| refusals.blocks(&part.target(), stamp, now_ms()))
-    };
-    let blocked: Vec<bool> = parts.iter().map(is_blocked).collect();
+    let blocked: Vec<bool> = parts.iter().map(|part| is_blocked(&call, part, shared)).collect();
     let appends = parts.iter().zip(&blocked).map(async |(part, blocked)| match blocked {
         true => Err(ApiError::new(
             ResponseError::NotEnoughReplicas,
@@ -123,6 +117,25 @@ pub(super) async fn handle(
     });
     let response = ProduceResponse::default().with_responses(topics.collect());
     Ok(Box::pin(answer(call, response, waiting, shared.clone(), acks == -1, deadline)))
+}
+
+/// Whether a batch has to wait for an earlier one that was refused on this connection.
+fn is_blocked(call: &Call, part: &Part<'_>, shared: &SharedRefusals) -> bool {
+    let (Some(header), Some(stamp)) = (&part.header, part.stamp()) else { return false };
+    let mut refusals = shared.lock();
+    if refusals.count() == 0
+        || !refusals.blocks(&part.target(), stamp, call.node.now().monotonic_ms)
+    {
+        return false;
+    }
+    let id = (call.version >= FIRST_VERSION_WITH_IDS).then_some(part.topic_id);
+    let has_landed = find_topic(&call.node.view(), part.topic, id).is_ok_and(|topic| {
+        topic.replica(part.index).is_ok_and(|replica| replica.partition.has_all_before(header))
+    });
+    if has_landed {
+        refusals.landed_elsewhere(part.target(), stamp.id);
+    }
+    !has_landed
 }
 
 async fn append(call: &Call, part: &Part<'_>, acks: i16, deadline: Instant) -> Appended {

@@ -48,6 +48,13 @@ impl Partition {
         !is_compressed && self.state().is_ok_and(|state| matches!(state.plan.stages, Stages::None))
     }
 
+    /// Whether this replica leads, and holds all that the batch's producer sent before it.
+    pub fn has_all_before(&self, header: &BatchHeader) -> bool {
+        let (Some(stamp), Ok(state)) = (header.producer(), self.state()) else { return false };
+        state.leadership().is_ok()
+            && state.ledger.producers.has_all_before(stamp, header.record_count)
+    }
+
     /// Takes a producer's batch. A retry runs no plugin, and gets the receipt of the first try.
     pub fn produce(
         &self,

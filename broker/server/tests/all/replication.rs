@@ -42,6 +42,22 @@ async fn every_record_meets_one_fate_through_a_failover() {
 }
 
 #[tokio::test]
+async fn a_batch_that_was_refused_here_and_taken_by_another_leader_holds_no_later_one_back() {
+    let mut cluster = Cluster::start(&[]).await;
+    cluster.place("t", &[&NODES]).await;
+    let mut peer = cluster.connect(2).await;
+    let mut leader = cluster.led_by(1).await;
+    assert_eq!(peer.produce(stamped(0, 0, &["a"])).await, Err(NotLeaderOrFollower));
+    leader.insist(stamped(0, 0, &["a"])).await;
+
+    cluster.kill(1);
+    cluster.led_by(2).await.insist(batch(&["b"])).await;
+    assert_eq!(peer.produce(stamped(0, 2, &["early"])).await, Err(NotEnoughReplicas));
+    assert_eq!(peer.produce(stamped(0, 1, &["c"])).await, Ok(2));
+    assert_eq!(peer.produce(stamped(0, 2, &["d"])).await, Ok(3));
+}
+
+#[tokio::test]
 async fn a_deposed_leader_loses_its_uncommitted_tail_with_its_ids_and_parcels() {
     let mut cluster = piped_cluster(&[EAGER_CHECKPOINTS], HOUR_MS).await;
     let mut peer = cluster.led_by(1).await;
