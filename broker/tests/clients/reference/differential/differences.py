@@ -6,6 +6,8 @@ any text, and `{a|b}` for either.
 
 import re
 
+ONLY_KAFKA_TAKES = "{bytes after the batch|offsets out of order|a claim of append time}"
+
 DIFFERENCES = {
     # test_page.py holds the first two to the exact lists in the page.
     "Some APIs are not served": ["ApiVersions, the list: ApiKeys[*]: present -> absent"],
@@ -14,7 +16,10 @@ DIFFERENCES = {
         "ApiVersions, the list: {Supported|Finalized}Features[*]: present -> absent",
         "ApiVersions, the list: FinalizedFeaturesEpoch: some -> -1",
     ],
-    "No transactions": ["InitProducerId, a transactional id: ErrorCode: 16 -> 15"],
+    "No transactions": [
+        "InitProducerId, a transactional id: ErrorCode: 16 -> 15",
+        "Produce, a transactional batch without an id: *.ErrorCode: 53 -> 48",
+    ],
     "No reading from followers": [
         "Fetch, at a follower: *.ErrorCode: 0 -> 6",
         "Fetch, at a follower: *.Batches[*]: present -> absent",
@@ -51,9 +56,15 @@ DIFFERENCES = {
     ],
     "Batches are checked more strictly": [
         "Produce, {bytes after the batch|offsets out of order}: *.ErrorCode: 0 -> 87",
-        "Produce, {bytes after the batch|offsets out of order}: *Offset: 0 -> -1",
-        "Fetch, after {bytes after the batch|offsets out of order}: *.Batches[0]: * -> absent",
-        "Fetch, after {bytes after the batch|offsets out of order}: *.{High|LastStable}*: * -> 0",
+        "Produce, a claim of append time: *.ErrorCode: 0 -> 32",
+        f"Produce, {ONLY_KAFKA_TAKES}: *.BaseOffset: 0 -> -1",
+        f"Fetch, after {ONLY_KAFKA_TAKES}: *.Batches[0]: present -> absent",
+        f"Fetch, after {ONLY_KAFKA_TAKES}: *.{{HighWatermark|LastStableOffset}}: * -> 0",
+    ],
+    "A refused batch gets no log start": ["Produce, *: *.LogStartOffset: 0 -> -1"],
+    "A move takes one more leader epoch": [
+        "Metadata, the new replicas: *.LeaderEpoch: 1 -> 2",
+        "Fetch, the new leader has it all: *.Batches[1].LeaderEpoch: 1 -> 2",
     ],
     "A named error in place of UNKNOWN_SERVER_ERROR": [
         "Produce, an unknown codec: *.ErrorCode: -1 -> 76",
