@@ -10,7 +10,7 @@ use weirlog_records::BatchError;
 
 use crate::admin::DeleteError;
 use crate::node::{Absent, ProposeError};
-use crate::partition::{PartitionError, Rejection};
+use crate::partition::{BadRecord, Flaw, PartitionError, Rejection};
 use crate::replica::WaitError;
 
 /// Well within the 32 KiB that a string may have in the older versions.
@@ -21,11 +21,14 @@ const MAX_MESSAGE_CHARS: usize = 2000;
 pub(super) struct ApiError {
     pub kind: Code,
     pub message: String,
+    /// The records to blame, if it is a batch that was refused for them.
+    pub bad_records: Vec<BadRecord>,
 }
 
 impl ApiError {
     pub fn new(kind: Code, message: impl Display) -> ApiError {
-        ApiError { kind, message: message.to_string().chars().take(MAX_MESSAGE_CHARS).collect() }
+        let message = message.to_string().chars().take(MAX_MESSAGE_CHARS).collect();
+        ApiError { kind, message, bad_records: Vec::new() }
     }
 
     pub fn invalid_request(message: impl Display) -> ApiError {
@@ -74,21 +77,27 @@ impl From<PartitionError> for ApiError {
             | PartitionError::Ledger(_)
             | PartitionError::CommittedDiverged => Code::KafkaStorageError,
         };
-        ApiError::new(kind, error)
+        let mut told = ApiError::new(kind, &error);
+        if let PartitionError::Rejected(Rejection::Records(bad_records)) = error {
+            told.bad_records = bad_records;
+        }
+        told
     }
 }
 
 fn rejection_code(rejection: &Rejection) -> Code {
+    let is_misdated = |bad: &BadRecord| matches!(bad.flaw, Flaw::Timestamp { .. });
     match rejection {
-        Rejection::Batch(BatchError::Crc { .. } | BatchError::Length(_)) => Code::CorruptMessage,
+        Rejection::Batch(
+            BatchError::Crc { .. } | BatchError::Length(_) | BatchError::Magic(3..),
+        ) => Code::CorruptMessage,
         Rejection::Batch(BatchError::UnknownCodec(_)) => Code::UnsupportedCompressionType,
         Rejection::Batch(BatchError::DecompressedTooLarge { .. })
         | Rejection::TooLarge { .. }
         | Rejection::TooManyRecords(_) => Code::MessageTooLarge,
-        Rejection::Batch(_) | Rejection::Invalid(_) | Rejection::MissingKey(_) => {
-            Code::InvalidRecord
-        }
-        Rejection::Timestamp { .. } | Rejection::LogAppendTime => Code::InvalidTimestamp,
+        Rejection::Records(bad) if bad.iter().any(is_misdated) => Code::InvalidTimestamp,
+        Rejection::Batch(_) | Rejection::Invalid(_) | Rejection::Records(_) => Code::InvalidRecord,
+        Rejection::LogAppendTime => Code::InvalidTimestamp,
         Rejection::Undeletable => Code::PolicyViolation,
         Rejection::Transactional => Code::InvalidTxnState,
     }

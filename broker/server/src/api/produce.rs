@@ -6,14 +6,17 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::future::join_all;
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::produce_response::{PartitionProduceResponse, TopicProduceResponse};
-use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
+use kafka_protocol::messages::produce_response::{
+    BatchIndexAndErrorMessage, LeaderIdAndEpoch, NodeEndpoint, PartitionProduceResponse,
+    TopicProduceResponse,
+};
+use kafka_protocol::messages::{BrokerId, ProduceRequest, ProduceResponse};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use uuid::Uuid;
 use weirlog_cluster::Refusals;
 use weirlog_cluster::groups::OFFSETS_TOPIC;
-use weirlog_records::{BatchHeader, Codec, PartitionIndex, ProducerStamp};
+use weirlog_records::{BatchHeader, Codec, PartitionId, PartitionIndex, ProducerStamp};
 
 use super::{ApiError, Call, find_topic};
 use crate::connection::{Hangup, Reply};
@@ -23,6 +26,7 @@ use crate::replica::{Replica, WaitError};
 use crate::response::Response;
 
 const FIRST_VERSION_WITH_ZSTD: i16 = 7;
+const FIRST_VERSION_WITH_LEADER_HINTS: i16 = 10;
 const FIRST_VERSION_WITH_IDS: i16 = 13;
 /// A connection with this many refused batches outstanding is closed, which also starts it afresh.
 const MAX_REFUSALS: usize = 50_000;
@@ -204,13 +208,55 @@ async fn answer(
                     partition.log_append_time_ms =
                         receipt.log_append_time.map_or(-1, |time| time.0);
                 }
-                Err(error) => {
-                    (partition.error_code, partition.error_message) = (error.code(), error.text())
-                }
+                Err(error) => refuse(partition, error),
             }
         }
     }
+    if call.version >= FIRST_VERSION_WITH_LEADER_HINTS {
+        point_to_leaders(&call, &mut response);
+    }
     call.respond(&response)
+}
+
+fn refuse(partition: &mut PartitionProduceResponse, error: ApiError) {
+    let blamed = error.bad_records.iter().map(|bad| {
+        BatchIndexAndErrorMessage::default()
+            .with_batch_index(bad.index)
+            .with_batch_index_error_message(Some(bad.to_string().into()))
+    });
+    partition.record_errors = blamed.collect();
+    (partition.error_code, partition.error_message) = (error.code(), error.text());
+}
+
+/// Spares the client a request for metadata (KIP-951).
+fn point_to_leaders(call: &Call, response: &mut ProduceResponse) {
+    for topic in &mut response.responses {
+        let id = (call.version >= FIRST_VERSION_WITH_IDS).then_some(topic.topic_id);
+        for partition in &mut topic.partition_responses {
+            if partition.error_code != ResponseError::NotLeaderOrFollower.code() {
+                continue;
+            }
+            let (view, index) = (call.node.view(), PartitionIndex(partition.index));
+            let Some((leader, epoch, endpoint)) = find_topic(&view, &topic.name, id)
+                .ok()
+                .and_then(|found| view.way_to(PartitionId { topic: found.topic.id, index }))
+            else {
+                continue;
+            };
+            let node_id = BrokerId(leader.0);
+            partition.current_leader =
+                LeaderIdAndEpoch::default().with_leader_id(node_id).with_leader_epoch(epoch.0);
+            if response.node_endpoints.iter().all(|known| known.node_id != node_id) {
+                response.node_endpoints.push(
+                    NodeEndpoint::default()
+                        .with_node_id(node_id)
+                        .with_host(endpoint.host.clone().into())
+                        .with_port(endpoint.port.into())
+                        .with_rack(endpoint.rack.clone().map(Into::into)),
+                );
+            }
+        }
+    }
 }
 
 impl Target {

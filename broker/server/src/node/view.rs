@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use weirlog_cluster::{Metadata, Topic};
+use weirlog_cluster::{Endpoint, Metadata, Topic};
 use weirlog_records::{LeaderEpoch, NodeId, PartitionId, PartitionIndex, TopicId};
 
 use crate::partition::{Plan, Stages};
@@ -58,6 +58,12 @@ impl View {
     pub fn leadership_of(&self, id: PartitionId) -> Option<(NodeId, LeaderEpoch)> {
         let assignment = self.metadata.assignment(id)?;
         Some((assignment.leader?, assignment.leader_epoch))
+    }
+
+    /// The same, and where clients reach that leader.
+    pub fn way_to(&self, id: PartitionId) -> Option<(NodeId, LeaderEpoch, &Endpoint)> {
+        let (leader, epoch) = self.leadership_of(id)?;
+        Some((leader, epoch, &self.metadata.brokers().get(&leader)?.endpoint))
     }
 
     /// Whether a partition that this node should hold is offline.

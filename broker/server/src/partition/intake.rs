@@ -5,6 +5,8 @@ use weirlog_records::{Batch, BatchError, BatchHeader, Record, Records, Timestamp
 
 /// The most records in a batch for a topic with a pipeline, each of which costs memory to judge.
 pub(super) const MAX_JUDGED_RECORDS: i32 = 100_000;
+/// The most records of a batch that a refusal names.
+const MAX_BAD_RECORDS: usize = 1000;
 
 /// What a producer sent to one partition.
 #[derive(Clone, Copy, Debug)]
@@ -28,19 +30,37 @@ pub enum Rejection {
     TooManyRecords(i32),
     #[error("{0}")]
     Invalid(&'static str),
-    #[error("record {0} of the batch has no key, and the topic is compacted")]
-    MissingKey(i32),
-    #[error(
-        "record {index} of the batch is dated {distance_ms} ms {side} the broker's time, and the \
-         topic's message.timestamp.{side}.max.ms is {limit_ms}"
-    )]
-    Timestamp { index: i32, side: &'static str, distance_ms: u64, limit_ms: i64 },
+    /// Never empty.
+    #[error("{}", .0[0])]
+    Records(Vec<BadRecord>),
     #[error("only a broker may mark a batch with LogAppendTime")]
     LogAppendTime,
     #[error("the batch is transactional, and this release has no transactions")]
     Transactional,
     #[error("the topic's cleanup.policy does not include delete")]
     Undeletable,
+}
+
+/// A record that breaks a rule of its topic.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error("record {index} of the batch {flaw}")]
+pub struct BadRecord {
+    /// Its place in the batch.
+    pub index: i32,
+    /// What is wrong with it.
+    pub flaw: Flaw,
+}
+
+/// A rule that a record breaks.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+pub enum Flaw {
+    #[error("has no key, and the topic is compacted")]
+    MissingKey,
+    #[error(
+        "is dated {distance_ms} ms {side} the broker's time, and the topic's \
+         message.timestamp.{side}.max.ms is {limit_ms}"
+    )]
+    Timestamp { side: &'static str, distance_ms: u64, limit_ms: i64 },
 }
 
 /// Checks all that can be checked without reading the records.
@@ -92,26 +112,28 @@ pub(super) fn check_records<'a>(
 ) -> Result<Timestamp, Rejection> {
     let earliest = now.0.saturating_sub(config.timestamp_before_max_ms);
     let latest = now.0.saturating_add(config.timestamp_after_max_ms);
-    let mut max_timestamp = Timestamp::NONE;
+    let (mut max_timestamp, mut bad) = (Timestamp::NONE, Vec::new());
     for (index, record) in (0..).zip(records) {
         let record = record?;
         if record.offset_delta != index {
             return Err(Rejection::Invalid("the batch's records do not have consecutive offsets"));
         }
-        if config.compacted && record.body.key.is_none() {
-            return Err(Rejection::MissingKey(index));
-        }
         let is_dated = !config.log_append_time && record.timestamp != Timestamp::NONE;
-        if is_dated && !(earliest..=latest).contains(&record.timestamp.0) {
+        if config.compacted && record.body.key.is_none() {
+            bad.push(BadRecord { index, flaw: Flaw::MissingKey });
+        } else if is_dated && !(earliest..=latest).contains(&record.timestamp.0) {
             let (side, limit_ms) = match record.timestamp > now {
                 true => ("after", config.timestamp_after_max_ms),
                 false => ("before", config.timestamp_before_max_ms),
             };
             let distance_ms = record.timestamp.0.abs_diff(now.0);
-            return Err(Rejection::Timestamp { index, side, distance_ms, limit_ms });
+            bad.push(BadRecord { index, flaw: Flaw::Timestamp { side, distance_ms, limit_ms } });
+        }
+        if bad.len() == MAX_BAD_RECORDS {
+            break;
         }
         max_timestamp = max_timestamp.max(record.timestamp);
         keep(record);
     }
-    Ok(max_timestamp)
+    if bad.is_empty() { Ok(max_timestamp) } else { Err(Rejection::Records(bad)) }
 }

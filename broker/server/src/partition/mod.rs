@@ -32,7 +32,7 @@ use weirlog_records::{
 pub use checkpoint::Captured;
 pub use cleaning::Rules;
 pub use compaction::{Pass, Rewritten};
-pub use intake::{Offer, Rejection};
+pub use intake::{BadRecord, Flaw, Offer, Rejection};
 use ledger::Ledger;
 pub use open::Storage;
 pub use outbox::Shipment;

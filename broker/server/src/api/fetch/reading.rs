@@ -200,8 +200,7 @@ impl Reading {
     /// Spares the client a request for metadata (KIP-951).
     fn point_to_leader(&mut self, key: &Key) -> Option<LeaderIdAndEpoch> {
         let id = PartitionId { topic: self.topic(key).ok()?.topic.id, index: key.index };
-        let (leader, epoch) = self.view.leadership_of(id)?;
-        let endpoint = &self.view.metadata.brokers().get(&leader)?.endpoint;
+        let (leader, epoch, endpoint) = self.view.way_to(id)?;
         self.endpoints.entry(leader).or_insert_with(|| {
             NodeEndpoint::default()
                 .with_node_id(BrokerId(leader.0))
