@@ -14,6 +14,8 @@ use crate::{Assignment, Broker, IsrChange};
 const AWAY_MS: u64 = 3000;
 /// How long a request goes unanswered before it is sent again.
 const RESEND_MS: u64 = 1000;
+/// A copy of compacted records that has stood still for this long is taken to be given up.
+const COPY_PATIENCE_MS: u64 = 60_000;
 
 /// One leadership's followers.
 #[derive(Clone, Debug)]
@@ -49,6 +51,8 @@ struct Follower {
     /// How far it has compacted its own files, and whether it still has records whose tombstones are gone.
     compacted: Offset,
     is_stale: bool,
+    /// When it last asked for compacted records, unless it has them all.
+    copied_ms: Option<u64>,
 }
 
 impl Isr {
@@ -89,6 +93,7 @@ impl Isr {
                 last_fetch: (now_ms, self.log_end),
                 compacted: Offset(0),
                 is_stale: false,
+                copied_ms: None,
             });
             follower.is_member = assignment.isr.contains(&node);
             follower.is_new = !assignment.settled_replicas().contains(&node);
@@ -142,16 +147,27 @@ impl Isr {
     pub fn compacted(&mut self, node: NodeId, compacted: Offset, purged: Offset) {
         let is_stale = compacted < purged && self.has_minimum();
         if let Some(follower) = self.followers.get_mut(&node) {
-            (follower.compacted, follower.is_stale) = (compacted, is_stale);
+            (follower.compacted, follower.is_stale, follower.copied_ms) =
+                (compacted, is_stale, None);
+        }
+    }
+
+    /// Notes that a follower has asked for compacted records.
+    pub fn copies_records(&mut self, node: NodeId, now_ms: u64) {
+        if let Some(follower) = self.followers.get_mut(&node) {
+            follower.copied_ms = Some(now_ms);
         }
     }
 
     /// How far every replica that could lead next has compacted, if the leader has got to `own`. Below
-    /// the minimum there are eligible replicas, of which nothing is known.
-    pub fn compacted_everywhere(&self, own: Offset) -> Option<Offset> {
+    /// the minimum there are eligible replicas, of which nothing is known. Nor is there an answer
+    /// during a copy, which would have to start again if a tombstone went.
+    pub fn compacted_everywhere(&self, own: Offset, now_ms: u64) -> Option<Offset> {
+        let mut copies = self.followers.values().filter_map(|follower| follower.copied_ms);
+        let is_copying = copies.any(|ms| now_ms.saturating_sub(ms) < COPY_PATIENCE_MS);
         let heirs =
             self.followers.iter().filter(|(node, one)| one.is_member || self.is_joining(**node));
-        self.has_minimum()
+        (self.has_minimum() && !is_copying)
             .then(|| heirs.map(|(_, follower)| follower.compacted).fold(own, Offset::min))
     }
 

@@ -15,6 +15,8 @@ use crate::segment::{Extent, LOG, SPARSE_EXTENSIONS, Segment};
 use crate::{Entry, Log, LogError};
 
 const WRITE_BYTES: usize = 1 << 20;
+/// A draft is synced as it grows, so that the sync at its end is short.
+const SYNC_BYTES: u64 = 8 << 20;
 
 /// How far one log's own files are compacted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -102,6 +104,8 @@ pub enum Progress {
         end: Offset,
         /// How far the log that it came from was compacted.
         compacted: Compacted,
+        /// When that log last took a dead letter.
+        last_dead_letter: Timestamp,
         /// The time.
         now: Timestamp,
     },
@@ -134,6 +138,9 @@ impl Rewrite {
             self.file.take().map_or_else(|| self.folder.create(&self.draft.file(LOG)), Ok)?;
         let file = self.file.insert(file);
         file.write(&[&self.unwritten], at)?;
+        if at / SYNC_BYTES < (at + self.unwritten.len() as u64) / SYNC_BYTES {
+            file.sync()?;
+        }
         self.unwritten.clear();
         Ok(file)
     }
@@ -175,8 +182,9 @@ impl Rewrite {
                 head.pass(last);
                 head.compacted = compacted;
             }
-            (Progress::Copied { compacted, now, .. }, []) => {
+            (Progress::Copied { compacted, last_dead_letter, now, .. }, []) => {
                 (new.first_append, new.last_append) = (now, now);
+                new.last_dead_letter = last_dead_letter;
                 head.gap = (end < head.floor.base).then_some(end);
                 head.compacted = head.compacted.least(compacted);
             }
@@ -227,9 +235,15 @@ impl Log {
         self.head.draft.number
     }
 
-    /// Begins a segment at `base`. Run one rewrite at a time.
-    pub fn rewrite(&self, base: Offset) -> Rewrite {
-        let draft = Draft { base, number: self.head.draft.number + 1 };
+    /// When it last took a dead letter that it still holds.
+    pub fn last_dead_letter(&self) -> Timestamp {
+        self.segments.iter().fold(Timestamp::NONE, |at, s| at.max(s.extent.last_dead_letter))
+    }
+
+    /// Begins a segment at `base`. Run one rewrite at a time. One that begins while another is still
+    /// being given up needs a higher `generation`, so that they share no file.
+    pub fn rewrite(&self, base: Offset, generation: u64) -> Rewrite {
+        let draft = Draft { base, number: self.head.draft.number + generation + 1 };
         let mut extent = Extent::empty(base, false);
         extent.sparse = true;
         let segment = Segment::with_names(extent, |extension| draft.file(extension));

@@ -64,7 +64,9 @@ impl Sim {
         self.run_for(300);
         self.run_until("every replica is compacted", |sim| {
             let is_done = |replica: &Rc<Replica>| {
-                matches!(replica.partition.seal_for_compaction(), Ok(false))
+                // A follower may not have heard yet that it holds all that is to be compacted.
+                replica.partition.committed() == replica.end()
+                    && matches!(replica.partition.seal_for_compaction(), Ok(false))
             };
             sim.node_ids().filter_map(|node| sim.process(node)).all(|process| {
                 process.view.revision() == sim.quorum.latest().revision()

@@ -159,7 +159,11 @@ impl Sim {
         let from = from.max(start);
         let records = match fetch(partition, from) {
             Ok(records) => records,
-            Err(PartitionError::NotLeader | PartitionError::OutOfRange) => return,
+            Err(
+                PartitionError::NotLeader
+                | PartitionError::OutOfRange
+                | PartitionError::Uncompacted,
+            ) => return,
             Err(error) => panic!("G7: {} cannot be read: {error}", short(id)),
         };
         let committed = partition.committed().expect("it has just been read");
@@ -181,7 +185,7 @@ impl Sim {
         let judge = |(at, serial): (&Offset, &usize)| {
             let sent = self.oracle.sent[*serial];
             let is_superseded =
-                *at < cleaning.compacted.offset && !later_keys.insert(sent.record.table_key());
+                *at < cleaning.compacted && !later_keys.insert(sent.record.table_key());
             (*at, (*serial, is_superseded || self.is_tombstone(sent) && *at < cleaning.purged))
         };
         serials.map(judge).collect()

@@ -46,6 +46,8 @@ impl Group {
             let error = GroupError::InconsistentProtocol;
             return Err(JoinRefusal { error, member_id: join.member_id });
         }
+        let sizes = join.profile.protocols.iter().map(|(_, metadata)| metadata.len());
+        context.check_fits(&self.id, sizes.max().unwrap_or(0))?;
         let held_bytes = self.members.get(known_id).map_or(0, |it| it.profile().weight_bytes());
         context.check_room(&self.id, join.profile.weight_bytes().saturating_sub(held_bytes))?;
 

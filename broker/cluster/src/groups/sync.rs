@@ -75,8 +75,15 @@ impl Group {
             shares.map(|(id, share)| (id.to_string(), Bytes::copy_from_slice(share))).collect();
         let (generation, record) = (self.generation, self.record(Some(&assignments)));
         self.is_assigning = true;
+        // As much as the members weigh is always allowed, so that a full coordinator still rebalances.
+        let held_bytes = self.members.weight_bytes();
+        let more_bytes =
+            assignments.values().map(Bytes::len).sum::<usize>().saturating_sub(held_bytes);
         let then = Then::Assign { generation, assignments };
-        if let Err(error) = context.write(&self.id, vec![record], Vec::new(), then) {
+        let room = context.check_room(&self.id, more_bytes);
+        if let Err(error) =
+            room.and_then(|()| context.write(&self.id, vec![record], Vec::new(), then))
+        {
             self.assigned(generation, BTreeMap::new(), Err(error), context);
         }
     }

@@ -79,6 +79,7 @@ impl Metadata {
             () if is_wiped => assignment.disown(node),
             () => assignment.distrust(node),
         });
+        self.agree();
         Ok(epoch)
     }
 

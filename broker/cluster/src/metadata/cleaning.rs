@@ -19,14 +19,14 @@ pub struct Cleaning {
     /// The writes below this offset may go. There is no record between `start` and it.
     pub dropped: Offset,
     /// A record goes if a later one below this offset has its key.
-    pub compacted: Mark,
+    pub compacted: Offset,
     /// The tombstones below this offset go.
     pub purged: Offset,
     /// The tombstones below this offset are the next to go, when it has been compacted for long enough.
     pub aging: Mark,
 }
 
-/// An offset, and when a partition was compacted that far.
+/// An offset, and when every replica was known to be compacted that far.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "the type's sentence names both")]
 pub struct Mark {
@@ -37,14 +37,13 @@ pub struct Mark {
 impl Cleaning {
     /// The same, for a log in which the writes of `epoch` and before end at `end`.
     pub fn within(self, end: Offset) -> Cleaning {
-        let mark = |mark: Mark| Mark { offset: mark.offset.min(end), ..mark };
         Cleaning {
             epoch: self.epoch,
             start: self.start.min(end),
             dropped: self.dropped.min(end),
-            compacted: mark(self.compacted),
+            compacted: self.compacted.min(end),
             purged: self.purged.min(end),
-            aging: mark(self.aging),
+            aging: Mark { offset: self.aging.offset.min(end), ..self.aging },
         }
     }
 

@@ -29,7 +29,7 @@ impl NodeSettings {
         Defaults { cluster: &self.cluster, agreed: &self.agreed, ..Defaults::none() }
     }
 
-    fn agree(&mut self) {
+    fn agree(&mut self, nodes: usize) {
         // More replicas in sync are safer, and so is "false".
         let safety = |value: &str| value.parse().unwrap_or(i64::from(value == "false"));
         self.agreed.clear();
@@ -38,6 +38,11 @@ impl NodeSettings {
                 self.agreed.insert(name.clone(), value.clone());
             }
         }
+        // A node that states nothing has the default, which is safer than these two.
+        self.agreed.retain(|name, value| {
+            let stated = self.started_with.values().filter(|own| own.contains_key(name));
+            !matches!(&**value, "1" | "true") || stated.count() == nodes
+        });
     }
 }
 
@@ -90,8 +95,8 @@ impl Metadata {
         self.agree();
     }
 
-    fn agree(&mut self) {
-        self.node_settings.agree();
+    pub(super) fn agree(&mut self) {
+        self.node_settings.agree(self.brokers.len());
         self.update_all(|_, _, _| {});
     }
 

@@ -252,10 +252,11 @@ impl Metadata {
                 return Err(Refusal::OwnDeadLetterTopic { topic: name.clone() });
             }
             if self.topic(name).is_none() {
-                let settings = Settings::from([(
-                    "retention.ms".to_owned(),
-                    DEAD_LETTER_RETENTION_MS.to_string(),
-                )]);
+                let settings = Settings::from([
+                    // Whatever the cluster's default: two dead letters may share a key.
+                    ("cleanup.policy".to_owned(), "delete".to_owned()),
+                    ("retention.ms".to_owned(), DEAD_LETTER_RETENTION_MS.to_string()),
+                ]);
                 changes.push(self.create_reporting(
                     name,
                     1,

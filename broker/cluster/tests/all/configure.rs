@@ -63,6 +63,9 @@ fn nodes_that_were_started_with_different_defaults_all_take_the_safest() {
     start_with(&mut world, 4, one(MINIMUM, "3").into_iter().chain(one(UNCLEAN, "false")).collect());
     assert_eq!(in_force(&world), (3, false));
     world.0.apply(Command::Unregister { node: NodeId(4) }).unwrap();
+    assert_eq!(in_force(&world), (2, false), "two nodes have the defaults");
+    start_with(&mut world, 2, lax.clone());
+    start_with(&mut world, 3, lax.clone());
     assert_eq!(in_force(&world), (1, true));
 }
 

@@ -165,3 +165,14 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn tombstones_wait_for_a_copy_until_it_ends_or_is_given_up() {
+    let mut isr = Leader::new(2, 5, 5).isr;
+    isr.compacted(NodeId(2), Offset(4), Offset(0));
+    isr.copies_records(NodeId(3), 1000);
+    assert_eq!(isr.compacted_everywhere(Offset(5), 2000), None);
+    assert_eq!(isr.compacted_everywhere(Offset(5), 100_000), Some(Offset(0)));
+    isr.compacted(NodeId(3), Offset(5), Offset(0));
+    assert_eq!(isr.compacted_everywhere(Offset(5), 2000), Some(Offset(4)));
+}

@@ -25,7 +25,8 @@ fn offsets(log: &Log) -> Vec<i64> {
 /// Keeps the records at even offsets, up to `end`.
 fn thin_out(log: &mut Log, end: Offset) -> Result<(), LogError> {
     log.seal_below(end)?;
-    let (mut rewrite, mut entries) = (log.rewrite(Offset(0)), log.entries_within(Offset(0)..end)?);
+    let (mut rewrite, mut entries) =
+        (log.rewrite(Offset(0), 0), log.entries_within(Offset(0)..end)?);
     while let Some((_, batch)) = entries.read()? {
         let Some(batch) = batch else { continue };
         let kept = batch.retain(&mut Vec::new(), |offset, _| offset.0 % 2 == 0).unwrap();

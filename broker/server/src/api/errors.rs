@@ -62,7 +62,7 @@ impl From<PartitionError> for ApiError {
             PartitionError::FencedEpoch => Code::FencedLeaderEpoch,
             PartitionError::UnknownEpoch => Code::UnknownLeaderEpoch,
             PartitionError::OutOfRange => Code::OffsetOutOfRange,
-            PartitionError::EndUnknown => Code::OffsetNotAvailable,
+            PartitionError::EndUnknown | PartitionError::Uncompacted => Code::OffsetNotAvailable,
             PartitionError::Rejected(rejection) => rejection_code(rejection),
             PartitionError::Sequence(SequenceError::Fenced { .. }) => Code::InvalidProducerEpoch,
             PartitionError::Sequence(SequenceError::OutOfOrder { .. }) => {

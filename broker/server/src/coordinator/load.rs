@@ -69,13 +69,12 @@ impl Loader {
         while let Ok(header) = BatchHeader::parse(rest)
             && let Some(bytes) = rest.split_off(..header.size_bytes)
         {
-            next = next.max(match self.replay(bytes) {
-                Ok(()) => header.last_offset() + 1,
-                Err(_) => {
-                    self.pass_over(header.base_offset);
-                    next
-                }
-            });
+            // The CRC does not cover a batch's offset, so a wrong one must not make the rest be skipped.
+            if header.last_offset() < self.end && self.replay(bytes).is_ok() {
+                next = header.last_offset().max(self.next) + 1;
+            } else {
+                self.pass_over(next);
+            }
         }
         self.next = next;
         Ok(())

@@ -52,7 +52,7 @@ pub(super) async fn compact(node: Arc<Node>) {
         failed.retain(|_, at| at.elapsed() < RETRY);
         let (metadata, mut has_worked) = (node.view().metadata.clone(), false);
         for (id, held) in metadata.assignments() {
-            if held.cleaning.compacted.offset == Offset(0) || failed.contains_key(&id) {
+            if held.cleaning.compacted == Offset(0) || failed.contains_key(&id) {
                 continue;
             }
             let Ok(replica) = node.view().replica(id) else { continue };

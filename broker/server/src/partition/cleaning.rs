@@ -57,21 +57,21 @@ impl Partition {
         if rules.compaction && config.compacted {
             // The last record always stays, so that the end which consumers see never moves back.
             let last_record = log.readable_end() + -1;
-            if age_ms(next.aging.at, now.wall) >= config.delete_retention_ms
-                && let Some(compacted) = leadership.isr.compacted_everywhere(log.compacted().end)
-            {
-                next.purged = next.purged.max(next.aging.offset.min(compacted).min(last_record));
-            }
-            if log.compacted().end >= done.compacted.offset
-                && let Some(end) = compactable(&segments, done.compacted.offset, config, now.wall)
-            {
-                let offset = end.min(state.delivered());
-                if offset > done.compacted.offset {
-                    next.compacted = Mark { offset, at: now.wall };
+            let own = log.compacted().end;
+            if let Some(everywhere) = leadership.isr.compacted_everywhere(own, now.monotonic_ms) {
+                if age_ms(next.aging.at, now.wall) >= config.delete_retention_ms {
+                    let offset = next.aging.offset.min(everywhere).min(last_record);
+                    next.purged = next.purged.max(offset);
+                }
+                let offset = everywhere.min(done.compacted);
+                if next.aging.offset <= next.purged && offset > next.aging.offset {
+                    next.aging = Mark { offset, at: now.wall };
                 }
             }
-            if next.aging.offset <= next.purged {
-                next.aging = next.compacted;
+            if own >= done.compacted
+                && let Some(end) = compactable(&segments, done.compacted, config, now.wall)
+            {
+                next.compacted = done.compacted.max(end.min(state.delivered()));
             }
         }
         (next != done).then_some(next)

@@ -111,7 +111,8 @@ impl Partition {
             }
             return Ok(None);
         };
-        let (mut rewrite, before) = (state.log.rewrite(run.start), state.log.compacted());
+        let (mut rewrite, before) =
+            (state.log.rewrite(run.start, generation), state.log.compacted());
         drop(state);
 
         let mut scratch = Vec::new();
@@ -177,7 +178,7 @@ impl State {
     /// How far to compact, if the files are behind the metadata and hold all that it speaks of.
     fn compaction_due(&self) -> Option<Offset> {
         let (wanted, done) = (self.cleaning(), self.log.compacted());
-        let end = wanted.compacted.offset.max(done.end);
+        let end = wanted.compacted.max(done.end);
         let is_behind = done.end < end || done.first_tombstone < wanted.purged;
         let is_whole = self.log.gap().is_none() && self.lacks_ids_from.is_none();
         (is_behind && is_whole && end <= self.log.committed()).then_some(end)

@@ -91,6 +91,8 @@ pub enum PartitionError {
     OutOfRange,
     #[error("the new leader does not yet know how much is committed")]
     EndUnknown,
+    #[error("the new leader has yet to compact away records whose tombstones are gone")]
+    Uncompacted,
     /// The replica must be wiped and copied again. It takes an unclean election, or more losses than
     /// `min.insync.replicas` allows for.
     #[error("the leader lacks writes that this replica had as committed")]

@@ -1,5 +1,6 @@
 //! What consumers see of a partition: committed records only, and never a hole at the end.
 
+use weirlog_cluster::Cleaning;
 use weirlog_log::Span;
 use weirlog_records::{LeaderEpoch, Offset, Position, Timestamp};
 
@@ -39,9 +40,12 @@ impl Partition {
     ) -> Result<Located, PartitionError> {
         let state = self.state()?;
         state.check_epoch(epoch)?;
-        let (log, start) = (&state.log, state.cleaning().start);
+        let (log, Cleaning { start, purged, .. }) = (&state.log, state.cleaning());
         if offset < start || offset > log.end() {
             return Err(PartitionError::OutOfRange);
+        }
+        if offset.max(log.compacted().end) < purged {
+            return Err(PartitionError::Uncompacted);
         }
         // A consumer inside the trailing hole is at the end, and must not be told that it is past it.
         let end = log.readable_end().max(if offset <= log.committed() { offset } else { start });

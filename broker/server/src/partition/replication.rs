@@ -117,12 +117,15 @@ impl Partition {
         if shared.epoch != want.end.epoch || shared.offset < want.end.offset {
             return Ok(Supply { want, news: News::Diverged(shared) });
         }
-        if want.end.offset < state.log.floor() {
-            return Ok(Supply { want, news: News::Snapshot(state.snapshot()?.into()) });
-        }
+        // A copy that is under way is finished first, or a floor that keeps moving would restart it for ever.
         if let Some((from, end)) = want.records {
+            let leadership = state.leadership.as_mut().ok_or(PartitionError::NotLeader)?;
+            leadership.isr.copies_records(follower.0, now.monotonic_ms);
             drop(state);
             return Ok(Supply { want, news: self.supply_records(from..end, max_bytes)? });
+        }
+        if want.end.offset < state.log.floor() {
+            return Ok(Supply { want, news: News::Snapshot(state.snapshot()?.into()) });
         }
         if let Some((from, end)) = want.ids {
             let (ids_end, end) =
@@ -239,10 +242,19 @@ impl Partition {
             .change(self.limits.replica_lag_time_max_ms, now.monotonic_ms)
     }
 
-    /// Where the log ends, if an election is waiting to hear that.
+    /// Where the log ends, if an election is waiting to hear that. A replica that is half way through
+    /// a snapshot claims less than the one that it is copying from.
     pub fn log_report(&self) -> Option<LogReport> {
         let state = self.state().ok().filter(|state| state.owes_report)?;
-        Some(LogReport { partition: self.id, leader_epoch: state.epoch, end: state.log.position() })
+        let log = &state.log;
+        let awaits_ids = state.lacks_ids_from.is_some() && log.end() == log.floor();
+        let end = match log.gap().or(awaits_ids.then(|| log.end() + -1)) {
+            Some(offset) => {
+                Position { epoch: log.epoch_at(offset + -1).unwrap_or(LeaderEpoch(-1)), offset }
+            }
+            None => log.position(),
+        };
+        Some(LogReport { partition: self.id, leader_epoch: state.epoch, end })
     }
 }
 

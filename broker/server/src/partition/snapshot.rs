@@ -10,7 +10,7 @@ use std::ops::Range;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use weirlog_log::{Compacted, Progress, Recovered, Rewrite, Snapshot};
-use weirlog_records::{Batch, Offset, Position};
+use weirlog_records::{Batch, Offset, Position, Timestamp};
 
 use super::ledger::{Ledger, remember};
 use super::{News, Now, Partition, PartitionError, Pen, State};
@@ -25,6 +25,8 @@ pub struct Records {
     /// How far the leader's files are compacted, and below which offset they may lack tombstones.
     compacted: Compacted,
     purged: Offset,
+    /// When the leader last took a dead letter, from which retention counts.
+    last_dead_letter: Timestamp,
 }
 
 /// The pages that have yet to make up a segment.
@@ -32,6 +34,7 @@ pub(super) struct Copying {
     rewrite: Rewrite,
     end: Offset,
     compacted: Compacted,
+    last_dead_letter: Timestamp,
 }
 
 impl Partition {
@@ -43,6 +46,7 @@ impl Partition {
     ) -> Result<News, PartitionError> {
         let state = self.state()?;
         let (compacted, purged) = (state.log.compacted(), state.cleaning().purged);
+        let last_dead_letter = state.log.last_dead_letter();
         let (mut entries, rewrites) =
             (state.log.entries_within(offsets.clone())?, state.log.rewrites());
         drop(state);
@@ -61,7 +65,13 @@ impl Partition {
             }
         }
         self.state()?.check_rewrites(rewrites)?;
-        Ok(News::Records(Records { batches: batches.into(), end, compacted, purged }))
+        Ok(News::Records(Records {
+            batches: batches.into(),
+            end,
+            compacted,
+            purged,
+            last_dead_letter,
+        }))
     }
 
     /// On a leader, the first ids among these offsets. Its own last id is below `ids_end`.
@@ -176,12 +186,12 @@ impl State {
             if let Some(full) = self.copying.take_if(is_full) {
                 self.put_in_gap(full, now)?;
             }
-            let copying = self.copying_from(header.base_offset, page.compacted);
+            let copying = self.copying_from(header.base_offset, page);
             copying.rewrite.push(&batch)?;
             copying.end = end;
         }
         if page.end >= self.log.floor() {
-            self.copying_from(end, page.compacted).end = page.end;
+            self.copying_from(end, page).end = page.end;
             if let Some(last) = self.copying.take() {
                 self.put_in_gap(last, now)?;
             }
@@ -189,20 +199,27 @@ impl State {
         Ok(())
     }
 
-    fn copying_from(&mut self, base: Offset, compacted: Compacted) -> &mut Copying {
-        let begin = || Copying { rewrite: self.log.rewrite(base), end: base, compacted };
+    fn copying_from(&mut self, base: Offset, page: &Records) -> &mut Copying {
+        let begin = || Copying {
+            rewrite: self.log.rewrite(base, self.generation),
+            end: base,
+            compacted: page.compacted,
+            last_dead_letter: Timestamp::NONE,
+        };
         let copying = self.copying.get_or_insert_with(begin);
-        copying.compacted = copying.compacted.least(compacted);
+        copying.compacted = copying.compacted.least(page.compacted);
+        copying.last_dead_letter = copying.last_dead_letter.max(page.last_dead_letter);
         copying
     }
 
     fn put_in_gap(
         &mut self,
-        Copying { mut rewrite, end, compacted }: Copying,
+        Copying { mut rewrite, end, compacted, last_dead_letter }: Copying,
         now: Now,
     ) -> Result<(), PartitionError> {
         rewrite.sync()?;
-        let swap = rewrite.commit(Progress::Copied { end, compacted, now: now.wall })?;
+        let swap =
+            rewrite.commit(Progress::Copied { end, compacted, last_dead_letter, now: now.wall })?;
         let overlaps =
             || PartitionError::Unavailable("a copied segment overlaps another".to_owned());
         Ok(self.log.swap(swap.ok_or_else(overlaps)?)?.empty()?)

@@ -151,6 +151,31 @@ fn a_replica_that_was_away_while_a_tombstone_was_purged_does_not_bring_its_recor
 }
 
 #[test]
+fn a_replica_that_is_half_way_through_a_snapshot_loses_an_election_by_logs() {
+    let mut sim = Sim::new(1, Options { compacts: true, ..Options::default() });
+    let id = sim.partition(PLAIN, 0);
+    sim.commit(Command::Reassign(vec![(id, Some(vec![C, A]))]));
+    sim.settle();
+    sim.hold_syncs(C);
+    let (producer, kept) =
+        (sim.producer(id), [1, 2].map(|key| Record { kind: Kind::Anonymous, key }));
+    sim.produce(producer, &kept);
+    sim.run_until("it is acknowledged", |sim| sim.unacknowledged() == 0);
+    sim.run_for(600);
+    sim.cut_power(C, false);
+    sim.run_for(5000);
+    sim.start(C);
+    sim.run_until("it takes a snapshot", |sim| sim.count(Mark::SnapshotTaken) > 0);
+    sim.stall_fetches(true);
+    sim.kill(A);
+    sim.start(A);
+    sim.run_until("there is an election", |sim| sim.count(Mark::ElectionByReportedLogs) > 0);
+    assert_eq!(sim.assignment(id).leader, Some(A));
+    sim.stall_fetches(false);
+    sim.finish();
+}
+
+#[test]
 fn no_resend_gets_through_during_an_election_or_a_swap() {
     let (mut sim, id) = cluster(Options::default());
     store(&mut sim, id, 0..3);

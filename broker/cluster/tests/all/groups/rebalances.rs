@@ -222,6 +222,21 @@ fn without_memory_nothing_grows_and_the_members_carry_on() {
     assert_eq!(scene.offset("t"), Some(2));
     scene.join(returning("c-a"));
     assert_eq!(scene.join_now(returning("c-b")).unwrap().generation, 2);
+    let ticket = scene.sync(claim("c-a", 2), &[("c-a", b"small")]);
+    assert_eq!(scene.synced(ticket), Ok("small".into()));
+
+    scene.join(returning("c-a"));
+    scene.join_now(returning("c-b")).unwrap();
+    let ticket = scene.sync(claim("c-a", 3), &[("c-a", &[0; 100_000])]);
+    assert_eq!(scene.synced(ticket), Err(Unavailable));
+}
+
+#[test]
+fn a_subscription_that_no_record_could_hold_is_refused_before_it_disturbs_the_group() {
+    let (mut scene, mut join) = (Scene::pair(), newcomer("c"));
+    join.profile.protocols[0].1 = vec![0; 1 << 20].into();
+    assert_eq!(scene.join_now(join), Err(TooLarge));
+    assert_eq!(scene.state(), Some(State::Stable));
 }
 
 #[test]

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{FetchRequest, FetchResponse};
+use kafka_protocol::protocol::StrBytes;
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
 use uuid::Uuid;
@@ -34,12 +35,15 @@ struct Turn {
     is_incremental: bool,
 }
 
-pub(super) async fn handle(call: Call, request: FetchRequest) -> Result<Response, Hangup> {
+pub(super) async fn handle(mut call: Call, request: FetchRequest) -> Result<Response, Hangup> {
     let refuse = |error: ResponseError| FetchResponse::default().with_error_code(error.code());
     let turn = match begin(&call, &request) {
         Ok(turn) => turn,
         Err(error) => return call.respond(&refuse(error)),
     };
+    // The wait may take minutes, and the request's frame is not kept for it.
+    let request = without_frame(request);
+    call.client_id = StrBytes::default();
     let node = &call.node;
     let wait_ms = (request.max_wait_ms.max(0) as u64).min(node.config.connections_max_idle_ms);
     let deadline = Instant::now() + Duration::from_millis(wait_ms);
@@ -74,6 +78,16 @@ pub(super) async fn handle(call: Call, request: FetchRequest) -> Result<Response
         NO_SESSION
     };
     reading.into_response(&call, session_id)
+}
+
+fn without_frame(request: FetchRequest) -> FetchRequest {
+    FetchRequest::default()
+        .with_max_wait_ms(request.max_wait_ms)
+        .with_min_bytes(request.min_bytes)
+        .with_max_bytes(request.max_bytes)
+        .with_isolation_level(request.isolation_level)
+        .with_session_id(request.session_id)
+        .with_session_epoch(request.session_epoch)
 }
 
 /// Finds or makes the request's session, and brings it up to date.
