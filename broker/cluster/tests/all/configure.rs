@@ -28,7 +28,7 @@ fn lowering_the_minimum_anywhere_ends_the_eligibility_of_replicas_that_will_fall
     let ways: [fn(&mut World); 3] = [
         |world| set(world, Resource::Topic("t".into()), MINIMUM, "1"),
         |world| set(world, Resource::Cluster, MINIMUM, "1"),
-        |world| start_with(world, 1, one(MINIMUM, "1")),
+        |world| (1..=3).for_each(|node| start_with(world, node, one(MINIMUM, "1"))),
     ];
     for lower in ways {
         let mut world = World::with(3, &[1, 2, 3], &[]);
