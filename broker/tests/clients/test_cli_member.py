@@ -24,7 +24,7 @@ ASKING_PAUSE_S = 0.5
 def cli_member(cluster: Cluster, name: str, output: Path) -> Iterator[None]:
     """A member of the group of that name, on the topic of that name."""
     flags = ["--group", name, "--from-beginning", "--follow", "--bootstrap", cluster.bootstrap]
-    command = [required_path("WEIRLOG_BIN"), "consume", name, *flags]
+    command = [str(required_path("WEIRLOG_BIN")), "consume", name, *flags]
     with output.open("wb") as stdout, subprocess.Popen(command, stdout=stdout) as process:
         try:
             yield
