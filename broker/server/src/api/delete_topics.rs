@@ -1,6 +1,6 @@
 //! DeleteTopics, by name or by id. It never forces: a topic with records in transit stays.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::delete_topics_request::DeleteTopicState;
@@ -31,15 +31,17 @@ pub(super) async fn handle(call: Call, request: DeleteTopicsRequest) -> Result<R
         Some(topic) if wanted.topic_id.is_nil() => (None, Uuid::from_bytes(topic.id.0)),
         _ => (wanted.name.clone(), wanted.topic_id),
     };
-    let (twice, mut seen) = (repeated(all.iter().map(key)), BTreeSet::new());
+    let twice = repeated(all.iter().map(key));
+    // It gets one answer, in which the client finds it by either.
+    let mut unanswered = BTreeMap::new();
+    for wanted in &all {
+        let (name, id) = unanswered.entry(key(wanted)).or_insert((None, Uuid::nil()));
+        (*name, *id) = (name.take().or(wanted.name.clone()), wanted.topic_id.max(*id));
+    }
     let mut results = Vec::new();
     for wanted in &all {
-        if !seen.insert(key(wanted)) {
-            continue;
-        }
-        let mut result = DeletableTopicResult::default()
-            .with_name(wanted.name.clone())
-            .with_topic_id(wanted.topic_id);
+        let Some((name, id)) = unanswered.remove(&key(wanted)) else { continue };
+        let mut result = DeletableTopicResult::default().with_name(name).with_topic_id(id);
         let deleted = match twice.contains(&key(wanted)) {
             true => Err(ApiError::invalid_request("the topic is named twice")),
             false => delete(&call, wanted, &mut result).await,

@@ -33,9 +33,13 @@ impl Partition {
         if start < Offset(0) || !is_known(start) {
             return Err(PartitionError::OutOfRange);
         }
-        let (epoch, start, dropped) =
-            (leadership.epoch, done.start.max(start), done.dropped.max(start));
-        Ok(Cleaning { epoch, start, dropped, ..done })
+        let start = done.start.max(start);
+        // A segment may end in offsets that hold no record, and so above the new start.
+        let emptied = state.log.segments().take_while(|segment| {
+            segment.records_end <= start && segment.offsets.end <= state.log.committed()
+        });
+        let dropped = emptied.fold(done.dropped.max(start), |end, s| end.max(s.offsets.end));
+        Ok(Cleaning { epoch: leadership.epoch, start, dropped, ..done })
     }
 
     /// On a leader, what to ask of the controller if these rules call for anything more to go.

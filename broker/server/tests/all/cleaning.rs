@@ -157,6 +157,17 @@ async fn a_consumer_that_has_caught_up_stays_in_range_when_all_expires_behind_a_
 }
 
 #[tokio::test]
+async fn deleting_all_records_frees_a_segment_that_ends_in_a_hole() {
+    let broker = Broker::start(&[], &[piped()]).await;
+    let mut peer = broker.connect().await;
+    peer.produce(batch(&["0a", "drop", "drop"])).await.unwrap();
+    assert_eq!(peer.delete_records(0, LATEST).await, Ok(1));
+    eventually("the file has gone", async || peer.status().await.size_bytes == 0).await;
+    assert_eq!(peer.produce(batch(&["0b"])).await, Ok(3));
+    assert_eq!(peer.rows().await, ["3:0b"]);
+}
+
+#[tokio::test]
 async fn ids_and_sequences_outlive_their_records_and_a_restart() {
     let broker = Broker::start(&[], &[piped()]).await;
     let mut peer = broker.connect().await;
