@@ -87,8 +87,13 @@ def test_the_formatters_read_the_offsets_topic(
     cluster.create("noted")
     client.produce("noted", 0, numbered(range(3)))
     tools.run("console-consumer --topic noted --group audited --from-beginning --max-messages 3")
-    count = len(client.read("__consumer_offsets"))
-    reader = f"console-consumer --topic __consumer_offsets --from-beginning --max-messages {count}"
+    stored = client.read("__consumer_offsets")
+    (home,) = {each.partition for each in stored if b"audited" in (each.record.key or b"")}
+    count = sum(each.partition == home for each in stored)
+    reader = (
+        f"console-consumer --topic __consumer_offsets --partition {home} --offset earliest"
+        f" --max-messages {count}"
+    )
 
     def formatted(formatter: str) -> list[tuple[dict[str, object], dict[str, object]]]:
         rest, entries = tools.run(f"{reader} --formatter {FORMATTERS}.{formatter}").strip(), []

@@ -163,5 +163,7 @@ def a_full_group(talk: Talk) -> None:
     for _ in range(2):
         Member(group).start_joining()
     group.wait(lambda described: len(described["Members"]) == 3)
+    # During a rebalance only those that have joined it count, so it must end first.
+    first.joined("it is full", first.start_joining())
     group.ask("one too many", Member(group).join())
     group.ask("those within stay", first.heartbeat())
