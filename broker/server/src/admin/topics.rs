@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
-use weirlog_cluster::{Change, Command, Metadata, Outcome, PipelineRequest, Topic, TopicRequest};
+use weirlog_cluster::{
+    Assignment, Change, Command, Metadata, Outcome, PipelineRequest, Topic, TopicRequest,
+};
 use weirlog_pipeline::TopicSpec;
 use weirlog_records::{NodeId, PartitionId, TopicId};
 
@@ -120,28 +122,7 @@ pub(super) async fn describe(
 
 fn report(view: &TopicView, replicas: &Replicas) -> TopicReport {
     let topic = &view.topic;
-    let partitions = topic.assignments().map(|(id, assignment)| {
-        let found = |node: &NodeId| Some(replicas.get(&(id, *node))?.clone().map(|(status, _)| status));
-        let status = match &assignment.leader {
-            Some(leader) => found(leader).unwrap_or_else(|| Err(format!("its leader, node {leader}, does not answer"))),
-            None => Err(assignment.replicas.iter().find_map(|node| found(node)?.err()).unwrap_or_else(|| {
-                let awaited: Vec<_> = assignment.elr.iter().chain(assignment.last_eligible.keys()).map(NodeId::to_string).collect();
-                match awaited.is_empty() {
-                    true => "no replica is known to hold its committed records; only an unclean election can go on".to_owned(),
-                    false => format!("it has no leader, and waits for node {}", awaited.join(" and ")),
-                }
-            })),
-        };
-        PartitionReport {
-            index: id.index,
-            leader: assignment.leader.filter(|_| status.is_ok()),
-            leader_epoch: assignment.leader_epoch,
-            replicas: assignment.replicas.clone(),
-            isr: assignment.isr.clone(),
-            status,
-            replica_ends: assignment.replicas.iter().filter_map(|node| Some((*node, found(node)?.ok()?.reserved_end))).collect(),
-        }
-    });
+    let partitions = topic.assignments().map(|(id, held)| partition_report(id, held, replicas));
     TopicReport {
         name: topic.name.to_string(),
         id: topic.id,
@@ -154,6 +135,39 @@ fn report(view: &TopicView, replicas: &Replicas) -> TopicReport {
             .as_ref()
             .and_then(|pipeline| serde_json::from_str(&pipeline.definition).ok()),
         partitions: partitions.collect(),
+    }
+}
+
+fn partition_report(id: PartitionId, held: &Assignment, replicas: &Replicas) -> PartitionReport {
+    let found = |node: &NodeId| Some(replicas.get(&(id, *node))?.clone().map(|(status, _)| status));
+    let status = match &held.leader {
+        Some(leader) => found(leader)
+            .unwrap_or_else(|| Err(format!("its leader, node {leader}, does not answer"))),
+        None => {
+            let trouble = held.replicas.iter().find_map(|node| found(node)?.err());
+            Err(trouble.unwrap_or_else(|| why_leaderless(held)))
+        }
+    };
+    let end = |node: &NodeId| Some((*node, found(node)?.ok()?.reserved_end));
+    PartitionReport {
+        index: id.index,
+        leader: held.leader.filter(|_| status.is_ok()),
+        leader_epoch: held.leader_epoch,
+        replicas: held.replicas.clone(),
+        isr: held.isr.clone(),
+        status,
+        replica_ends: held.replicas.iter().filter_map(end).collect(),
+    }
+}
+
+fn why_leaderless(held: &Assignment) -> String {
+    let awaited = held.elr.iter().chain(held.last_eligible.keys());
+    let awaited: Vec<_> = awaited.map(NodeId::to_string).collect();
+    if awaited.is_empty() {
+        "no replica is known to hold its committed records; only an unclean election can go on"
+            .into()
+    } else {
+        format!("it has no leader, and waits for node {}", awaited.join(" and "))
     }
 }
 

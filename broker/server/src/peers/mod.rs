@@ -88,10 +88,11 @@ impl Node {
                     && view.metadata.revision() > revision
                     && !view.metadata.brokers().get(&id).is_some_and(Broker::is_active)
             };
+            let fenced = self.view_when(Instant::now() + 2 * timeout, is_out);
             tokio::select! {
                 biased;
                 answer = self.ask(id, question, timeout) => (id, answer),
-                _ = self.view_when(Instant::now() + 2 * timeout, is_out) => (id, Err(AskError::Other(format!("node {id} has been fenced")))),
+                _ = fenced => (id, Err(AskError::Other(format!("node {id} has been fenced")))),
             }
         };
         join_all(asked.into_iter().map(ask)).await
