@@ -78,7 +78,7 @@ def test_the_command_and_a_client_each_read_their_own_half(
                     sender.send(name, Record(key=b"k", value=b"%d" % index), index)
                 sender.flush()
             ends = dict.fromkeys(PARTITIONS, 1)
-            eventually(f"{name} to commit", lambda: admin.committed(name) == ends, ASKING_PAUSE_S)
+            eventually("a commit", lambda: admin.committed(name, name) == ends, ASKING_PAUSE_S)
             member.wait_until("reads its half", lambda: len(member.reads) >= len(PARTITIONS) // 2)
             read = sorted(each.partition for each in member.reads)
 

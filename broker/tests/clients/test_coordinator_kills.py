@@ -1,5 +1,6 @@
 """A group keeps its offsets and skips no record while its members and its coordinator fail."""
 
+import json
 import os
 import random
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from harness.cluster import Cluster
 from harness.drivers import TUNABLE, Driver
 from harness.load import checked_load
 from harness.member import WATCHING_PAUSE_S, Member, as_read
+from harness.node import Node
 from harness.waiting import eventually
 
 ROUNDS = int(os.environ.get("WEIRLOG_FAULT_ROUNDS", "2"))
@@ -29,6 +31,12 @@ SETTINGS = {
 @pytest.fixture
 def node_count() -> int:
     return 3
+
+
+def coordinator(cluster: Cluster) -> Node:
+    described = json.loads(cluster.weirlog("group", "describe", "g", "--json"))
+    (node,) = (node for node in cluster.nodes if node.id == described["coordinator"])
+    return node
 
 
 class Audit:
@@ -49,7 +57,7 @@ class Audit:
             for partition, offset in member.refresh().commits:
                 promised[partition] = max(promised[partition], offset)
             member.commits.clear()
-        self.offsets = dict.fromkeys(PARTITIONS, 0) | self._admin.committed("g")
+        self.offsets = dict.fromkeys(PARTITIONS, 0) | self._admin.committed("g", "t")
         lost = {at: offset for at, offset in promised.items() if self.offsets[at] < offset}
         assert not lost, f"{lost} were committed, and the coordinator now has {self.offsets}"
         return self
@@ -98,15 +106,14 @@ def test_no_commit_is_lost_and_no_record_skipped_while_members_and_coordinators_
                 while len(members) < len(TUNABLE):
                     join()
                 audit.wait_for_commits(members)
-                coordinator_id = admin.group("g").coordinator.id
-                (node,) = (node for node in cluster.nodes if node.id == coordinator_id)
+                node = coordinator(cluster)
 
                 steps = rng.sample([change, node.kill], 2)
                 print(f"node {node.id} coordinates; {[step.__name__ for step in steps]}")
                 for step in steps:
                     step()
                 audit.wait_for_commits(members)
-                assert admin.group("g").coordinator.id != node.id
+                assert coordinator(cluster) is not node
 
                 node.start()
                 cluster.wait_until_in_sync("t")
@@ -124,4 +131,4 @@ def test_no_commit_is_lost_and_no_record_skipped_while_members_and_coordinators_
     first, *others = cluster.nodes
     first.kill(*others)
     cluster.start()
-    assert admin.committed("g") == ends
+    assert admin.committed("g", "t") == ends

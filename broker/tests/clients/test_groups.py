@@ -50,7 +50,7 @@ def pass_on_more(clients: Clients, admin: Admin, group: str) -> None:
             sender.send(group, Record(value=b"more"), partition)
         sender.flush()
     ends = {ack.partition: ack.offset + 1 for ack in sender.acks}
-    eventually(f"{group} to commit {ends}", lambda: admin.committed(group) == ends, 0.1)
+    eventually(f"{group} to commit {ends}", lambda: admin.committed(group, group) == ends, 0.1)
 
 
 def check_read_once(clients: Clients, topic: str, members: Sequence[Member]) -> None:

@@ -1,12 +1,12 @@
 """Kafka's admin API, through confluent-kafka."""
 
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from typing import TypeVar
 
 from confluent_kafka import (
     OFFSET_END,
-    ConsumerGroupTopicPartitions,
+    Consumer,
     ElectionType,
     KafkaError,
     KafkaException,
@@ -25,6 +25,7 @@ PASSING = {
     KafkaError._TIMED_OUT,
     KafkaError._TIMED_OUT_QUEUE,
     KafkaError._TRANSPORT,
+    KafkaError._WAIT_COORD,
     KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
     KafkaError.COORDINATOR_NOT_AVAILABLE,
     KafkaError.LEADER_NOT_AVAILABLE,
@@ -36,12 +37,18 @@ T = TypeVar("T")
 
 
 class Admin:
-    """Its questions are repeated through a failover. Offsets are given by partition."""
+    """Its questions are repeated through a failover. Offsets are given by partition.
+
+    librdkafka's admin client can crash its process when a coordinator that it has asked dies
+    (confluentinc/librdkafka#4605 and #5040), so a group's offsets are asked of a consumer.
+    """
 
     def __init__(self, bootstrap: str) -> None:
         self._settings: Settings = {"bootstrap.servers": bootstrap, "log_level": 2}
+        self._settings |= QUICK_RECONNECT
         self._exits = ExitStack()
-        self._connect()
+        self._onlookers: dict[str, Consumer] = {}
+        self.client = self._exits.enter_context(AdminClient({**self._settings}))
 
     def close(self) -> None:
         self._exits.close()
@@ -61,6 +68,8 @@ class Admin:
         self.client.elect_leaders(ElectionType.PREFERRED, partitions).result(PATIENCE_S)
 
     def group(self, group: str) -> ConsumerGroupDescription:
+        """Only for a cluster whose nodes stay up."""
+
         def ask() -> ConsumerGroupDescription:
             answers = self.client.describe_consumer_groups([group], request_timeout=TRY_S)
             description: ConsumerGroupDescription = answers[group].result()
@@ -68,13 +77,10 @@ class Admin:
 
         return self._answer(f"a description of {group}", ask)
 
-    def committed(self, group: str) -> dict[int, int]:
-        """Of a group that reads one topic."""
-
+    def committed(self, group: str, topic: str) -> dict[int, int]:
         def ask() -> dict[int, int]:
-            request = [ConsumerGroupTopicPartitions(group)]
-            answers = self.client.list_consumer_group_offsets(request, request_timeout=TRY_S)
-            partitions = answers[group].result().topic_partitions
+            asked = [TopicPartition(topic, index) for index in self._indexes(topic)]
+            partitions = self._onlooker(group).committed(asked, TRY_S)
             for each in partitions:
                 if each.error:
                     raise KafkaException(each.error)
@@ -84,7 +90,7 @@ class Admin:
 
     def lag(self, group: str, topic: str) -> dict[int, int]:
         """As monitoring tools have it. Where nothing is committed, it counts from the start."""
-        positions = self.starts(topic) | self.committed(group)
+        positions = self.starts(topic) | self.committed(group, topic)
         return {index: end - positions[index] for index, end in self.ends(topic).items()}
 
     def starts(self, topic: str) -> dict[int, int]:
@@ -106,8 +112,12 @@ class Admin:
         assert indexes, f"there is no topic {topic}"
         return indexes
 
-    def _connect(self) -> None:
-        self.client = self._exits.enter_context(AdminClient({**self._settings, **QUICK_RECONNECT}))
+    def _onlooker(self, group: str) -> Consumer:
+        """It follows the group's coordinator, but neither joins nor commits."""
+        if group not in self._onlookers:
+            settings = self._settings | {"group.id": group, "enable.auto.commit": False}
+            self._onlookers[group] = self._exits.enter_context(closing(Consumer(settings)))
+        return self._onlookers[group]
 
     def _answer(self, what: str, ask: Callable[[], T]) -> T:
         answers: list[T] = []
@@ -119,8 +129,6 @@ class Admin:
                 if error.args[0].code() not in PASSING:
                     raise
                 print(f"asking again for {what}, after {error}")
-                # librdkafka's admin client may wait for a dead coordinator, and seek no other.
-                self._connect()
             return bool(answers)
 
         eventually(what, is_answered, pause_s=0.05)
