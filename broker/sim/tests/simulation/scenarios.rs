@@ -154,8 +154,10 @@ fn a_replica_that_was_away_while_a_tombstone_was_purged_does_not_bring_its_recor
 fn a_replica_that_is_half_way_through_a_snapshot_loses_an_election_by_logs() {
     let mut sim = Sim::new(1, Options { compacts: true, ..Options::default() });
     let id = sim.partition(PLAIN, 0);
-    sim.commit(Command::Reassign(vec![(id, Some(vec![C, A]))]));
+    // C would win a tie, and stays eligible because too few are in sync without it.
+    sim.commit(Command::Reassign(vec![(id, Some(vec![C, A, B]))]));
     sim.settle();
+    sim.kill(B);
     sim.hold_syncs(C);
     let (producer, kept) =
         (sim.producer(id), [1, 2].map(|key| Record { kind: Kind::Anonymous, key }));
@@ -167,9 +169,12 @@ fn a_replica_that_is_half_way_through_a_snapshot_loses_an_election_by_logs() {
     sim.start(C);
     sim.run_until("it takes a snapshot", |sim| sim.count(Mark::SnapshotTaken) > 0);
     sim.stall_fetches(true);
+    sim.start(B);
     sim.kill(A);
+    sim.run_until("it is active before A is", |sim| sim.is_active(C) && !sim.is_active(A));
     sim.start(A);
-    sim.run_until("there is an election", |sim| sim.count(Mark::ElectionByReportedLogs) > 0);
+    sim.run_until("both stand", |sim| sim.assignment(id).last_eligible.keys().eq(&[A, C]));
+    sim.run_until("there is an election", |sim| sim.assignment(id).leader.is_some());
     assert_eq!(sim.assignment(id).leader, Some(A));
     sim.stall_fetches(false);
     sim.finish();
