@@ -1,7 +1,7 @@
 """Kafka's admin API, through confluent-kafka."""
 
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from typing import TypeVar
 
 from confluent_kafka import (
@@ -15,7 +15,7 @@ from confluent_kafka import (
 from confluent_kafka.admin import AdminClient, ConsumerGroupDescription, OffsetSpec
 from confluent_kafka.cimpl import NewTopic
 
-from harness.confluent import QUICK_RECONNECT, Settings
+from harness.confluent import QUICK_RECONNECT, Confluent, Settings
 from harness.waiting import PATIENCE_S, eventually
 
 # A request that was queued for a dead node waits this long, and is then made again.
@@ -44,11 +44,11 @@ class Admin:
     """
 
     def __init__(self, bootstrap: str) -> None:
-        self._settings: Settings = {"bootstrap.servers": bootstrap, "log_level": 2}
-        self._settings |= QUICK_RECONNECT
+        settings: Settings = {"bootstrap.servers": bootstrap, "log_level": 2}
+        self._confluent = Confluent(bootstrap)
         self._exits = ExitStack()
         self._onlookers: dict[str, Consumer] = {}
-        self.client = self._exits.enter_context(AdminClient({**self._settings}))
+        self.client = self._exits.enter_context(AdminClient({**settings, **QUICK_RECONNECT}))
 
     def close(self) -> None:
         self._exits.close()
@@ -115,8 +115,7 @@ class Admin:
     def _onlooker(self, group: str) -> Consumer:
         """It follows the group's coordinator, but neither joins nor commits."""
         if group not in self._onlookers:
-            settings = self._settings | {"group.id": group, "enable.auto.commit": False}
-            self._onlookers[group] = self._exits.enter_context(closing(Consumer(settings)))
+            self._onlookers[group] = self._exits.enter_context(self._confluent.consumer(group))
         return self._onlookers[group]
 
     def _answer(self, what: str, ask: Callable[[], T]) -> T:

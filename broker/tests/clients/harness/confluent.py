@@ -171,11 +171,11 @@ class Confluent:
         """An idempotent producer, unless the settings say otherwise."""
         return closing(Sender(self._bootstrap, {"enable.idempotence": True, **(settings or {})}))
 
-    def consumer(self) -> closing[Consumer]:
+    def consumer(self, group: str = "unused") -> closing[Consumer]:
         settings: Settings = {
             "bootstrap.servers": self._bootstrap,
             # The library insists on a group, even where partitions are assigned by hand.
-            "group.id": "unused",
+            "group.id": group,
             "enable.auto.commit": False,
             "enable.partition.eof": True,
             "auto.offset.reset": "error",
