@@ -4,6 +4,7 @@ mod client;
 mod commands;
 mod exit;
 mod input;
+mod moment;
 mod node;
 mod pipeline_file;
 mod policies;
@@ -14,7 +15,10 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::{Parser, Subcommand};
 
-use crate::commands::{apply, cluster, consume, dev, group, log, produce, serve, topic};
+use crate::commands::{
+    apply, cluster, consume, dedup, dev, dlq, group, log, pipeline, plan, plugin, produce, serve,
+    topic,
+};
 
 /// A log broker that speaks the Kafka protocol, and validates, deduplicates and partitions records
 /// with WebAssembly plugins.
@@ -36,6 +40,16 @@ enum Command {
     Serve(serve::Args),
     /// Make the topics in a pipeline file match it
     Apply(apply::Args),
+    /// Run a pipeline file over real records, change nothing, and report the difference
+    Plan(plan::Args),
+    /// Show a topic's pipeline and its versions, go back to one, or export one
+    Pipeline(pipeline::Args),
+    /// List and inspect plugins, and read their logs
+    Plugin(plugin::Args),
+    /// Count, show, send and redrive a topic's dead letters
+    Dlq(dlq::Args),
+    /// Ask a topic's id windows
+    Dedup(dedup::Args),
     /// Send the lines of a file to a topic
     Produce(produce::Args),
     /// Print a topic's records
@@ -61,6 +75,11 @@ fn main() -> ExitCode {
         Command::Dev(args) => dev::run(&args, json),
         Command::Serve(args) => block_on(serve::run(args, json)),
         Command::Apply(args) => block_on(apply::run(args, json)),
+        Command::Plan(args) => block_on(plan::run(args, json)),
+        Command::Pipeline(args) => block_on(pipeline::run(args, json)),
+        Command::Plugin(args) => block_on(plugin::run(args, json)),
+        Command::Dlq(args) => block_on(dlq::run(args, json)),
+        Command::Dedup(args) => block_on(dedup::run(args, json)),
         Command::Produce(args) => block_on(produce::run(args, json)),
         Command::Consume(args) => block_on(consume::run(args, json)),
         Command::Topic(args) => block_on(topic::run(args, json)),

@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use weirlog_abi::host::{Call, Record, Verdicts};
 use weirlog_abi::{Fields, Kind};
-use weirlog_pipeline::{LimitsSpec, Policy, PolicyLoader, StageSpec};
-use weirlog_runtime::{Limits, Plugin, Runtime, SetupError};
+use weirlog_pipeline::{LimitsSpec, Listener, Policy, PolicyLoader, StageSpec};
+use weirlog_runtime::{Limits, Log, Plugin, Runtime, SetupError};
 
 /// Loads modules, and keeps their compiled code in a folder.
 pub struct WasmLoader {
@@ -37,10 +37,11 @@ impl PolicyLoader for WasmLoader {
         kind: Kind,
         stage: &StageSpec,
         module: &[u8],
+        listener: Option<Listener>,
     ) -> Result<Arc<dyn Policy>, Box<dyn Error + Send + Sync>> {
-        let label = format!("{topic}/{kind}");
+        let log = Log { label: &format!("{topic}/{kind}"), listener };
         let plugin =
-            self.runtime()?.load(module, kind, &stage.config, limits(stage.limits), &label)?;
+            self.runtime()?.load(module, kind, &stage.config, limits(stage.limits), log)?;
         Ok(Arc::new(WasmPolicy(plugin)))
     }
 }

@@ -7,6 +7,7 @@ use std::io::{self, Write};
 use comfy_table::{CellAlignment, Table, presets};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
+pub use weirlog_pipeline::file::time_text as duration;
 use weirlog_records::NodeId;
 
 use crate::exit::ClosedPipe;
@@ -74,6 +75,27 @@ pub fn counted(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
 }
 
+/// A percentage that rounds neither some to none, nor most to all.
+pub fn share(part: u64, whole: u64) -> String {
+    match (part * 100 + whole / 2) / whole.max(1) {
+        0 if part > 0 => "<1%".to_owned(),
+        100 if part < whole => ">99%".to_owned(),
+        percent => format!("{percent}%"),
+    }
+}
+
+/// A bar whose length is in proportion to the longest one's. Only nothing has none.
+pub fn bar(count: u64, most: u64) -> String {
+    const LONGEST_CHARS: u64 = 30;
+    "█".repeat((count * LONGEST_CHARS).div_ceil(most.max(1)) as usize)
+}
+
+/// The start of a text, with dots if there is more.
+pub fn excerpt(text: &str, max_chars: usize) -> String {
+    let end = text.char_indices().nth(max_chars);
+    end.map_or(text.to_owned(), |(end, _)| format!("{}...", &text[..end]))
+}
+
 /// A value, or "-" if there is none.
 pub fn or_dash(value: Option<impl Display>) -> String {
     value.map_or("-".to_owned(), |value| value.to_string())
@@ -82,16 +104,6 @@ pub fn or_dash(value: Option<impl Display>) -> String {
 /// As in "1,2,3".
 pub fn ids(nodes: &[NodeId]) -> String {
     nodes.iter().map(NodeId::to_string).collect::<Vec<_>>().join(",")
-}
-
-/// A length of time, as in "7d" or "1h 30m".
-pub fn duration(ms: u64) -> String {
-    const DAY_MS: u64 = 24 * 60 * 60 * 1000;
-    match ms {
-        DAY_MS => "24h".to_owned(),
-        _ if ms.is_multiple_of(DAY_MS) => format!("{}d", ms / DAY_MS),
-        _ => humantime::format_duration(std::time::Duration::from_millis(ms)).to_string(),
-    }
 }
 
 /// Lines rows up in columns, `indent` spaces in. Those in `numeric` are set to the right.

@@ -14,34 +14,67 @@ const MAX_LINE_BYTES: usize = 1024;
 const MAX_LINES_PER_PERIOD: u32 = 100;
 const PERIOD: Duration = Duration::from_secs(10);
 
+/// Hears each line that gets into the log, and whether it tells of a fault.
+pub type Listener = Arc<dyn Fn(&str, bool) + Send + Sync>;
+
+/// Where a plugin's words go.
+pub struct Log<'a> {
+    /// Names the plugin in the process's log.
+    pub label: &'a str,
+    /// Whoever else wants them.
+    pub listener: Option<Listener>,
+}
+
+impl<'a> From<&'a str> for Log<'a> {
+    fn from(label: &'a str) -> Self {
+        Self { label, listener: None }
+    }
+}
+
 /// The log of one plugin, which all of its instances share.
 pub(crate) struct Logger {
     label: String,
+    listener: Option<Listener>,
     lines: Mutex<Quota>,
     /// Apart from `lines`, so that a chatty plugin cannot hide its own faults.
     faults: Mutex<Quota>,
 }
 
 impl Logger {
-    pub fn new(label: &str) -> Self {
+    pub fn new(Log { label, listener }: Log<'_>) -> Self {
         let quota = || Mutex::new(Quota { since: Instant::now(), used: 0, skipped: 0 });
-        Self { label: printable(label.as_bytes(), 512).into(), lines: quota(), faults: quota() }
+        Self {
+            label: printable(label.as_bytes(), 512).into(),
+            listener,
+            lines: quota(),
+            faults: quota(),
+        }
     }
 
     pub fn fault(&self, cause: &str) {
         let Some(skipped) = self.faults.lock().take(Instant::now()) else { return };
         tracing::warn!(plugin = %self.label, skipped = (skipped > 0).then_some(skipped), "{cause}");
+        self.tell(cause, true, skipped);
     }
 
     fn line(&self, line: &[u8]) {
         let Some(skipped) = self.lines.lock().take(Instant::now()) else { return };
+        let line = printable(line, MAX_LINE_BYTES);
         tracing::info!(
             target: "weirlog_plugin",
             plugin = %self.label,
             skipped = (skipped > 0).then_some(skipped),
-            "{}",
-            printable(line, MAX_LINE_BYTES),
+            "{line}",
         );
+        self.tell(&line, false, skipped);
+    }
+
+    fn tell(&self, line: &str, is_fault: bool, skipped: u64) {
+        let Some(listener) = &self.listener else { return };
+        if skipped > 0 {
+            listener(&format!("({skipped} more were left out)"), is_fault);
+        }
+        listener(line, is_fault);
     }
 }
 

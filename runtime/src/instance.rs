@@ -54,29 +54,46 @@ impl From<Fault> for LoadError {
     }
 }
 
+/// A guest that has started, and has yet to be configured.
+pub(crate) struct Begun {
+    pub store: Store<State>,
+    pub exports: wasmtime::Instance,
+    pub kind: Kind,
+}
+
+/// Instantiates a guest, and asks it for its kind.
+pub(crate) fn begin(
+    module: &InstancePre<State>,
+    limits: Limits,
+    logger: Arc<Logger>,
+) -> Result<Begun, LoadError> {
+    let state = State {
+        world: World::new(Console::new(logger)),
+        growth: Growth { memory_bytes: limits.memory_bytes },
+    };
+    let mut store = Store::new(module.module().engine(), state);
+    store.limiter(|state| &mut state.growth);
+    let exports = run(&mut store, START_FUEL, |store| {
+        let exports = module.instantiate(&mut *store)?;
+        if let Some(initialize) = exports.get_func(&mut *store, check::INITIALIZE) {
+            initialize.call(store, &[], &mut [])?;
+        }
+        Ok(exports)
+    })?;
+
+    let kind = function::<(), u32>(&mut store, exports, check::KIND)?;
+    let code = run(&mut store, START_FUEL, |store| kind.call(store, ()))?;
+    let unknown = || Fault::Malformed(format!("kind {code}, which is unknown"));
+    Ok(Begun { store, exports, kind: Kind::from_code(code).ok_or_else(unknown)? })
+}
+
 impl Instance {
     /// Instantiates and configures a guest, and learns which fields it reads.
     pub fn start(recipe: &Recipe) -> Result<(Self, Fields), LoadError> {
-        let state = State {
-            world: World::new(Console::new(recipe.logger.clone())),
-            growth: Growth { memory_bytes: recipe.limits.memory_bytes },
-        };
-        let mut store = Store::new(recipe.module.module().engine(), state);
-        store.limiter(|state| &mut state.growth);
-        let exports = run(&mut store, START_FUEL, |store| {
-            let exports = recipe.module.instantiate(&mut *store)?;
-            if let Some(initialize) = exports.get_func(&mut *store, check::INITIALIZE) {
-                initialize.call(store, &[], &mut [])?;
-            }
-            Ok(exports)
-        })?;
-
-        let kind = function::<(), u32>(&mut store, exports, check::KIND)?;
-        let code = run(&mut store, START_FUEL, |store| kind.call(store, ()))?;
-        match Kind::from_code(code) {
-            Some(found) if found == recipe.kind => {}
-            Some(found) => return Err(LoadError::WrongKind { expected: recipe.kind, found }),
-            None => return Err(Fault::Malformed(format!("kind {code}, which is unknown")).into()),
+        let Begun { mut store, exports, kind } =
+            begin(&recipe.module, recipe.limits, recipe.logger.clone())?;
+        if kind != recipe.kind {
+            return Err(LoadError::WrongKind { expected: recipe.kind, found: kind });
         }
 
         let configure = function(&mut store, exports, check::CONFIGURE)?;

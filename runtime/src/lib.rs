@@ -28,6 +28,7 @@ use crate::{
 };
 pub use crate::{
     check::MAX_MODULE_BYTES,
+    console::{Listener, Log},
     error::{LoadError, SetupError},
     limits::Limits,
     plugin::Plugin,
@@ -36,6 +37,17 @@ pub use crate::{
 /// Loads plugins. Clones share one engine and one cache of compiled modules.
 #[derive(Clone)]
 pub struct Runtime(Arc<Shared>);
+
+/// What a module that can run says of itself.
+#[derive(Clone, Debug)]
+pub struct Inspection {
+    /// The stage that it is for.
+    pub kind: Kind,
+    /// The host functions that it needs.
+    pub imports: Vec<String>,
+    /// The memory that an instance has once it has started.
+    pub memory_bytes: usize,
+}
 
 struct Shared {
     linker: Linker<State>,
@@ -60,16 +72,16 @@ impl Runtime {
         Ok(Self(Arc::new(Shared { linker, cache: Cache::open(engine, cache_dir)? })))
     }
 
-    /// Checks, compiles, starts and configures `module`. `label` names the plugin in logs.
+    /// Checks, compiles, starts and configures `module`.
     ///
     /// This blocks, for seconds if a large module is not in the cache.
-    pub fn load(
+    pub fn load<'l>(
         &self,
         module: &[u8],
         kind: Kind,
         config_json: &str,
         limits: Limits,
-        label: &str,
+        log: impl Into<Log<'l>>,
     ) -> Result<Plugin, LoadError> {
         check::preamble(module)?;
         let module = self.0.cache.compile(module)?;
@@ -82,7 +94,22 @@ impl Runtime {
             kind,
             config_json: config_json.into(),
             limits,
-            logger: Arc::new(Logger::new(label)),
+            logger: Arc::new(Logger::new(log.into())),
+        })
+    }
+
+    /// Checks, compiles and starts `module`, but gives it no config. It blocks.
+    pub fn inspect(&self, module: &[u8]) -> Result<Inspection, LoadError> {
+        check::preamble(module)?;
+        let module = self.0.cache.compile(module)?;
+        let linked = check::link(&self.0.linker, &module)?;
+        let logger = Arc::new(Logger::new("inspected".into()));
+        let mut started = instance::begin(&linked, Limits::default(), logger)?;
+        let memory = started.exports.get_memory(&mut started.store, check::MEMORY);
+        Ok(Inspection {
+            kind: started.kind,
+            imports: module.imports().map(|it| format!("{}.{}", it.module(), it.name())).collect(),
+            memory_bytes: memory.map_or(0, |memory| memory.data_size(&started.store)),
         })
     }
 }

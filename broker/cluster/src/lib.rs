@@ -9,6 +9,7 @@ mod isr;
 mod liveness;
 mod metadata;
 mod producers;
+mod redrive;
 mod refusals;
 pub mod settings;
 
@@ -17,4 +18,5 @@ pub use isr::Isr;
 pub use liveness::{Liveness, Sign};
 pub use metadata::*;
 pub use producers::{Admission, Producers, SequenceError};
+pub use redrive::Redriven;
 pub use refusals::Refusals;

@@ -61,6 +61,44 @@ pub enum Origin {
     },
     /// There are none: the write only moves the window's clock on.
     Clock,
+    /// There are none: it admits the ids that a new dedup plugin gives to stored records.
+    Fill(Stretch),
+    /// Dead letters that are taken back. None is left for this partition among their offsets.
+    Redrive {
+        /// Where they were.
+        letters: Stretch,
+        /// The letters below this offset had been deleted.
+        deleted: Offset,
+    },
+    /// There are none: it dead-letters a stored record that a consumer cannot process.
+    Consumer,
+}
+
+/// Some offsets of one partition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stretch {
+    /// The partition.
+    pub partition: PartitionId,
+    /// The first offset.
+    pub from: Offset,
+    /// The offset after the last.
+    pub end: Offset,
+}
+
+impl Stretch {
+    fn encode(&self, out: &mut Vec<u8>) {
+        put_partition(out, self.partition);
+        out.put_i64_le(self.from.0);
+        out.put_i64_le(self.end.0);
+    }
+
+    fn take(input: &mut &[u8]) -> Result<Stretch, TryGetError> {
+        Ok(Stretch {
+            partition: take_partition(input)?,
+            from: Offset(input.try_get_i64_le()?),
+            end: Offset(input.try_get_i64_le()?),
+        })
+    }
 }
 
 /// The id window's time, and what has expired by it. Neither ever decreases.
@@ -240,6 +278,16 @@ impl Origin {
                 out.put_i64_le(cursor.offset.0);
             }
             Origin::Clock => out.put_u8(3),
+            Origin::Fill(records) => {
+                out.put_u8(4);
+                records.encode(out);
+            }
+            Origin::Redrive { letters, deleted } => {
+                out.put_u8(5);
+                letters.encode(out);
+                out.put_i64_le(deleted.0);
+            }
+            Origin::Consumer => out.put_u8(6),
         }
     }
 
@@ -259,6 +307,12 @@ impl Origin {
                 },
             },
             3 => Origin::Clock,
+            4 => Origin::Fill(Stretch::take(input)?),
+            5 => Origin::Redrive {
+                letters: Stretch::take(input)?,
+                deleted: Offset(input.try_get_i64_le()?),
+            },
+            6 => Origin::Consumer,
             _ => return Ok(None),
         }))
     }

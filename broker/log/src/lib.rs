@@ -23,7 +23,7 @@ mod truncate;
 mod walk;
 
 pub use checkpoint::Checkpoint;
-pub use entry::{Context, Entry, Leaving, Origin, WindowClock};
+pub use entry::{Context, Entry, Leaving, Origin, Stretch, WindowClock};
 pub use error::LogError;
 pub use folder::{Handle, Trash};
 pub use log::{Log, RollPolicy, SyncJob};

@@ -1,36 +1,18 @@
 //! Runs a batch through a topic's stages, one call each, and gives every record exactly one fate.
 
-use std::sync::Arc;
-
-use siphasher::sip128::SipHasher13;
+use serde::{Deserialize, Serialize};
 use weirlog_abi::host::{self, Call, Rejection, Verdict, Verdicts};
 use weirlog_abi::{Fields, Kind, partition_for};
 use weirlog_records::{
-    Append, Batch, BatchBuilder, Codec, Offset, PartitionId, PartitionIndex, PipelineVersion,
-    Record, RecordId, Tally, Timestamp,
+    Append, Batch, BatchBuilder, Codec, Offset, PartitionId, PartitionIndex, Record, RecordId,
+    Tally, Timestamp,
 };
 
-use crate::dead_letter::{DeadLetter, Provenance};
+use crate::dead_letter::{DeadLetter, Past, Provenance};
 use crate::parcel::Packer;
+use crate::pipeline::Stage;
 use crate::policy::stage_name;
-use crate::{LoadError, OnError, PipelineSpec, Policy, Scope, StageSpec};
-
-/// One version of a topic's pipeline, loaded and ready to run.
-pub struct Pipeline {
-    topic: String,
-    version: PipelineVersion,
-    stages: Vec<Stage>,
-    dead_letter_topics: Vec<String>,
-    dedup: Option<(u64, Scope)>,
-    id_hasher: SipHasher13,
-}
-
-struct Stage {
-    kind: Kind,
-    plugin: String,
-    on_error: OnError,
-    policy: Arc<dyn Policy>,
-}
+use crate::{OnError, Pipeline, Scope};
 
 /// Where a batch arrived.
 #[derive(Clone, Copy, Debug)]
@@ -55,6 +37,20 @@ pub struct PluginFault {
     cause: String,
 }
 
+/// What would become of a record.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "each variant's sentence names its fields")]
+pub enum Prospect {
+    /// It goes to this `partition`, and is stored unless the window there has its `id`.
+    Stored { partition: PartitionIndex, id: Option<RecordId> },
+    /// A plugin drops it.
+    Dropped,
+    /// A `stage` rejects it for this `reason`.
+    DeadLettered { stage: String, reason: String },
+    /// A `stage` faults for this `reason`, and has its batch refused for as long as it is sent.
+    Held { stage: String, reason: String },
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Fate {
     Stay,
@@ -71,65 +67,88 @@ pub struct Judged<'a> {
     records: &'a [Record<'a>],
     fates: Vec<(Fate, Option<RecordId>)>,
     dead_letters: Vec<DeadLetter<'a>>,
+    faults: usize,
 }
 
 impl Pipeline {
-    /// Loads each stage of `spec` through `load`. Ids are hashed under `id_key`.
-    pub fn load(
-        topic: &str,
-        version: PipelineVersion,
-        spec: &PipelineSpec,
-        id_key: &[u8; 16],
-        mut load: impl FnMut(Kind, &StageSpec) -> Result<Arc<dyn Policy>, String>,
-    ) -> Result<Pipeline, LoadError> {
-        let stage = |(kind, stage): (Kind, &StageSpec)| {
-            let plugin = stage.plugin.clone();
-            match load(kind, stage) {
-                Ok(policy) => Ok(Stage { kind, plugin, on_error: stage.on_error, policy }),
-                Err(cause) => Err(LoadError {
-                    topic: topic.to_owned(),
-                    stage: stage_name(kind),
-                    plugin,
-                    cause,
-                }),
-            }
-        };
-        Ok(Pipeline {
-            topic: topic.to_owned(),
-            version,
-            stages: spec.stages().map(stage).collect::<Result<_, _>>()?,
-            dead_letter_topics: spec.dead_letter_topics.clone(),
-            dedup: spec.dedup.as_ref().map(|dedup| (dedup.window_ms, dedup.scope)),
-            id_hasher: SipHasher13::new_with_key(id_key),
-        })
-    }
-
-    /// Which version this is.
-    pub fn version(&self) -> PipelineVersion {
-        self.version
-    }
-
-    /// How long it remembers ids, if it has a dedup stage.
-    pub fn window_ms(&self) -> Option<u64> {
-        self.dedup.map(|(window_ms, _)| window_ms)
-    }
-
     /// Runs the stages over a batch. A record that one stage drops or rejects reaches no later one.
     pub fn judge<'a>(
         &'a self,
         records: &'a [Record<'a>],
         source: Source<'a>,
     ) -> Result<Judged<'a>, PluginFault> {
-        let fates = vec![(Fate::Stay, None); records.len()];
-        let mut judged =
-            Judged { pipeline: self, source, records, fates, dead_letters: Vec::new() };
+        let judged = self.run(&self.stages, records, source);
+        let held = judged.dead_letters.iter().find(|letter| letter.holds_batch);
+        // Every record of a batch that is held suffers from the fault.
+        self.count(records.len(), if held.is_some() { records.len() } else { judged.faults });
+        match held {
+            None => Ok(judged),
+            Some(letter) => Err(PluginFault {
+                stage: stage_name(letter.stage),
+                plugin: letter.plugin.to_owned(),
+                index: letter.record,
+                cause: letter.reason.clone(),
+            }),
+        }
+    }
+
+    /// What would become of each record, were the id window empty.
+    pub fn foresee(&self, records: &[Record<'_>], source: Source<'_>) -> Vec<Prospect> {
+        let judged = self.run(&self.stages, records, source);
+        let prospect = |&(fate, id): &(Fate, Option<RecordId>)| match fate {
+            Fate::Stay => Prospect::Stored { partition: source.partition.index, id },
+            Fate::Move(partition) => Prospect::Stored { partition, id },
+            Fate::Drop => Prospect::Dropped,
+            Fate::DeadLetter(letter) => {
+                let letter = &judged.dead_letters[letter];
+                let (stage, reason) = (stage_name(letter.stage).to_owned(), letter.reason.clone());
+                match letter.holds_batch {
+                    true => Prospect::Held { stage, reason },
+                    false => Prospect::DeadLettered { stage, reason },
+                }
+            }
+        };
+        judged.fates.iter().map(prospect).collect()
+    }
+
+    /// For each stored record, the id that a resend of it would have and where that would land. It is
+    /// not validated: a rule that refuses the resend today may be relaxed tomorrow.
+    pub fn identify(
+        &self,
+        records: &[Record<'_>],
+        source: Source<'_>,
+    ) -> Vec<Option<(PartitionIndex, RecordId)>> {
+        let validators = usize::from(self.stage(Kind::DeadLetter).is_some());
+        let judged = self.run(&self.stages[validators..], records, source);
+        let placed = |&(fate, id): &(Fate, Option<RecordId>)| match fate {
+            Fate::Stay => Some((source.partition.index, id?)),
+            Fate::Move(partition) => Some((partition, id?)),
+            Fate::Drop | Fate::DeadLetter(_) => None,
+        };
+        judged.fates.iter().map(placed).collect()
+    }
+
+    fn run<'a>(
+        &'a self,
+        stages: &'a [Stage],
+        records: &'a [Record<'a>],
+        source: Source<'a>,
+    ) -> Judged<'a> {
+        let mut judged = Judged {
+            pipeline: self,
+            source,
+            records,
+            fates: vec![(Fate::Stay, None); records.len()],
+            dead_letters: Vec::new(),
+            faults: 0,
+        };
         let needs_headers =
-            self.stages.iter().any(|stage| stage.policy.fields().contains(Fields::HEADERS));
+            stages.iter().any(|stage| stage.policy.fields().contains(Fields::HEADERS));
         let headers = HeaderTable::new(if needs_headers { records } else { &[] });
         let mut verdicts = Verdicts::default();
         let mut views = Vec::with_capacity(records.len());
 
-        for stage in &self.stages {
+        for stage in stages {
             views.clear();
             views.extend(judged.staying().map(|index| judged.view(index, &headers)));
             if views.is_empty() {
@@ -144,25 +163,33 @@ impl Pipeline {
                 _ => Call::Validate,
             };
             stage.policy.call(call, &views, &mut verdicts);
-            judged.follow(stage, &verdicts)?;
+            judged.follow(stage, &verdicts);
         }
         if self.stage(Kind::Partitioner).is_none() {
             (0..records.len()).for_each(|index| judged.gather(index));
         }
-        if let Some(router) =
-            self.stage(Kind::DeadLetter).filter(|_| self.dead_letter_topics.len() > 1)
-        {
+        let router = stages.iter().find(|stage| stage.kind == Kind::DeadLetter);
+        if let Some(router) = router.filter(|_| self.dead_letter_topics.len() > 1) {
             judged.route(router, &headers, &mut verdicts);
         }
-        Ok(judged)
-    }
-
-    fn stage(&self, kind: Kind) -> Option<&Stage> {
-        self.stages.iter().find(|stage| stage.kind == kind)
+        judged
     }
 }
 
 impl<'a> Judged<'a> {
+    /// Takes the records as dead letters that come back, each with its past. One that was stored
+    /// before skips the window, where its own id may still be.
+    pub fn redriven(mut self, pasts: &[Past]) -> Judged<'a> {
+        for ((_, id), past) in self.fates.iter_mut().zip(pasts) {
+            *id = id.filter(|_| !past.was_stored);
+        }
+        for letter in &mut self.dead_letters {
+            let past = pasts[letter.record];
+            letter.past = Past { redrives: past.redrives.saturating_add(1), ..past };
+        }
+        self
+    }
+
     /// The ids of the records that stay, in order. The window says which of them are fresh.
     pub fn local_ids(&self) -> Vec<RecordId> {
         self.staying().filter_map(|index| self.fates[index].1).collect()
@@ -177,11 +204,11 @@ impl<'a> Judged<'a> {
         fresh: &[bool],
         now: Timestamp,
     ) -> Append<'b> {
-        let Judged { pipeline, source, records, fates, dead_letters } = self;
+        let Judged { pipeline, source, records, fates, dead_letters, .. } = self;
         let untouched =
             fates.iter().all(|(fate, _)| *fate == Fate::Stay) && fresh.iter().all(|fresh| *fresh);
-        let provenance =
-            Provenance::new(&pipeline.topic, source.partition.index, pipeline.version, now);
+        let (topic, partition) = (&pipeline.topic, source.partition.index);
+        let provenance = Provenance { topic, partition, version: pipeline.version(), time: now };
         let (mut kept, mut packer, mut body) =
             (BatchBuilder::default(), Packer::new(codec), Vec::new());
         let mut tally = Tally { received: records.len() as u64, ..Tally::default() };
@@ -258,7 +285,7 @@ impl<'a> Judged<'a> {
             ^ (self.source.base.0 as u64 + index as u64))
     }
 
-    fn follow(&mut self, stage: &'a Stage, verdicts: &Verdicts) -> Result<(), PluginFault> {
+    fn follow(&mut self, stage: &'a Stage, verdicts: &Verdicts) {
         let mut verdicts = verdicts.iter();
         for index in 0..self.fates.len() {
             if self.fates[index].0 != Fate::Stay {
@@ -271,8 +298,7 @@ impl<'a> Judged<'a> {
                     continue;
                 }
                 Some(Verdict::Id(id)) => {
-                    self.fates[index].1 =
-                        Some(RecordId(self.pipeline.id_hasher.hash(id).as_u128()));
+                    self.fates[index].1 = Some(self.pipeline.record_id(id));
                     continue;
                 }
                 Some(Verdict::Partition(partition)) if partition < self.source.partitions => {
@@ -286,22 +312,19 @@ impl<'a> Judged<'a> {
                 Some(Verdict::Fault(cause)) => cause,
                 _ => "it gave no usable verdict",
             };
+            self.faults += 1;
             match stage.on_error {
                 OnError::DeadLetter => self.reject(index, stage, format!("plugin fault: {fault}")),
                 OnError::Pass if stage.kind == Kind::Partitioner => self.gather(index),
                 OnError::Pass => {}
                 OnError::Retry => {
-                    let (plugin, cause) = (stage.plugin.clone(), fault.to_owned());
-                    return Err(PluginFault {
-                        stage: stage_name(stage.kind),
-                        plugin,
-                        index,
-                        cause,
-                    });
+                    self.reject(index, stage, fault.to_owned());
+                    if let Some(letter) = self.dead_letters.last_mut() {
+                        letter.holds_batch = true;
+                    }
                 }
             }
         }
-        Ok(())
     }
 
     fn place(&mut self, index: usize, partition: u32) {
@@ -319,6 +342,8 @@ impl<'a> Judged<'a> {
             plugin: &stage.plugin,
             reason,
             topic: 0,
+            holds_batch: false,
+            past: Past::default(),
         });
     }
 

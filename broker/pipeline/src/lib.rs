@@ -6,10 +6,15 @@ mod dead_letter;
 pub mod file;
 mod judge;
 mod parcel;
+mod pipeline;
 mod policy;
 mod spec;
 
-pub use judge::{Judged, Pipeline, PluginFault, Source};
+pub use dead_letter::{Letter, LetterFilter, Past, Provenance};
+pub use judge::{Judged, PluginFault, Prospect, Source};
 pub use parcel::{Delivery, MalformedParcel};
-pub use policy::{LoadError, Policy, PolicyLoader};
-pub use spec::{DedupSpec, LimitsSpec, OnError, PipelineSpec, Scope, StageSpec, TopicSpec};
+pub use pipeline::{Health, Pipeline};
+pub use policy::{Listener, LoadError, Policy, PolicyLoader, stage_name};
+pub use spec::{
+    DedupSpec, LimitsSpec, OnError, PipelineSpec, RollbackSpec, Scope, StageSpec, TopicSpec,
+};

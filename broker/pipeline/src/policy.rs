@@ -18,6 +18,9 @@ pub trait Policy: Send + Sync {
     fn call(&self, call: Call<'_>, records: &[Record<'_>], out: &mut Verdicts);
 }
 
+/// Hears each line that a plugin logs, escaped and at a bounded rate, and whether it tells of a fault.
+pub type Listener = Arc<dyn Fn(&str, bool) + Send + Sync>;
+
 /// Turns modules into policies.
 pub trait PolicyLoader: Send + Sync {
     /// Checks, compiles and configures the module of one of `topic`'s stages. It may block.
@@ -27,6 +30,7 @@ pub trait PolicyLoader: Send + Sync {
         kind: Kind,
         stage: &StageSpec,
         module: &[u8],
+        listener: Option<Listener>,
     ) -> Result<Arc<dyn Policy>, Box<dyn Error + Send + Sync>>;
 }
 
@@ -45,7 +49,7 @@ pub struct LoadError {
 }
 
 /// A stage's name in pipeline files and in dead letters.
-pub(crate) fn stage_name(kind: Kind) -> &'static str {
+pub fn stage_name(kind: Kind) -> &'static str {
     match kind {
         Kind::DeadLetter => "dead_letter",
         Kind::Dedup => "dedup",

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use weirlog_abi::Kind;
 use weirlog_records::ModuleHash;
 
+use crate::Health;
+
 /// One topic of a pipeline file.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TopicSpec {
@@ -33,9 +35,63 @@ pub struct PipelineSpec {
     pub partitioner: Option<StageSpec>,
     /// Where dead letters go. There is at least one, since any stage may make them.
     pub dead_letter_topics: Vec<String>,
+    /// When the cluster goes back to the version before, if it ever does.
+    pub rollback: Option<RollbackSpec>,
+}
+
+/// The trial that a new version has to pass.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RollbackSpec {
+    /// On how many records in a million its plugins may fault.
+    pub faults_per_million: u32,
+    /// How long the trial lasts.
+    pub within_ms: u64,
+    /// How many records it takes for the rate to count.
+    pub min_records: u64,
+}
+
+impl RollbackSpec {
+    /// Whether a version that has fared like this has failed.
+    pub fn condemns(&self, Health { records, faults }: Health) -> bool {
+        records >= self.min_records
+            && u128::from(faults) * 1_000_000
+                > u128::from(records) * u128::from(self.faults_per_million)
+    }
 }
 
 impl PipelineSpec {
+    /// The spec as the metadata holds it. Equal specs have equal definitions.
+    pub fn definition(&self) -> String {
+        serde_json::to_string(self).expect("a spec is plain data")
+    }
+
+    /// The spec that has this definition.
+    pub fn from_definition(definition: &str) -> Result<PipelineSpec, String> {
+        serde_json::from_str(definition)
+            .map_err(|error| format!("its definition is unreadable: {error}"))
+    }
+
+    /// The stages that are present, to be changed.
+    pub fn stages_mut(&mut self) -> impl Iterator<Item = &mut StageSpec> {
+        let dedup = self.dedup.as_mut().map(|dedup| &mut dedup.stage);
+        [self.dead_letter.as_mut(), dedup, self.partitioner.as_mut()].into_iter().flatten()
+    }
+
+    /// Whether the broker chooses records' partitions, and not their producers.
+    pub fn places_records(&self) -> bool {
+        self.partitioner.is_some() || self.dedup.as_ref().is_some_and(|d| d.scope == Scope::Topic)
+    }
+
+    /// Whether a record with a key lands on the same partition under both.
+    pub fn places_like(&self, other: &PipelineSpec) -> bool {
+        match (&self.partitioner, &other.partitioner) {
+            (Some(one), Some(other)) => one.decides_like(other),
+            // Not every client hashes keys as the broker does.
+            (None, None) => self.places_records() == other.places_records(),
+            _ => false,
+        }
+    }
+
     /// The stages that are present, in the order in which they run.
     pub fn stages(&self) -> impl Iterator<Item = (Kind, &StageSpec)> {
         let dedup = self.dedup.as_ref().map(|dedup| &dedup.stage);
@@ -62,6 +118,13 @@ pub struct StageSpec {
     pub on_error: OnError,
     /// What it may use.
     pub limits: LimitsSpec,
+}
+
+impl StageSpec {
+    /// Whether both are the same function of a record, whatever they are called.
+    pub fn decides_like(&self, other: &StageSpec) -> bool {
+        (self.module, &self.config) == (other.module, &other.config)
+    }
 }
 
 /// The dedup stage.

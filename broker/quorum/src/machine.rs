@@ -56,11 +56,17 @@ impl State {
             EntryPayload::Normal(Proposal::Command(command)) => {
                 // On a copy, so that a refusal wakes no watcher.
                 let mut next = Metadata::clone(&self.image.metadata);
-                let result = next.apply(command);
+                let result = self.image.catalog.check(&command).and_then(|()| next.apply(command));
                 if result.is_ok() {
                     self.image.metadata = Arc::new(next);
                 }
                 Reply::Command(result)
+            }
+            EntryPayload::Normal(Proposal::Collect(modules)) => {
+                let used = self.image.metadata.modules();
+                let unused = modules.into_iter().filter(|module| !used.contains(module));
+                Arc::make_mut(&mut self.image.catalog).remove(unused);
+                Reply::Nothing
             }
             EntryPayload::Normal(Proposal::Piece(piece)) => {
                 if Arc::make_mut(&mut self.image.catalog).take(&piece) {

@@ -10,6 +10,7 @@ use bytes::Bytes;
 use redb::{ReadTransaction, ReadableTable, WriteTransaction};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use weirlog_cluster::{Command, Refusal};
 use weirlog_records::ModuleHash;
 
 use crate::store::{CHUNKS, ChunkTable, Fault};
@@ -60,6 +61,27 @@ impl Catalog {
     /// The module's size, if it is whole.
     pub(crate) fn whole_bytes(&self, hash: ModuleHash) -> Option<u32> {
         self.whole.get(&hash).copied()
+    }
+
+    /// The whole modules, with their sizes.
+    pub(crate) fn whole(&self) -> &BTreeMap<ModuleHash, u32> {
+        &self.whole
+    }
+
+    /// Refuses a pipeline whose module was collected after it was checked.
+    pub(crate) fn check(&self, command: &Command) -> Result<(), Refusal> {
+        let Command::Apply { topics, .. } = command else { return Ok(()) };
+        let pipelines = topics.iter().filter_map(|topic| topic.pipeline.as_ref());
+        let mut modules = pipelines.flat_map(|pipeline| &pipeline.modules);
+        let missing = modules.find(|module| !self.whole.contains_key(module));
+        missing.map_or(Ok(()), |&module| Err(Refusal::MissingModule { module }))
+    }
+
+    /// Forgets modules. Their bytes go at the next snapshot.
+    pub(crate) fn remove(&mut self, modules: impl Iterator<Item = ModuleHash>) {
+        for module in modules {
+            self.whole.remove(&module);
+        }
     }
 
     /// How many of the module's first bytes are held.

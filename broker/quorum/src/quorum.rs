@@ -245,6 +245,16 @@ impl Quorum {
         Err(Error::UploadDisplaced(hash))
     }
 
+    /// The modules that it holds, with their sizes in bytes.
+    pub fn modules(&self) -> BTreeMap<ModuleHash, u32> {
+        self.catalog().whole().clone()
+    }
+
+    /// Removes these modules, except those that a kept version uses by then.
+    pub async fn collect_modules(&self, modules: Vec<ModuleHash>) -> Result<(), Error> {
+        self.local.ask(Ask::Propose(Proposal::Collect(modules))).await.map(drop)
+    }
+
     /// Whether [`module`](Self::module) would find this one. It may block briefly.
     pub fn has_module(&self, hash: ModuleHash) -> Result<bool, Error> {
         self.local.store.read(|_| Ok(self.catalog().whole_bytes(hash).is_some()))

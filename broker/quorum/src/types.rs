@@ -5,6 +5,7 @@ use std::fmt;
 use openraft::type_config::alias;
 use serde::{Deserialize, Serialize};
 use weirlog_cluster::{Command, Outcome, Refusal};
+use weirlog_records::ModuleHash;
 
 use crate::machine::{Machine, SnapshotData};
 use crate::modules::Piece;
@@ -24,6 +25,8 @@ pub(crate) type Snapshot = alias::SnapshotOf<Types, SnapshotData>;
 pub(crate) enum Proposal {
     Command(Command),
     Piece(Piece),
+    /// Drop these modules, except those that a kept version uses.
+    Collect(Vec<ModuleHash>),
 }
 
 /// openraft logs this. It names no topic, so that users' text stays out of the logs.
@@ -31,6 +34,7 @@ impl fmt::Display for Proposal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Proposal::Command(_) => f.write_str("a metadata command"),
+            Proposal::Collect(modules) => write!(f, "the removal of {} modules", modules.len()),
             Proposal::Piece(piece) => {
                 write!(f, "module {} from byte {}", piece.chunk.hash, piece.chunk.offset)
             }
@@ -41,7 +45,7 @@ impl fmt::Display for Proposal {
 /// What applying an entry came to.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Reply {
-    /// The entry was one of Raft's own.
+    /// The entry has no answer.
     Nothing,
     Command(Result<Outcome, Refusal>),
     /// How much of the module the quorum now holds, which is where the next piece starts.

@@ -144,7 +144,8 @@ pub struct Position {
 }
 
 /// The keyed 128-bit hash of the id that a dedup plugin gave a record. Its bits are uniform.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
 pub struct RecordId(pub u128);
 
 /// The SHA-256 of a plugin's module, under which the cluster stores it.

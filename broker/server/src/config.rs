@@ -34,6 +34,8 @@ pub struct Config {
     pub settings: Settings,
     /// Topics to apply before the first client is served, so that no record can slip past a pipeline.
     pub topics: Vec<TopicSpec>,
+    /// Whether `topics` are applied even if that endangers data or order.
+    pub force: bool,
     /// The modules that `topics` name.
     pub modules: Vec<Bytes>,
     /// The disk that holds the partitions. Tests put one here that fails on demand.
@@ -55,6 +57,7 @@ impl Config {
             rack: None,
             settings: Settings::new(),
             topics: Vec::new(),
+            force: false,
             modules: Vec::new(),
             disk: Arc::new(OsDisk),
         }

@@ -15,7 +15,7 @@ use weirlog_quorum::{Cluster, Quorum};
 use weirlog_records::BrokerEpoch;
 use weirlog_wire::peer::{Lane, Peers};
 
-use crate::admin::{self, Apply, Failure};
+use crate::admin::{self, Apply, Failure, Manner};
 use crate::data_dir::DataDir;
 use crate::node::{Node, Parts, ProposeError, View};
 use crate::papers::Papers;
@@ -203,10 +203,15 @@ pub(crate) async fn take_up_work(
     if config.topics.is_empty() {
         return Ok(());
     }
-    admin::apply(node, Apply { topics: config.topics, dry_run: false }).await.map(drop).map_err(
-        |failure| match failure {
+    let manner = Manner {
+        force: config.force,
+        dry_run: false,
+        by: format!("node {} at its start", node.id),
+    };
+    admin::apply(node, Apply { topics: config.topics, manner }).await.map(drop).map_err(|failure| {
+        match failure {
             Failure::Invalid(message) => StartError::config(message),
             Failure::Failed(message) => StartError::other(message),
-        },
-    )
+        }
+    })
 }

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use weirlog_abi::Fields;
 use weirlog_abi::host::{self, Call, Verdict, Verdicts};
-use weirlog_cluster::{Command, PipelineRequest, TopicRequest};
+use weirlog_cluster::{Authorship, Command, PipelineRequest, TopicRequest};
 use weirlog_pipeline::{
     DedupSpec, LimitsSpec, OnError, Pipeline, PipelineSpec, Policy, Scope, StageSpec,
 };
-use weirlog_records::{Body, Header, ModuleHash, PipelineVersion, Timestamp, encode_body};
+use weirlog_records::{Body, Header, ModuleHash, PipelineVersion, encode_body};
 
 use crate::Sim;
 
@@ -118,9 +118,10 @@ pub(crate) fn pipeline(version: PipelineVersion, window_ms: u64) -> Pipeline {
         dedup: Some(DedupSpec { stage: stage.clone(), window_ms, scope: Scope::Topic }),
         partitioner: Some(stage),
         dead_letter_topics: vec![DEAD_LETTERS.to_owned()],
+        rollback: None,
     };
-    Pipeline::load(EVENTS, version, &spec, &[7; 16], |_, _| Ok(Arc::new(StandIn)))
-        .expect("a stand-in loads")
+    let pipeline = Pipeline::load(EVENTS, &spec, &[7; 16], |_, _| Ok(Arc::new(StandIn)));
+    pipeline.expect("a stand-in loads").numbered(version, PipelineVersion(1))
 }
 
 impl Sim {
@@ -128,17 +129,16 @@ impl Sim {
     pub fn swap_pipeline(&mut self) {
         let pipeline = PipelineRequest {
             definition: self.quorum.images.len().to_string(),
-            modules: Vec::new(),
             dead_letter_topics: vec![DEAD_LETTERS.to_owned()],
+            ..PipelineRequest::default()
         };
         let topic = TopicRequest {
             name: EVENTS.to_owned(),
-            partitions: None,
-            replication_factor: None,
             settings: self.topic_settings(EVENTS),
             pipeline: Some(pipeline),
+            ..TopicRequest::default()
         };
-        let command = Command::Apply { topics: vec![topic], at: Timestamp(0) };
+        let command = Command::Apply { topics: vec![topic], authorship: Authorship::default() };
         self.commit(command).expect("the pipeline is valid");
     }
 }

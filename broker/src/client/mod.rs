@@ -4,6 +4,7 @@
 mod brokers;
 mod consumer;
 mod group;
+mod letters;
 mod offsets;
 mod operator;
 mod producer;
@@ -22,6 +23,7 @@ use futures_util::stream::FuturesUnordered;
 pub use group::{Committed, Description, Group, Member, MemberDescription, unexpected};
 use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::StrBytes;
+pub use letters::{Found, Letters};
 pub use offsets::{Edge, Place};
 pub use operator::Operator;
 pub use producer::Producer;

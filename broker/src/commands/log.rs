@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::json;
 use weirlog_log::disk::OsDisk;
 use weirlog_log::inspect::{self, Report};
-use weirlog_log::{Entry, Origin};
+use weirlog_log::{Entry, Origin, Stretch};
 use weirlog_records::{Batch, Offset, Record};
 
 use crate::client::MAX_DECOMPRESSED_BYTES;
@@ -172,6 +172,13 @@ fn records<'a>(
 }
 
 fn origin(entry: &Entry) -> String {
+    let stretch = |Stretch { partition, from, end }| {
+        let last = end + -1;
+        format!(
+            "offsets {from} to {last} in partition {} of topic {}",
+            partition.index, partition.topic
+        )
+    };
     match entry.context.origin {
         Origin::Producer(None) => "a producer".to_owned(),
         Origin::Producer(Some(stamp)) => {
@@ -181,6 +188,9 @@ fn origin(entry: &Entry) -> String {
             format!("partition {} of topic {}", source.index, source.topic)
         }
         Origin::Clock => "the id window's clock".to_owned(),
+        Origin::Fill(records) => format!("a fill from {}", stretch(records)),
+        Origin::Redrive { letters, .. } => format!("a redrive of {}", stretch(letters)),
+        Origin::Consumer => "a consumer's dead letter".to_owned(),
     }
 }
 

@@ -3,9 +3,14 @@
 pub mod apply;
 pub mod cluster;
 pub mod consume;
+pub mod dedup;
 pub mod dev;
+pub mod dlq;
 pub mod group;
 pub mod log;
+pub mod pipeline;
+pub mod plan;
+pub mod plugin;
 pub mod produce;
 pub mod serve;
 pub mod topic;

@@ -28,6 +28,9 @@ pub struct Args {
     /// A TOML file with these options, under the same names with underscores
     #[arg(long, env = "WEIRLOG_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Apply the pipeline file even if that endangers data or order
+    #[arg(long, env = "WEIRLOG_FORCE")]
+    force: bool,
     #[command(flatten)]
     options: Options,
 }
@@ -151,6 +154,7 @@ pub async fn run(args: Args, json: bool) -> anyhow::Result<()> {
     config.advertise = given.advertise.or(filed.advertise);
     config.cluster_listen = given.cluster_listen.or(filed.cluster_listen);
     config.voters = given.voters.or(filed.voters).unwrap_or_default();
+    config.force = args.force;
     config.rack = given.rack.or(filed.rack);
     config.http = (http != NO_HTTP).then_some(http);
     config.settings =

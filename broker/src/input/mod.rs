@@ -92,7 +92,8 @@ impl Input {
         anyhow!("{self}:{line}: {cause}")
     }
 
-    fn record(&self, line: u64, text: &[u8]) -> Result<Outgoing, String> {
+    /// The record that a line with this text stands for.
+    pub fn record(&self, line: u64, text: &[u8]) -> Result<Outgoing, String> {
         let is_opening = matches!(text.trim_ascii(), b"[" | b"{");
         if is_opening && (self.whole_records || self.key_pointer.is_some()) {
             return Err(SPREAD_JSON.to_owned());

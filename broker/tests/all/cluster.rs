@@ -6,7 +6,7 @@ use std::net::{TcpListener, TcpStream};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::harness::{Broker, Folder, Process, eventually};
+use crate::harness::{self, Broker, Folder, Process, eventually};
 
 /// A port on which nothing listens. The closed connection keeps other tests from being given it.
 fn free_address() -> String {
@@ -60,6 +60,16 @@ impl Cluster {
         }
     }
 
+    /// Starts nodes that are down on their own folders, and waits for all.
+    pub fn restart(&mut self, ids: &[u64]) {
+        let folders: Vec<_> = ids.iter().map(|id| self.nodes.remove(id).unwrap().folder).collect();
+        let processes: Vec<_> =
+            ids.iter().zip(&folders).map(|(id, folder)| self.serve(*id, folder)).collect();
+        for ((id, folder), process) in ids.iter().zip(folders).zip(processes) {
+            self.nodes.insert(*id, Broker::when_ready(folder, process));
+        }
+    }
+
     pub fn node(&self, id: u64) -> &Broker {
         &self.nodes[&id]
     }
@@ -79,7 +89,7 @@ fn status(broker: &Broker) -> Value {
 
 /// One field of every node.
 fn column(status: &Value, field: &str) -> Value {
-    status["nodes"].as_array().unwrap().iter().map(|node| node[field].clone()).collect()
+    harness::column(&status["nodes"], field)
 }
 
 /// Creates topic `t`, puts records in each partition, and gives them as `consume` prints them.

@@ -33,6 +33,11 @@ pub fn example(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples").join(name)
 }
 
+/// One field of each item of a JSON array.
+pub fn column(items: &Value, field: &str) -> Value {
+    items.as_array().unwrap().iter().map(|item| item[field].clone()).collect()
+}
+
 /// A test's own folder, in which its commands run.
 pub struct Folder(TempDir);
 

@@ -4,11 +4,10 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use weirlog_records::{
-    BrokerEpoch, LeaderEpoch, ModuleHash, NodeId, PartitionId, PipelineVersion, Position,
-    Timestamp, TopicId,
+    BrokerEpoch, LeaderEpoch, ModuleHash, NodeId, PartitionId, PipelineVersion, Position, TopicId,
 };
 
-use super::{Cleaning, Endpoint, Identity, Move, Status};
+use super::{Authorship, Basis, Cleaning, Endpoint, Identity, Move, PipelineRequest, Status};
 use crate::settings::{Edit, SettingError, Settings};
 
 /// A change to the metadata. It carries every time and random value that it needs.
@@ -91,8 +90,15 @@ pub enum Command {
     Apply {
         /// The descriptions.
         topics: Vec<TopicRequest>,
-        /// The time, for new pipeline versions.
-        at: Timestamp,
+        /// What new pipeline versions say of themselves.
+        authorship: Authorship,
+    },
+    /// A topic's id windows have learnt the ids of its stored records.
+    Filled {
+        /// The topic.
+        topic: TopicId,
+        /// The version that derived them.
+        version: PipelineVersion,
     },
     /// Give a topic more partitions.
     AddPartitions {
@@ -198,7 +204,7 @@ pub enum Layout {
 }
 
 /// What one topic should be.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct TopicRequest {
     /// Its name.
     pub name: String,
@@ -210,17 +216,8 @@ pub struct TopicRequest {
     pub settings: Settings,
     /// Its pipeline, or none.
     pub pipeline: Option<PipelineRequest>,
-}
-
-/// What one topic's pipeline should be.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct PipelineRequest {
-    /// Its stages. Equal pipelines have equal definitions.
-    pub definition: String,
-    /// The modules that it runs.
-    pub modules: Vec<ModuleHash>,
-    /// The names of its dead-letter topics.
-    pub dead_letter_topics: Vec<String>,
+    /// The request is refused unless the topic is still like this.
+    pub based_on: Option<Basis>,
 }
 
 /// What a command did.
@@ -335,4 +332,8 @@ pub enum Refusal {
     InvalidNodeSetting(SettingError),
     #[error("topic {topic:?} holds the groups' offsets, and {rule}")]
     Internal { topic: String, rule: String },
+    #[error("someone else changed topic {topic:?} meanwhile; look at it, and try again")]
+    TopicChanged { topic: String },
+    #[error("the cluster no longer holds module {module}; try again, which uploads it")]
+    MissingModule { module: ModuleHash },
 }

@@ -9,6 +9,7 @@ mod command;
 mod configure;
 mod internal;
 mod partitions;
+mod pipelines;
 mod placement;
 mod topics;
 
@@ -16,17 +17,18 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use weirlog_records::{
-    ModuleHash, NodeId, PartitionId, PartitionIndex, PipelineVersion, ProducerId, Timestamp,
-    TopicId,
-};
+use weirlog_records::{NodeId, PartitionId, PartitionIndex, PipelineVersion, ProducerId, TopicId};
 
 pub use assignment::{Assignment, Reassignment};
 pub use brokers::{Broker, Endpoint, Status};
 pub use cleaning::{Cleaning, Mark};
 pub use command::{
-    Change, Command, Election, IsrChange, Layout, LogReport, Outcome, PipelineRequest, Refusal,
-    Registration, Resource, TopicRequest,
+    Change, Command, Election, IsrChange, Layout, LogReport, Outcome, Refusal, Registration,
+    Resource, TopicRequest,
+};
+pub use pipelines::{
+    Authorship, Basis, Cause, KEPT_VERSIONS, Pipeline, PipelineRequest, Version,
+    dead_letter_settings,
 };
 pub use placement::Move;
 pub use topics::{MAX_PARTITIONS, check_topic_name};
@@ -82,19 +84,8 @@ pub struct Topic {
     pub pipeline_version: PipelineVersion,
     /// Its pipeline, if it has one.
     pub pipeline: Option<Pipeline>,
-}
-
-/// The active version of a topic's pipeline.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Pipeline {
-    /// Its stages, in a form that only the pipeline crate reads.
-    pub definition: String,
-    /// The modules that it runs.
-    pub modules: Vec<ModuleHash>,
-    /// Its dead-letter topics, in the definition's order. None can be deleted while it is named here.
-    pub dead_letter_topics: Vec<TopicId>,
-    /// When it was applied.
-    pub applied_at: Timestamp,
+    /// The last [`KEPT_VERSIONS`] versions, oldest first. The last is the active one.
+    pub history: Vec<Arc<Version>>,
 }
 
 impl Topic {
@@ -230,8 +221,12 @@ impl Metadata {
             }
             Command::StartedWith { node, settings } => self.note_start(node, &settings).map(done),
             Command::DeleteTopic { id } => self.delete_topic(id).map(done),
-            Command::Apply { topics, at } => {
-                self.all_or_nothing(|next| next.match_topics(topics, at).map(Outcome::Applied))
+            Command::Apply { topics, authorship } => self.all_or_nothing(|next| {
+                next.match_topics(topics, &authorship).map(Outcome::Applied)
+            }),
+            Command::Filled { topic, version } => {
+                self.note_filled(topic, version);
+                Ok(Outcome::Done)
             }
         }
     }

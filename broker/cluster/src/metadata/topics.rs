@@ -1,13 +1,12 @@
-//! The rules for creating, changing and deleting topics. No pipeline ever names a missing topic.
+//! The rules for creating, changing and deleting topics.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use weirlog_records::{NodeId, PipelineVersion, Timestamp, TopicId};
+use weirlog_records::{NodeId, PipelineVersion, TopicId};
 
 use super::{
-    Assignment, Change, Layout, Metadata, Pipeline, PipelineRequest, Refusal, Topic, TopicRequest,
-    internal,
+    Assignment, Authorship, Change, Layout, Metadata, Refusal, Topic, TopicRequest, internal,
 };
 use crate::groups::OFFSETS_TOPIC;
 use crate::settings::{self, Settings};
@@ -16,7 +15,6 @@ use crate::settings::{self, Settings};
 pub const MAX_PARTITIONS: usize = 20_000;
 const MAX_NAME_CHARS: usize = 249;
 const DEFAULT_REPLICATION_FACTOR: usize = 3;
-const DEAD_LETTER_RETENTION_MS: i64 = 30 * 24 * 60 * 60 * 1000;
 
 /// Checks a name against Kafka's rules, which also make it safe as part of a file name.
 pub fn check_topic_name(name: &str) -> Result<(), Refusal> {
@@ -85,6 +83,7 @@ impl Metadata {
             settings,
             pipeline_version: PipelineVersion(0),
             pipeline: None,
+            history: Vec::new(),
         };
         self.replace_topic(topic);
         Ok(id)
@@ -161,34 +160,25 @@ impl Metadata {
     pub(super) fn match_topics(
         &mut self,
         requests: Vec<TopicRequest>,
-        at: Timestamp,
+        authorship: &Authorship,
     ) -> Result<Vec<Change>, Refusal> {
         // Shapes come first, so that a dead-letter topic which is described gets its description.
         let mut changes = requests
             .iter()
             .map(|request| self.match_shape(request))
             .collect::<Result<Vec<_>, _>>()?;
-        for (index, request) in requests.into_iter().enumerate() {
-            let mut topic = Topic::clone(self.topic(&request.name).ok_or(Refusal::UnknownTopic)?);
-            let pipeline = request
-                .pipeline
-                .map(|wanted| self.resolve(&topic, wanted, at, &mut changes))
-                .transpose()?;
-            let essence = |pipeline: &Option<Pipeline>| {
-                pipeline.clone().map(|p| (p.definition, p.dead_letter_topics))
-            };
-            if essence(&pipeline) != essence(&topic.pipeline) {
-                topic.pipeline = pipeline;
-                topic.pipeline_version.0 += 1;
-                changes[index].pipeline_version = Some(topic.pipeline_version);
-                self.topics.insert(topic.id, Arc::new(topic));
-            }
+        for (index, TopicRequest { name, pipeline, .. }) in requests.into_iter().enumerate() {
+            changes[index].pipeline_version =
+                self.match_pipeline(&name, pipeline, authorship, &mut changes)?;
         }
         Ok(changes)
     }
 
     fn match_shape(&mut self, request: &TopicRequest) -> Result<Change, Refusal> {
         let name = &request.name;
+        if request.based_on.as_ref().is_some_and(|basis| *basis != self.basis(name)) {
+            return Err(Refusal::TopicChanged { topic: name.clone() });
+        }
         let Some(mut topic) = self.topic(name).map(|topic| Topic::clone(topic)) else {
             let partitions = request.partitions.unwrap_or(1);
             return self.create_reporting(
@@ -236,45 +226,7 @@ impl Metadata {
         Ok(change)
     }
 
-    /// Turns the names of dead-letter topics into ids, and creates those that are missing.
-    fn resolve(
-        &mut self,
-        source: &Topic,
-        wanted: PipelineRequest,
-        applied_at: Timestamp,
-        changes: &mut Vec<Change>,
-    ) -> Result<Pipeline, Refusal> {
-        internal::guard(&source.name, "cannot have a pipeline")?;
-        let mut dead_letter_topics = Vec::new();
-        for name in &wanted.dead_letter_topics {
-            internal::guard(name, "cannot take dead letters")?;
-            if **name == *source.name {
-                return Err(Refusal::OwnDeadLetterTopic { topic: name.clone() });
-            }
-            if self.topic(name).is_none() {
-                let settings = Settings::from([
-                    // Whatever the cluster's default: two dead letters may share a key.
-                    ("cleanup.policy".to_owned(), "delete".to_owned()),
-                    ("retention.ms".to_owned(), DEAD_LETTER_RETENTION_MS.to_string()),
-                ]);
-                changes.push(self.create_reporting(
-                    name,
-                    1,
-                    Some(source.replication_factor as i16),
-                    settings,
-                )?);
-            }
-            dead_letter_topics.push(self.topic(name).ok_or(Refusal::UnknownTopic)?.id);
-        }
-        Ok(Pipeline {
-            definition: wanted.definition,
-            modules: wanted.modules,
-            dead_letter_topics,
-            applied_at,
-        })
-    }
-
-    fn create_reporting(
+    pub(super) fn create_reporting(
         &mut self,
         name: &str,
         partitions: i32,

@@ -236,6 +236,8 @@ pub(super) static SETTINGS: &[Setting] = &[
         .means("Memory for the keys of a compaction. More keys take more passes"),
     Setting::node("weirlog.fsync.interval.ms", Int(1), Is("1000"))
         .means("How often writes are synced under weirlog.fsync=interval"),
+    Setting::node("weirlog.module.grace.ms", Int(1), Is("900000"))
+        .means("How long a module that no kept version uses stays in the cluster. It must outlast an apply's compiling"),
     Setting::node("weirlog.checkpoint.interval.ms", Int(1), Is("30000"))
         .means("How often a partition that has changed is checkpointed. Delivered records leave the outbox's files then"),
     Setting::node("weirlog.dedup.memory.bytes", Long(MIB), Is("1073741824"))

@@ -3,7 +3,7 @@
 use weirlog_cluster::groups::OFFSETS_TOPIC;
 use weirlog_cluster::settings::{Edit, Settings, Side};
 use weirlog_cluster::{Command, Layout, PipelineRequest, Refusal, Resource, TopicRequest};
-use weirlog_records::{NodeId, Timestamp};
+use weirlog_records::NodeId;
 
 use crate::settings::one;
 use crate::support::{Left, World, ids};
@@ -104,18 +104,18 @@ fn nothing_that_would_lose_or_misplace_offsets_is_carried_out() {
     let apply = |name: &str, partitions, dead_letters: Option<&str>| {
         let pipeline = dead_letters.map(|to| PipelineRequest {
             definition: "stages".into(),
-            modules: Vec::new(),
             dead_letter_topics: vec![to.into()],
+            ..PipelineRequest::default()
         });
         let (name, settings) = (name.into(), compact.clone());
         let topic = TopicRequest {
             name,
             partitions: Some(partitions),
-            replication_factor: None,
             settings,
             pipeline,
+            ..TopicRequest::default()
         };
-        Command::Apply { topics: vec![topic], at: Timestamp(0) }
+        Command::Apply { topics: vec![topic], authorship: Default::default() }
     };
     let policy = |change| edit(Resource::Topic(OFFSETS_TOPIC.into()), "cleanup.policy", change);
     let before = world.0.clone();

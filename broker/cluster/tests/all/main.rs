@@ -9,5 +9,6 @@ mod liveness;
 mod metadata;
 mod moves;
 mod producers;
+mod redrive;
 mod settings;
 mod support;

@@ -2,8 +2,8 @@
 
 use weirlog_cluster::settings::Settings;
 use weirlog_cluster::{
-    Change, Command, Identity, MAX_PARTITIONS, Metadata, Outcome, PipelineRequest, Refusal,
-    Registration, TopicRequest,
+    Authorship, Change, Command, Identity, MAX_PARTITIONS, Metadata, Outcome, PipelineRequest,
+    Refusal, Registration, TopicRequest,
 };
 use weirlog_records::{PipelineVersion, Timestamp};
 
@@ -19,16 +19,19 @@ fn cluster(nodes: i32, seed: u8) -> Metadata {
 fn topic(name: &str, partitions: i32, dead_letters: Option<&str>) -> TopicRequest {
     let pipeline = dead_letters.map(|to| PipelineRequest {
         definition: "stages".into(),
-        modules: Vec::new(),
         dead_letter_topics: vec![to.into()],
+        ..PipelineRequest::default()
     });
     let (name, partitions, settings) = (name.into(), Some(partitions), Settings::new());
-    TopicRequest { name, partitions, replication_factor: None, settings, pipeline }
+    TopicRequest { name, partitions, settings, pipeline, ..TopicRequest::default() }
 }
 
 fn apply(metadata: &mut Metadata, topics: &[TopicRequest]) -> Result<Outcome, Refusal> {
     let at = Timestamp(metadata.revision() as i64);
-    metadata.apply(Command::Apply { topics: topics.to_vec(), at })
+    metadata.apply(Command::Apply {
+        topics: topics.to_vec(),
+        authorship: Authorship { at, ..Authorship::default() },
+    })
 }
 
 #[test]
@@ -115,4 +118,34 @@ fn blocks_of_producer_ids_do_not_overlap() {
     for ids in [0..1000, 1000..2000] {
         assert_eq!(metadata.apply(Command::ReserveProducerIds), Ok(Outcome::ProducerIds(ids)));
     }
+}
+
+#[test]
+fn a_change_is_refused_if_its_topic_has_changed_since_it_was_checked() {
+    let mut metadata = cluster(1, 1);
+    for between in [topic("t", 1, None), topic("t", 2, None), topic("t", 2, Some("dead"))] {
+        let checked = [TopicRequest { based_on: Some(metadata.basis("t")), ..topic("t", 3, None) }];
+        apply(&mut metadata.clone(), &checked).unwrap();
+        apply(&mut metadata, &[between]).unwrap();
+        assert_eq!(
+            apply(&mut metadata, &checked),
+            Err(Refusal::TopicChanged { topic: "t".into() })
+        );
+    }
+}
+
+#[test]
+fn only_the_active_versions_fill_ends_the_filling() {
+    let mut metadata = cluster(1, 1);
+    for dead_letters in ["one", "two"] {
+        let mut request = topic("t", 1, Some(dead_letters));
+        request.pipeline.as_mut().unwrap().fills = true;
+        apply(&mut metadata, &[request]).unwrap();
+    }
+    let topic = metadata.topic("t").unwrap().id;
+    let is_filling = [1, 2].map(|number| {
+        metadata.apply(Command::Filled { topic, version: PipelineVersion(number) }).unwrap();
+        metadata.topic("t").unwrap().pipeline.as_ref().unwrap().is_filling
+    });
+    assert_eq!(is_filling, [true, false]);
 }

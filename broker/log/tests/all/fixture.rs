@@ -8,7 +8,7 @@ use bytes::Bytes;
 use weirlog_log::disk::{Access, Disk, MemoryDisk};
 use weirlog_log::inspect::{self, Report};
 use weirlog_log::{
-    Context, Entry, Log, LogError, Origin, Recovered, RollPolicy, Trust, WindowClock,
+    Context, Entry, Log, LogError, Origin, Recovered, RollPolicy, Stretch, Trust, WindowClock,
 };
 use weirlog_records::{
     Append, BatchBuilder, Codec, LeaderEpoch, Offset, Parcel, PartitionId, PartitionIndex,
@@ -114,9 +114,13 @@ impl History {
             batch.placed(first, self.epoch)
         });
         let cursor = Position { epoch: LeaderEpoch(4), offset: base };
+        let stretch = Stretch { partition: PARTITION, from: Offset(3), end: base };
         let origins = [
             Origin::Producer(stamp),
             Origin::Clock,
+            Origin::Consumer,
+            Origin::Fill(stretch),
+            Origin::Redrive { letters: stretch, deleted: Offset(2) },
             Origin::Delivery { source: PARTITION, cursor },
         ];
         let window = WindowClock { now: WindowTime(9), horizon: WindowTime(5), window_ms: 4 };

@@ -3,20 +3,24 @@
 
 mod document;
 mod entry;
+mod rollback;
 mod stage;
 #[cfg(test)]
 mod tests;
 mod topic;
 mod units;
+mod write;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 pub use document::{FileError, Problem, read_toml};
 pub use entry::{Entry, nearest};
-pub use units::{UnitError, setting_value, time_ms};
+pub use stage::BUILTIN_PREFIX;
+pub use units::{UnitError, setting_value, time_ms, time_text};
 use weirlog_abi::Kind;
 use weirlog_records::ModuleHash;
+pub use write::{write, write_stages};
 
 use crate::TopicSpec;
 

@@ -13,13 +13,15 @@ use super::{Entry, Reader, nearest};
 use crate::policy::stage_name;
 use crate::{DedupSpec, LimitsSpec, OnError, Scope, StageSpec};
 
-const BUILTIN_PREFIX: &str = "builtin:";
+/// What a bundled plugin's name starts with.
+pub const BUILTIN_PREFIX: &str = "builtin:";
 const DEFAULT_WINDOW_MS: u64 = 24 * 60 * 60 * 1000;
 const MAX_MODULE_BYTES: u64 = 32 << 20;
 
-const ON_ERROR: &[(&str, OnError)] =
+pub(super) const ON_ERROR: &[(&str, OnError)] =
     &[("dead-letter", OnError::DeadLetter), ("pass", OnError::Pass), ("retry", OnError::Retry)];
-const SCOPES: &[(&str, Scope)] = &[("topic", Scope::Topic), ("partition", Scope::Partition)];
+pub(super) const SCOPES: &[(&str, Scope)] =
+    &[("topic", Scope::Topic), ("partition", Scope::Partition)];
 
 impl Reader<'_> {
     pub(super) fn dedup(&mut self, topic: &str, table: &Entry<'_>) -> Option<DedupSpec> {

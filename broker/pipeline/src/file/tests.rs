@@ -3,7 +3,7 @@ use std::fs;
 use tempfile::TempDir;
 
 use super::*;
-use crate::{DedupSpec, LimitsSpec, OnError, PipelineSpec, Scope, StageSpec};
+use crate::{DedupSpec, LimitsSpec, OnError, PipelineSpec, RollbackSpec, Scope, StageSpec};
 
 struct Small;
 
@@ -82,6 +82,10 @@ fn every_key_reaches_the_spec() {
         plugin = "mine.wasm"
         on_error = "retry"
         limits = { memory = "8MiB", fuel_per_call = 1_000, fuel_per_record = 2, fuel_per_byte = 3 }
+        [topics.orders.rollback]
+        fault_rate = "0.25%"
+        within = "90s"
+        min_records = 7
     "#;
     let file = read_beside(text.as_bytes(), &[("mine.wasm", "mine")]).1.result.unwrap();
     let stage = |plugin: &str, module: &str, config: &str| StageSpec {
@@ -117,6 +121,11 @@ fn every_key_reaches_the_spec() {
             ..stage("mine.wasm", "mine", "{}")
         }),
         dead_letter_topics: vec!["bad".into(), "worse".into()],
+        rollback: Some(RollbackSpec {
+            faults_per_million: 2500,
+            within_ms: 90_000,
+            min_records: 7,
+        }),
     };
     let expected = TopicSpec {
         name: "orders".into(),
@@ -125,6 +134,8 @@ fn every_key_reaches_the_spec() {
         settings: settings.map(|(name, value)| (name.into(), value.into())).into(),
         pipeline: Some(pipeline),
     };
+    let written = read_beside(write(&expected).as_bytes(), &[("mine.wasm", "mine")]);
+    assert_eq!(written.1.result.unwrap().topics, file.topics);
     assert_eq!(file.topics, [expected]);
     assert_eq!(
         file.modules.into_values().collect::<Vec<_>>(),
@@ -339,4 +350,36 @@ fn only_times_and_sizes_take_units() {
     {
         assert!(setting_value(name, value).is_err(), "{value}");
     }
+}
+
+#[test]
+fn awkward_names_and_values_are_written_so_that_they_read_back() {
+    let text = r#"
+        [topics."a.b"]
+        config = { "retention.ms" = -1, "segment.bytes" = "007" }
+        [topics."a.b".dedup]
+        plugin = "builtin:guid"
+        window = "400d 1ms"
+        config = { "" = "\"'\n#", "x.y\n\u007f" = { list = [{ a = 1e300 }, []] }, z = "\u0000\\" }
+    "#;
+    let specs = topics(text);
+    assert_eq!(topics(write(&specs[0])), specs);
+}
+
+#[test]
+fn a_rollback_needs_a_stage_and_a_rate_that_can_be_passed() {
+    let with = |table: &str| {
+        format!("topics.t.dedup.plugin = 'builtin:guid'\ntopics.t.rollback = {table}")
+    };
+    let rollback = topics(with("{ fault_rate = 0.01 }")).remove(0).pipeline.unwrap().rollback;
+    let rollback = rollback.unwrap();
+    let condemns = |records, faults| rollback.condemns(crate::Health { records, faults });
+    assert_eq!([condemns(99, 99), condemns(100, 1), condemns(100, 2)], [false, false, true]);
+    assert_refused(&[
+        (&with("{}"), 2, "topics.t.rollback", "`fault_rate` is missing"),
+        (&with("{ fault_rate = 5 }"), 2, "topics.t.rollback.fault_rate", "below 100%"),
+        (&with("{ fault_rate = '5' }"), 2, "topics.t.rollback.fault_rate", "below 100%"),
+        (&with("{ fault_rate = 0, within = '0s' }"), 2, "topics.t.rollback.within", "no length"),
+        ("topics.t.rollback.fault_rate = '1%'", 1, "topics.t.rollback", "no stage"),
+    ]);
 }

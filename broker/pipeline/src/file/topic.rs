@@ -2,12 +2,21 @@
 
 use weirlog_abi::Kind;
 
+use super::rollback::rollback;
 use super::{Entry, Reader, nearest};
 use crate::{PipelineSpec, TopicSpec};
 
-const FSYNC_SETTING: &str = "weirlog.fsync";
-const KEYS: &[&str] =
-    &["partitions", "replication_factor", "fsync", "config", "dead_letter", "dedup", "partitioner"];
+pub(super) const FSYNC_SETTING: &str = "weirlog.fsync";
+const KEYS: &[&str] = &[
+    "partitions",
+    "replication_factor",
+    "fsync",
+    "config",
+    "dead_letter",
+    "dedup",
+    "partitioner",
+    "rollback",
+];
 const STAGES_NOT_RUN: &[&str] = &["retention", "compaction"];
 
 impl Reader<'_> {
@@ -57,12 +66,18 @@ impl Reader<'_> {
             partitioner: (topic.get("partitioner"))
                 .and_then(|table| self.stage(name, Kind::Partitioner, &table, &[])),
             dead_letter_topics: Vec::new(),
+            rollback: topic.get("rollback").and_then(|table| rollback(&table)),
         };
         pipeline.dead_letter_topics = match dead_letter.and_then(|table| table.get("topics")) {
             Some(listed) => self.dead_letter_topics(name, &listed)?,
             None => vec![format!("{name}.dlq")],
         };
         let has_stage = pipeline.stages().next().is_some();
+        let names_stage =
+            ["dead_letter", "dedup", "partitioner"].iter().any(|s| topic.get(s).is_some());
+        if let Some(table) = topic.get("rollback").filter(|_| !names_stage) {
+            table.refuse("the topic has no stage whose faults could be watched");
+        }
         has_stage.then_some(pipeline)
     }
 
@@ -115,7 +130,7 @@ impl Reader<'_> {
 }
 
 fn resembles_a_table(name: &str) -> bool {
-    nearest(name, ["config", "dead_letter", "dedup", "partitioner"]).is_some()
+    nearest(name, ["config", "dead_letter", "dedup", "partitioner", "rollback"]).is_some()
 }
 
 /// Descends through tables that a dot made, and gives the name that they spell and the last of them.

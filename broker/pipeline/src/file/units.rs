@@ -42,3 +42,13 @@ pub(super) fn size_bytes(text: &str) -> Result<u64, UnitError> {
     size.filter(|bytes| i64::try_from(*bytes).is_ok())
         .ok_or_else(|| UnitError::Size(text.to_owned()))
 }
+
+/// A length of time as people write it, such as "7d" or "1h 30m".
+pub fn time_text(ms: u64) -> String {
+    const DAY_MS: u64 = 24 * 60 * 60 * 1000;
+    match ms {
+        DAY_MS => "24h".to_owned(),
+        _ if ms.is_multiple_of(DAY_MS) => format!("{}d", ms / DAY_MS),
+        _ => humantime::format_duration(std::time::Duration::from_millis(ms)).to_string(),
+    }
+}

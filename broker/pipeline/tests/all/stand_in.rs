@@ -74,6 +74,7 @@ pub fn spec(on_error: OnError, scope: Scope) -> PipelineSpec {
         dedup: Some(DedupSpec { stage: stage.clone(), window_ms: 1, scope }),
         partitioner: Some(stage),
         dead_letter_topics: vec!["first".into(), "second".into()],
+        rollback: None,
     }
 }
 
@@ -97,9 +98,9 @@ pub fn run<'b>(
     at: i32,
     batch: &'b Batch<'_>,
 ) -> Result<Append<'b>, PluginFault> {
-    let pipeline =
-        Pipeline::load("orders", PipelineVersion(3), spec, &[5; 16], |_, _| Ok(Arc::new(Obedient)))
-            .unwrap();
+    let pipeline = Pipeline::load("orders", spec, &[5; 16], |_, _| Ok(Arc::new(Obedient)))
+        .unwrap()
+        .numbered(PipelineVersion(3), PipelineVersion(1));
     let mut scratch = Vec::new();
     let records: Vec<_> =
         batch.records(&mut scratch, usize::MAX).unwrap().map(Result::unwrap).collect();

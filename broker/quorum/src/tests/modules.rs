@@ -2,6 +2,7 @@
 
 use futures_util::future::try_join_all;
 use openraft::async_runtime::WatchReceiver;
+use weirlog_cluster::{PipelineRequest, Refusal, TopicRequest};
 
 use super::disk::Disk;
 use super::files::new_path;
@@ -104,4 +105,29 @@ async fn the_largest_module_does_not_stay_in_the_log() {
     quorum.shutdown().await;
 
     assert!(holds(&Quorum::open(&path, NODE).await.unwrap(), hash, &bytes));
+}
+
+#[tokio::test]
+async fn a_module_is_never_both_collected_and_named_by_a_pipeline() {
+    let disk = Disk::formatted();
+    let quorum = disk.start().await.unwrap();
+    populate(&quorum).await;
+    let [(used, bytes), (unused, other)] = [1, 2].map(|seed| module(seed, 100));
+    quorum.store_module(used, bytes.clone()).await.unwrap();
+    quorum.store_module(unused, other).await.unwrap();
+    let run = |module: ModuleHash| {
+        let (definition, modules) = (module.to_string(), vec![module]);
+        let pipeline = Some(PipelineRequest { definition, modules, ..Default::default() });
+        let topics = vec![TopicRequest { name: "orders".into(), pipeline, ..Default::default() }];
+        Command::Apply { topics, authorship: Default::default() }
+    };
+    quorum.propose(run(used)).await.unwrap().unwrap();
+    quorum.collect_modules(vec![used, unused]).await.unwrap();
+    let refused = quorum.propose(run(unused)).await.unwrap();
+    assert_eq!(refused, Err(Refusal::MissingModule { module: unused }));
+
+    compact(&quorum).await;
+    let quorum = disk.after_power_cut().start().await.unwrap();
+    assert!(holds(&quorum, used, &bytes));
+    assert_eq!(quorum.modules().into_keys().collect::<Vec<_>>(), [used]);
 }

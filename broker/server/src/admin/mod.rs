@@ -1,28 +1,35 @@
 //! Weirlog's own APIs, which the CLI reaches through private keys on the Kafka port.
 
+mod apply;
 mod client;
+mod dangers;
+mod id_space;
+mod letters;
+mod lookup;
 mod messages;
 mod modules;
 mod nodes;
+mod plugins;
+mod redrive;
 mod status;
 mod topics;
+mod trial;
+mod versions;
 
 use std::sync::Arc;
 
 use bytes::Bytes;
+use weirlog_cluster::{Metadata, Topic};
 use weirlog_wire::encode_private_response;
 
+pub(crate) use apply::apply;
 pub(crate) use client::Failure;
 pub use client::{Error, call, module_hash, upload};
-use messages::UploadChunk;
-pub use messages::{
-    Apply, ClusterReport, ClusterStatus, CopyProgress, DeleteTopic, Describe, FinishMoves,
-    MoveReport, NodeReport, PartitionReport, PartitionStatus, RemoveNode, Request, SetVoter,
-    StartMoves, TopicReport,
-};
+pub use messages::*;
 pub(crate) use modules::Uploading;
 pub(crate) use status::cluster_id;
-pub(crate) use topics::{DeleteError, apply, delete};
+pub(crate) use topics::{DeleteError, delete};
+pub(crate) use versions::condemn;
 
 use crate::api::Call;
 use crate::connection::{Hangup, Reply};
@@ -35,14 +42,33 @@ pub(crate) async fn dispatch(
     payload: Bytes,
     uploading: &mut Uploading,
 ) -> Result<Reply, Hangup> {
+    let host = call.client_host;
+    let signed = move |manner: &mut Manner| {
+        manner.by = format!("{} from {host}", manner.by.chars().take(100).collect::<String>());
+    };
     Ok(match key {
         UploadChunk::KEY => {
             let answer = async { uploading.take(&call.node, decode(&payload)?).await }.await;
             Box::pin(std::future::ready(Ok(encode(&call, answer).into())))
         }
-        Apply::KEY => {
-            serve(call, payload, |node, request| async move { apply(&node, request).await })
-        }
+        Apply::KEY => serve(call, payload, move |node, mut request: Apply| async move {
+            signed(&mut request.manner);
+            apply(&node, request).await
+        }),
+        Rollback::KEY => serve(call, payload, move |node, mut request: Rollback| {
+            signed(&mut request.manner);
+            versions::rollback(node, request)
+        }),
+        History::KEY => serve(call, payload, versions::history),
+        FillStatus::KEY => serve(call, payload, versions::fill_status),
+        Trial::KEY => serve(call, payload, trial::run),
+        ListModules::KEY => serve(call, payload, |node, _: ListModules| plugins::list(node)),
+        Download::KEY => serve(call, payload, plugins::download),
+        PluginLog::KEY => serve(call, payload, plugins::log),
+        LookUp::KEY => serve(call, payload, lookup::look_up),
+        LocateLetters::KEY => serve(call, payload, letters::locate),
+        Redrive::KEY => serve(call, payload, redrive::step),
+        SendLetter::KEY => serve(call, payload, letters::send),
         Describe::KEY => {
             serve(
                 call,
@@ -112,6 +138,10 @@ fn encode<T: serde::Serialize>(call: &Call, answer: Result<T, Failure>) -> Bytes
         call.correlation_id,
         &rmp_serde::to_vec_named(&answer).expect("an answer is plain data"),
     )
+}
+
+fn find<'m>(metadata: &'m Metadata, name: &str) -> Result<&'m Arc<Topic>, Failure> {
+    metadata.topic(name).ok_or_else(|| no_such_topic(name))
 }
 
 fn no_such_topic(name: &str) -> Failure {

@@ -1,96 +1,22 @@
-//! Applies, describes and deletes topics. A pipeline becomes active only after it has been loaded.
+//! Describes and deletes topics.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
-use weirlog_cluster::{
-    Assignment, Change, Command, Metadata, Outcome, PipelineRequest, Topic, TopicRequest,
-};
-use weirlog_pipeline::TopicSpec;
+use weirlog_cluster::{Assignment, Command, Metadata, Topic};
 use weirlog_records::{NodeId, PartitionId, TopicId};
 
-use super::{
-    Apply, Describe, Failure, PartitionReport, PartitionStatus, TopicReport, no_such_topic,
-};
+use super::apply::{SWITCH_TIMEOUT, active_spec};
+use super::{Describe, Failure, PartitionReport, PartitionStatus, TopicReport, no_such_topic};
 use crate::node::{Node, ProposeError, TopicView};
-use crate::peers::{Prepare, Survey};
+use crate::peers::Survey;
 
-/// How long partitions get to switch, or to go.
-const SWITCH_TIMEOUT: Duration = Duration::from_secs(120);
-/// How long a node gets to compile, and to report.
-const COMPILE_TIMEOUT: Duration = Duration::from_secs(600);
+/// How long a node gets to report.
 const SURVEY_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long a deletion waits for the records that are on their way.
 const DELIVERY_PATIENCE: Duration = Duration::from_secs(1);
-
-pub(crate) async fn apply(node: &Arc<Node>, request: Apply) -> Result<Vec<Change>, Failure> {
-    let mut names = BTreeSet::new();
-    if let Some(repeated) = request.topics.iter().find(|topic| !names.insert(&topic.name)) {
-        return Err(Failure::Invalid(format!("topic {:?} is described twice", repeated.name)));
-    }
-    node.quorum.sync().await.map_err(ProposeError::from)?;
-    let metadata = node.quorum.metadata();
-    let topics = request
-        .topics
-        .iter()
-        .map(|topic| topic_request(node, &metadata, topic))
-        .collect::<Result<_, _>>()?;
-    let command = Command::Apply { topics, at: node.now().wall };
-    let mut outcome =
-        Metadata::clone(&metadata).apply(command.clone()).map_err(ProposeError::from)?;
-
-    let pipelines =
-        request.topics.into_iter().filter_map(|topic| Some((topic.name, topic.pipeline?)));
-    for (id, answer) in node.ask_all(Prepare(pipelines.collect()), COMPILE_TIMEOUT).await {
-        match answer {
-            Ok(Some(fault)) => return Err(Failure::Invalid(fault)),
-            Err(error) if id == node.id => return Err(Failure::Failed(error.to_string())),
-            // A node that is away compiles when it is back, and takes no record for the topic before.
-            Ok(None) | Err(_) => {}
-        }
-    }
-    if !request.dry_run {
-        outcome = node.propose(command).await?;
-    }
-    let Outcome::Applied(changes) = outcome else { unreachable!("Apply is answered with Applied") };
-    let named = changes.iter().filter(|_| !request.dry_run).map(|change| change.topic.clone());
-    if let Some(late) = node.catch_up_everywhere(named.collect(), SWITCH_TIMEOUT).await.first() {
-        return Err(Failure::Failed(format!(
-            "the change is stored, but node {late} has not confirmed that it is active"
-        )));
-    }
-    Ok(changes)
-}
-
-fn topic_request(
-    node: &Node,
-    metadata: &Metadata,
-    spec: &TopicSpec,
-) -> Result<TopicRequest, Failure> {
-    let pipeline = spec.pipeline.as_ref();
-    if pipeline.is_some_and(|pipeline| pipeline.dead_letter_topics.is_empty()) {
-        return Err(Failure::Invalid(format!(
-            "the pipeline of topic {:?} names no dead-letter topic",
-            spec.name
-        )));
-    }
-    let is_new = metadata.topic(&spec.name).is_none();
-    Ok(TopicRequest {
-        name: spec.name.clone(),
-        partitions: spec.partitions.or(is_new.then_some(node.config.num_partitions)),
-        replication_factor: spec
-            .replication_factor
-            .or(is_new.then(|| node.default_replication_factor())),
-        settings: spec.settings.clone(),
-        pipeline: pipeline.map(|pipeline| PipelineRequest {
-            definition: serde_json::to_string(pipeline).expect("a spec is plain data"),
-            modules: pipeline.stages().map(|(_, stage)| stage.module).collect(),
-            dead_letter_topics: pipeline.dead_letter_topics.clone(),
-        }),
-    })
-}
 
 /// What each node says of each of its replicas: its figures and whom it has parcels for, or why it is offline.
 type Replicas =
@@ -130,10 +56,7 @@ fn report(view: &TopicView, replicas: &Replicas) -> TopicReport {
         fsync: view.plan.config.fsync,
         max_message_bytes: view.plan.config.max_message_bytes,
         pipeline_version: topic.pipeline_version,
-        pipeline: topic
-            .pipeline
-            .as_ref()
-            .and_then(|pipeline| serde_json::from_str(&pipeline.definition).ok()),
+        pipeline: active_spec(topic),
         partitions: partitions.collect(),
     }
 }
@@ -213,9 +136,18 @@ async fn undelivered(node: &Arc<Node>, topic: &Topic) -> Option<String> {
                     view.name_of(*to)
                 ))
             }
-            None => (is_own && topic.pipeline_version.0 > 0).then(|| {
-                format!("dead letters may be waiting in {}, which is offline", view.name_of(from))
-            }),
+            None => {
+                let source = view.metadata.topic_by_id(from.topic)?;
+                let named_it = source.kept_pipelines().any(|pipeline| {
+                    pipeline.dead_letter_topics.iter().any(|name| **name == *topic.name)
+                });
+                (named_it || is_own && topic.pipeline_version.0 > 0).then(|| {
+                    format!(
+                        "dead letters may be waiting in {}, which is offline",
+                        view.name_of(from)
+                    )
+                })
+            }
         }
     })
 }

@@ -150,6 +150,8 @@ impl From<Refusal> for ApiError {
             | Refusal::StaleNode { .. }
             | Refusal::NodeHoldsReplicas { .. }
             | Refusal::LastNode { .. }
+            | Refusal::TopicChanged { .. }
+            | Refusal::MissingModule { .. }
             | Refusal::TooFewNodesLeft { .. } => Code::InvalidRequest,
         };
         ApiError::new(kind, refusal)

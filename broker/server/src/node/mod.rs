@@ -1,15 +1,21 @@
 //! What every task of a running node shares.
 
 mod cleaner;
+mod collector;
 mod controller;
+mod fills;
 mod folders;
 mod follow;
+mod loading;
 mod plans;
+mod plugin_logs;
+mod probation;
 mod reconcile;
 mod reports;
 mod slot;
 mod view;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 use std::path::PathBuf;
@@ -25,12 +31,14 @@ use weirlog_cluster::settings::{NodeConfig, Settings};
 use weirlog_cluster::{Command, Outcome, Refusal};
 use weirlog_pipeline::PolicyLoader;
 use weirlog_quorum::Quorum;
-use weirlog_records::{BrokerEpoch, NodeId, ProducerId, Timestamp};
+use weirlog_records::{BrokerEpoch, NodeId, PipelineVersion, ProducerId, Timestamp, TopicId};
 use weirlog_wire::peer::Peers;
 
 pub(crate) use folders::FolderError;
+pub(crate) use loading::Purpose;
 pub(crate) use view::{Absent, TopicView, View};
 
+use crate::admin::FillProgress;
 use crate::coordinator::Coordinator;
 use crate::fetch_sessions::FetchSessions;
 use crate::partition::{Now, Storage};
@@ -57,6 +65,9 @@ pub(crate) struct Node {
     pub feeds: Feeds,
     pub coordinator: Coordinator,
     pub fetch_sessions: FetchSessions,
+    pub plugin_logs: plugin_logs::PluginLogs,
+    /// The fills that this node leads.
+    pub fills: parking_lot::Mutex<BTreeMap<(TopicId, PipelineVersion), FillProgress>>,
     /// Tells this process from any other that runs, or ran, under the same id.
     pub incarnation: u64,
     /// Whether it has opened the partitions that it started with, and so may be let in.
@@ -67,6 +78,7 @@ pub(crate) struct Node {
     pub draining: CancellationToken,
     logs_dir: PathBuf,
     loader: Arc<dyn PolicyLoader>,
+    prepared: loading::Prepared,
     view: watch::Sender<Arc<View>>,
     reconcile: Notify,
     report: Notify,
@@ -100,6 +112,10 @@ pub(crate) enum ProposeError {
     Quorum(#[from] weirlog_quorum::Error),
 }
 
+fn wall_clock() -> Timestamp {
+    Timestamp(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64)
+}
+
 fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
@@ -120,6 +136,9 @@ impl Node {
             feeds: Feeds::default(),
             coordinator: Coordinator::default(),
             fetch_sessions: FetchSessions::default(),
+            plugin_logs: Default::default(),
+            fills: Default::default(),
+            prepared: Default::default(),
             incarnation,
             recovered: watch::Sender::new(false),
             request_memory: Semaphore::new(config.queued_max_request_bytes),
@@ -152,6 +171,9 @@ impl Node {
         self.spawn(reports::run(self.clone(), epoch));
         self.spawn(cleaner::choose(self.clone()));
         self.spawn(cleaner::compact(self.clone()));
+        self.spawn(fills::run(self.clone()));
+        self.spawn(probation::run(self.clone()));
+        self.spawn(collector::run(self.clone()));
         self.spawn(self.clone().keep_up());
         Ok(())
     }
@@ -183,12 +205,7 @@ impl Node {
     }
 
     pub fn now(&self) -> Now {
-        let since_epoch =
-            SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-        Now {
-            wall: Timestamp(since_epoch.as_millis() as i64),
-            monotonic_ms: self.started.elapsed().as_millis() as u64,
-        }
+        Now { wall: wall_clock(), monotonic_ms: self.started.elapsed().as_millis() as u64 }
     }
 
     /// The topics and partitions as this node serves them now.

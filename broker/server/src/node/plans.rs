@@ -5,55 +5,12 @@ mod settings;
 use std::sync::Arc;
 
 use weirlog_cluster::{Metadata, Topic};
-use weirlog_pipeline::{LoadError, Pipeline, PipelineSpec};
-use weirlog_records::{PipelineVersion, TopicId};
+use weirlog_records::TopicId;
 
 use super::Node;
 use crate::partition::{Plan, Stages};
 
 impl Node {
-    /// Compiles and configures a pipeline's plugins. It blocks.
-    pub fn load_pipeline(
-        &self,
-        topic: &str,
-        version: PipelineVersion,
-        spec: &PipelineSpec,
-    ) -> Result<Pipeline, LoadError> {
-        Pipeline::load(
-            topic,
-            version,
-            spec,
-            &self.quorum.metadata().identity().id_key,
-            |kind, stage| {
-                let module = self.quorum.module(stage.module).map_err(|error| error.to_string())?;
-                let module = module
-                    .ok_or_else(|| format!("the cluster does not hold module {}", stage.module))?;
-                self.loader.load(topic, kind, stage, &module).map_err(|error| error.to_string())
-            },
-        )
-    }
-
-    /// Loads a topic's active pipeline. It blocks.
-    pub(super) fn load_stages(&self, topic: &Topic) -> Stages {
-        let Some(active) = &topic.pipeline else { return Stages::None };
-        let spec = serde_json::from_str(&active.definition)
-            .map_err(|error| format!("its definition is unreadable: {error}"));
-        let load = |spec| {
-            self.load_pipeline(&topic.name, topic.pipeline_version, &spec)
-                .map_err(|e| e.to_string())
-        };
-        match spec.and_then(load) {
-            Ok(pipeline) => Stages::Ready(Arc::new(pipeline)),
-            Err(cause) => {
-                self.warn(format_args!(
-                    "topic {} takes no records, as its pipeline cannot run: {cause}",
-                    topic.name
-                ));
-                Stages::Broken(format!("the topic's pipeline cannot run: {cause}").into())
-            }
-        }
-    }
-
     pub(super) fn plan(&self, metadata: &Metadata, topic: &Topic, stages: Stages) -> Plan {
         let last_partition =
             |id: &TopicId| Some(metadata.topic_by_id(*id)?.assignments().last()?.0);

@@ -149,10 +149,10 @@ impl Reconciler {
                 known.stages.clone()
             }
             _ if topic.pipeline.is_none() => Stages::None,
-            _ => {
+            _ => node.prepared.take(topic).unwrap_or_else(|| {
                 self.jobs.spawn(load(node.clone(), topic.clone(), Duration::ZERO));
                 Stages::Loading
-            }
+            }),
         };
         let mut plan = Arc::new(node.plan(metadata, topic, stages.clone()));
         let (mut slots, threads) = match known {

@@ -3,7 +3,7 @@
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use weirlog_cluster::{Cursors, Outbox, Pending, Producers};
+use weirlog_cluster::{Cursors, Outbox, Pending, Producers, Redriven};
 use weirlog_dedup::IdWindow;
 use weirlog_log::{Entry, Origin};
 use weirlog_records::{Offset, Position, Timestamp};
@@ -13,7 +13,7 @@ pub(super) struct Ledger {
     pub producers: Producers,
     pub cursors: Cursors,
     pub outbox: Outbox,
-
+    pub redriven: Redriven,
     /// The end of the last write that admitted an id.
     pub ids_end: Offset,
 }
@@ -29,8 +29,8 @@ impl Ledger {
     }
 
     /// Takes a checkpoint's ledger back to the log's floor, below which every parcel is delivered.
-    /// Following the writes from there brings it back to what it was. Cursors are only ever
-    /// overwritten, so they can stay.
+    /// Following the writes from there brings it back to what it was. Cursors and redriven
+    /// letters come to the same when followed twice, so they can stay.
     pub fn rewind(&mut self, floor: Offset) {
         self.producers.rewind(floor);
         self.outbox = Outbox::default();
@@ -43,7 +43,11 @@ impl Ledger {
                 self.producers.appended(stamp, entry.reserved as i32, entry.base, now)
             }
             Origin::Delivery { source, cursor } => self.cursors.advance(source, cursor),
-            Origin::Producer(None) | Origin::Clock => {}
+            Origin::Redrive { letters, deleted } => {
+                self.redriven.insert(letters.partition, Offset(0)..deleted);
+                self.redriven.insert(letters.partition, letters.from..letters.end);
+            }
+            Origin::Producer(None) | Origin::Clock | Origin::Fill(_) | Origin::Consumer => {}
         }
         for leaving in &entry.leaving {
             let position = Position { epoch: entry.context.epoch, offset: leaving.last_offset };

@@ -6,11 +6,15 @@
 mod checkpoint;
 mod cleaning;
 mod compaction;
+mod fill;
 mod intake;
 mod keys;
 mod ledger;
+mod letters;
 mod open;
 mod outbox;
+mod page;
+mod plan;
 mod read;
 mod replication;
 mod snapshot;
@@ -20,22 +24,24 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
-use weirlog_cluster::settings::{Fsync, NodeConfig, TopicConfig};
+use weirlog_cluster::settings::{Fsync, NodeConfig};
 use weirlog_cluster::{Assignment, Broker, Cleaning, Isr, SequenceError};
 use weirlog_dedup::{IdStore, IdWindow};
 use weirlog_log::{Log, LogError, SyncJob};
-use weirlog_pipeline::Pipeline;
-use weirlog_records::{
-    LeaderEpoch, NodeId, Offset, PartitionId, PipelineVersion, Timestamp, WindowTime,
-};
+use weirlog_records::{LeaderEpoch, NodeId, Offset, PartitionId, Timestamp, WindowTime};
 
 pub use checkpoint::Captured;
 pub use cleaning::Rules;
 pub use compaction::{Pass, Rewritten};
+pub(crate) use fill::{Derived, Found};
 pub use intake::{BadRecord, Flaw, Offer, Rejection};
 use ledger::Ledger;
+pub(crate) use letters::{Returning, Run};
 pub use open::Storage;
 pub use outbox::Shipment;
+pub(crate) use page::Page;
+pub(crate) use plan::letter_partition;
+pub use plan::{Plan, Stages};
 pub use read::{Located, Moment};
 pub use replication::{News, Supply, Want};
 use snapshot::Copying;
@@ -49,33 +55,6 @@ pub struct Now {
     pub wall: Timestamp,
     /// Milliseconds since the node started.
     pub monotonic_ms: u64,
-}
-
-/// What the metadata says of a topic, made ready for its partitions to use.
-pub struct Plan {
-    /// Its settings.
-    pub config: TopicConfig,
-    /// How many partitions it has.
-    pub partitions: u32,
-    /// The version of `stages`.
-    pub version: PipelineVersion,
-    /// Its pipeline.
-    pub stages: Stages,
-    /// Its dead-letter topics, each as its last partition.
-    pub dead_letter_topics: Vec<PartitionId>,
-}
-
-/// A topic's pipeline, as far as this node has got with it.
-#[derive(Clone)]
-pub enum Stages {
-    /// It has none.
-    None,
-    /// It is being compiled. Producers wait: no record is judged by a version that was replaced.
-    Loading,
-    /// It cannot run here, for this reason.
-    Broken(Arc<str>),
-    /// It runs.
-    Ready(Arc<Pipeline>),
 }
 
 /// Why a partition did not do what it was asked.

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use weirlog_records::{PartitionId, Position};
+use weirlog_records::{Offset, PartitionId, Position};
 
 use super::{Partition, PartitionError};
 
@@ -65,7 +65,15 @@ impl Partition {
             state.ledger.outbox.abandon(destination);
             state.changed = true;
         }
-        state.ledger.cursors.forget(is_deleted);
+        state.ledger.cursors.forget(&is_deleted);
+        state.ledger.redriven.forget(is_deleted);
+    }
+
+    /// Whether every parcel from below `end` has been confirmed, dead letters too.
+    pub fn has_delivered(&self, end: Offset) -> Result<bool, PartitionError> {
+        let state = self.state()?;
+        state.leadership()?;
+        Ok(state.delivered() >= end)
     }
 
     /// The partitions that have not confirmed all that was addressed to them.

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use weirlog_cluster::{Admission, SequenceError};
 use weirlog_log::{Context, Entry, Origin, RollPolicy, WindowClock};
-use weirlog_pipeline::{Delivery, Pipeline, Source};
+use weirlog_pipeline::{Delivery, Pipeline};
 use weirlog_records::{
-    Append, Batch, BatchHeader, Codec, LeaderEpoch, Offset, PartitionId, PartitionIndex, Position,
-    RecordId, Timestamp, WindowTime,
+    Append, Batch, BatchHeader, Codec, LeaderEpoch, Offset, PipelineVersion, Position, RecordId,
+    Timestamp, WindowTime,
 };
 
 use super::intake::{self, MAX_JUDGED_RECORDS};
@@ -34,10 +34,17 @@ pub struct Receipt {
 }
 
 /// What a write was prepared under. If either has changed by the append, it is prepared again.
-struct Basis {
-    plan: Arc<Plan>,
-    epoch: LeaderEpoch,
-    base: Offset,
+pub(super) struct Basis {
+    pub plan: Arc<Plan>,
+    pub epoch: LeaderEpoch,
+    pub base: Offset,
+}
+
+impl Basis {
+    /// Stands for the earlier writes from `from` on, which a later leader might yet cut.
+    pub fn receipt(&self, from: Offset) -> Receipt {
+        Receipt { epoch: self.epoch, base: from, end: self.base, log_append_time: None }
+    }
 }
 
 impl Partition {
@@ -70,17 +77,10 @@ impl Partition {
         if let Some(receipt) = self.admit(&header, offer.all_replicas, now)? {
             return Ok(receipt);
         }
-        let pipeline = match &basis.plan.stages {
-            Stages::None => None,
-            Stages::Loading => {
-                return Err(PartitionError::Busy("the topic's pipeline is being compiled"));
-            }
-            Stages::Broken(cause) => return Err(PartitionError::Unavailable(cause.to_string())),
-            Stages::Ready(_) if header.record_count > MAX_JUDGED_RECORDS => {
-                return Err(Rejection::TooManyRecords(header.record_count).into());
-            }
-            Stages::Ready(pipeline) => Some(pipeline),
-        };
+        let pipeline = basis.plan.pipeline()?;
+        if pipeline.is_some() && header.record_count > MAX_JUDGED_RECORDS {
+            return Err(Rejection::TooManyRecords(header.record_count).into());
+        }
         let append = match pipeline {
             Some(pipeline) => self.judge(pen, pipeline, &batch, &basis, now)?,
             None => {
@@ -113,13 +113,7 @@ impl Partition {
         let parcels = &shipment.parcels
             [shipment.parcels.partition_point(|(position, _)| Some(*position) <= taken)..];
         if parcels.is_empty() {
-            let receipt = Receipt {
-                epoch: basis.epoch,
-                base: basis.base,
-                end: basis.base,
-                log_append_time: None,
-            };
-            return Ok((taken.unwrap_or_default(), receipt));
+            return Ok((taken.unwrap_or_default(), basis.receipt(basis.base)));
         }
         let delivery = Delivery::unpack(parcels.iter().map(|(_, payload)| &payload[..]))
             .map_err(|malformed| PartitionError::Unavailable(malformed.to_string()))?;
@@ -180,7 +174,17 @@ impl Partition {
             }
             return Ok(Some(Receipt { epoch, base, end, log_append_time }));
         }
-        if all_replicas && !leadership.isr.can_commit(now.monotonic_ms) {
+        self.check_pressure(&state, all_replicas, now).map(|()| None)
+    }
+
+    /// Pushes back a write that could not be committed, or whose parcels would find no room.
+    pub(super) fn check_pressure(
+        &self,
+        state: &State,
+        all_replicas: bool,
+        now: Now,
+    ) -> Result<(), PartitionError> {
+        if all_replicas && !state.leadership()?.isr.can_commit(now.monotonic_ms) {
             return Err(PartitionError::Busy(
                 "fewer replicas are in sync than min.insync.replicas",
             ));
@@ -190,7 +194,7 @@ impl Partition {
                 "the outbox is full: a partition or dead-letter topic is not taking records",
             ));
         }
-        Ok(None)
+        Ok(())
     }
 
     fn judge<'b>(
@@ -214,17 +218,8 @@ impl Partition {
             records.push(record)
         })?;
 
-        let share = |last: &PartitionId| PartitionId {
-            index: PartitionIndex(self.id.index.0 % (last.index.0 + 1)),
-            ..*last
-        };
-        let dead_letter_partitions = &plan.dead_letter_topics.iter().map(share).collect::<Vec<_>>();
-        let source = Source {
-            partition: self.id,
-            partitions: plan.partitions,
-            base: basis.base,
-            dead_letter_partitions,
-        };
+        let dead_letter_partitions = &plan.dead_letter_partitions(self.id.index);
+        let source = plan.source(self.id, basis.base, dead_letter_partitions);
         let judged = pipeline
             .judge(&records, source)
             .map_err(|fault| PartitionError::Unavailable(fault.to_string()))?;
@@ -234,7 +229,7 @@ impl Partition {
         Ok(judged.into_append(whole, codec, &fresh, now.wall))
     }
 
-    fn write(
+    pub(super) fn write(
         &self,
         pen: &mut Pen,
         mut append: Append<'_>,
@@ -247,7 +242,7 @@ impl Partition {
             append.batch = append.batch.map(|batch| batch.with_log_append_time(time));
         }
         let mut state = self.state()?;
-        let is_judged = matches!(origin, Origin::Producer(_));
+        let is_judged = !matches!(origin, Origin::Delivery { .. } | Origin::Clock);
         if state.leadership()?.epoch != basis.epoch
             || is_judged && !Arc::ptr_eq(&state.plan, &basis.plan)
         {
@@ -264,12 +259,23 @@ impl Partition {
             origin,
             pipeline: basis.plan.version,
             window: state.window_clock(now),
-            journaled: !is_judged || !matches!(basis.plan.stages, Stages::None),
+            journaled: !matches!(origin, Origin::Producer(_))
+                || !matches!(basis.plan.stages, Stages::None),
         };
         let entry = state.append(append, context, now)?;
         drop(state);
         remember(&mut pen.window, &entry);
         Ok(Receipt { epoch: basis.epoch, base: entry.base, end: entry.end(), log_append_time })
+    }
+
+    /// Stands for every write so far. With a `version`, no later write is judged by an earlier one.
+    pub(crate) fn receipt_so_far(
+        &self,
+        version: Option<PipelineVersion>,
+    ) -> Result<Receipt, PartitionError> {
+        let basis = self.state()?.basis()?;
+        version.map(|version| basis.plan.pipeline_of(version)).transpose()?;
+        Ok(basis.receipt(Offset(0)))
     }
 
     /// Whether a write may be acknowledged: for `all_replicas`, once it is committed and the records
@@ -290,7 +296,7 @@ impl Partition {
 }
 
 impl Pen {
-    fn check_room(&self, ids: usize) -> Result<(), PartitionError> {
+    pub(super) fn check_room(&self, ids: usize) -> Result<(), PartitionError> {
         match ids == 0 || self.window.has_room(ids) {
             true => Ok(()),
             false => {
@@ -300,7 +306,7 @@ impl Pen {
     }
 
     /// For each id, whether it is new.
-    fn screen(&mut self, ids: &[RecordId]) -> Result<Vec<bool>, PartitionError> {
+    pub(super) fn screen(&mut self, ids: &[RecordId]) -> Result<Vec<bool>, PartitionError> {
         let mut fresh = Vec::new();
         if !ids.is_empty() {
             self.window.screen(ids, &mut fresh)?;
@@ -331,7 +337,7 @@ impl State {
         Ok(entry)
     }
 
-    fn basis(&self) -> Result<Basis, PartitionError> {
+    pub(super) fn basis(&self) -> Result<Basis, PartitionError> {
         Ok(Basis { plan: self.plan.clone(), epoch: self.leadership()?.epoch, base: self.log.end() })
     }
 

@@ -5,7 +5,12 @@
 
 mod deliver;
 mod fetch;
+mod ids;
+mod leader;
+mod letters;
 mod ping;
+mod pipelines;
+mod records;
 mod topics;
 
 use std::sync::Arc;
@@ -20,10 +25,15 @@ use weirlog_cluster::Broker;
 use weirlog_records::NodeId;
 use weirlog_wire::peer::{Lane, PeerError, Peers};
 
-pub(crate) use deliver::DELIVERY_TIMEOUT;
 pub(crate) use fetch::{Feeds, Fetch, POLL};
+pub(crate) use ids::{Admit, Derive, Find, Knows};
+pub(crate) use leader::Inquiry;
+use leader::{Addressed, Answered, Leader};
+pub(crate) use letters::{GiveUp, TakeBack, Taken};
 pub(crate) use ping::{PING_WAIT, Ping};
-pub(crate) use topics::{CatchUp, Prepare, Survey};
+pub(crate) use pipelines::{Checkup, Filling, Overheard, Prepare};
+pub(crate) use records::{Bounds, Read, Settle};
+pub(crate) use topics::{CatchUp, Survey};
 
 use crate::node::{Node, View};
 use crate::partition::Shipment;
@@ -113,17 +123,22 @@ pub(crate) fn dispatch(
     ) -> Result<Bytes, String> {
         Ok(encode(&decode::<Q>(&payload)?.answer(node, from).await?))
     }
-    match kind {
-        RAFT => Box::pin(async move { node.quorum.serve(payload).await }),
-        Ping::KIND => Box::pin(answer::<Ping>(node, from, payload)),
-        Fetch::KIND => Box::pin(answer::<Fetch>(node, from, payload)),
-        Shipment::KIND => Box::pin(answer::<Shipment>(node, from, payload)),
-        Prepare::KIND => Box::pin(answer::<Prepare>(node, from, payload)),
-        CatchUp::KIND => Box::pin(answer::<CatchUp>(node, from, payload)),
-        Survey::KIND => Box::pin(answer::<Survey>(node, from, payload)),
-        _ => Box::pin(std::future::ready(Err(format!(
-            "this release does not know messages of kind {kind}"
-        )))),
+    macro_rules! among {
+        ($($question:ty),* $(,)?) => {
+            match kind {
+                RAFT => Box::pin(async move { node.quorum.serve(payload).await }),
+                $(<$question>::KIND => Box::pin(answer::<$question>(node, from, payload)),)*
+                _ => Box::pin(std::future::ready(Err(format!(
+                    "this release does not know messages of kind {kind}"
+                )))),
+            }
+        };
+    }
+    among! {
+        Ping, Fetch, CatchUp, Survey, Prepare, Checkup, Filling, Overheard,
+        Addressed<Shipment>, Addressed<Settle>, Addressed<Bounds>, Addressed<Read>,
+        Addressed<Derive>, Addressed<Admit>, Addressed<Knows>, Addressed<Find>,
+        Addressed<Taken>, Addressed<TakeBack>, Addressed<GiveUp>,
     }
 }
 

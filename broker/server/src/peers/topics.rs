@@ -5,33 +5,12 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
-use weirlog_pipeline::PipelineSpec;
-use weirlog_records::{NodeId, PartitionId, PipelineVersion, TopicId};
+use weirlog_records::{NodeId, PartitionId, TopicId};
 use weirlog_wire::peer::Lane;
 
 use super::Question;
 use crate::admin::PartitionStatus;
 use crate::node::{Absent, Node};
-
-/// Compile these topics' pipelines. The answer is why one cannot run, if one cannot.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Prepare(pub Vec<(String, PipelineSpec)>);
-
-impl Question for Prepare {
-    const KIND: u16 = 4;
-    const LANE: Lane = Lane::Delivery;
-    type Answer = Option<String>;
-
-    async fn answer(self, node: Arc<Node>, _: NodeId) -> Result<Option<String>, String> {
-        // The modules may have been uploaded through another node a moment ago.
-        node.quorum.sync().await.map_err(|error| error.to_string())?;
-        let loader = node.clone();
-        let load = move |(topic, spec): &(String, PipelineSpec)| {
-            loader.load_pipeline(topic, PipelineVersion(0), spec).err()
-        };
-        Ok(node.compute(move || self.0.iter().find_map(load)).await.map(|error| error.to_string()))
-    }
-}
 
 /// Act on the metadata up to this revision, for these topics. The answer is whether that was in time.
 #[derive(Clone, Serialize, Deserialize)]

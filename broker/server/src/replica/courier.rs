@@ -4,12 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
-use weirlog_records::{PartitionId, Position};
+use weirlog_records::PartitionId;
 
 use super::Replica;
 use crate::node::Node;
-use crate::partition::{PartitionError, Shipment};
-use crate::peers::DELIVERY_TIMEOUT;
+use crate::partition::PartitionError;
 
 const FIRST_RETRY: Duration = Duration::from_millis(10);
 const LAST_RETRY: Duration = Duration::from_millis(500);
@@ -28,7 +27,7 @@ impl Replica {
         loop {
             let outcome = match self.partition.shipment(destination) {
                 Ok(None) | Err(PartitionError::NotLeader) => break,
-                Ok(Some(shipment)) => hand_over(&node, shipment).await,
+                Ok(Some(shipment)) => node.ask_leader_once(destination, shipment).await,
                 Err(error) => Err(error.to_string()),
             };
             match outcome {
@@ -36,6 +35,11 @@ impl Replica {
                     self.partition.confirm(destination, cursor);
                     self.stir(&node);
                     pause = FIRST_RETRY;
+                }
+                // A consumer's letter may have been addressed just after the reconciler looked.
+                Err(_) if node.view().metadata.was_deleted(destination.topic) => {
+                    self.partition.forget(|other| other.topic == destination.topic);
+                    self.stir(&node);
                 }
                 Err(cause) => {
                     if pause == LAST_RETRY {
@@ -58,20 +62,5 @@ impl Replica {
         self.tasks.lock().delivering.remove(&destination);
         // A parcel may have been committed since the last look, while this courier still counted as out.
         self.start_couriers(&node);
-    }
-}
-
-/// Gives up when the destination's leadership changes, since a silent leader would never answer.
-async fn hand_over(node: &Arc<Node>, shipment: Shipment) -> Result<Position, String> {
-    let destination = shipment.destination;
-    let leadership = node.view().leadership_of(destination);
-    let (leader, _) = leadership.ok_or("it has no leader")?;
-    let deposed = node.view_when(Instant::now() + 2 * DELIVERY_TIMEOUT, |view| {
-        view.leadership_of(destination) != leadership
-    });
-    tokio::select! {
-        biased;
-        cursor = node.ask(leader, shipment, DELIVERY_TIMEOUT) => cursor.map_err(|error| error.to_string()),
-        _ = deposed => Err("its leader has changed".to_owned()),
     }
 }

@@ -107,9 +107,7 @@ impl Replica {
             let outcome = if is_light {
                 self.write(node, pen, produce)
             } else {
-                let share = self.topic_threads.clone().acquire_owned().await;
-                let (replica, on) = (self.clone(), node.clone());
-                node.compute(move || (share, replica.write(&on, pen, produce)).1).await
+                self.compute(node, |replica, node| replica.write(node, pen, produce)).await
             };
             match outcome {
                 Err(PartitionError::Busy(_)) if Instant::now() < deadline => {
@@ -118,6 +116,27 @@ impl Replica {
                 outcome => return outcome,
             }
         }
+    }
+
+    /// Runs work that needs the pen, and may run plugins.
+    pub async fn with_pen<T: Send + 'static>(
+        self: &Arc<Self>,
+        node: &Arc<Node>,
+        work: impl FnOnce(&Partition, &mut Pen, Now) -> Result<T, PartitionError> + Send + 'static,
+    ) -> Result<T, PartitionError> {
+        let pen = self.pen.clone().lock_owned().await;
+        self.compute(node, |replica, node| replica.write(node, pen, work)).await
+    }
+
+    /// Runs work on one of the topic's threads.
+    pub async fn compute<T: Send + 'static>(
+        self: &Arc<Self>,
+        node: &Arc<Node>,
+        work: impl FnOnce(&Arc<Replica>, &Arc<Node>) -> T + Send + 'static,
+    ) -> T {
+        let share = self.topic_threads.clone().acquire_owned().await;
+        let (replica, on) = (self.clone(), node.clone());
+        node.compute(move || (share, work(&replica, &on)).1).await
     }
 
     /// Takes a shipment, and gives the cursor for its source once that is committed.
@@ -222,7 +241,8 @@ impl Replica {
         outcome
     }
 
-    async fn wait(
+    /// Waits until the partition `is_done`.
+    pub async fn wait(
         &self,
         deadline: Instant,
         is_done: impl Fn(&Partition) -> Result<bool, PartitionError>,

@@ -4,10 +4,6 @@ use std::time::SystemTime;
 
 use bytes::Bytes;
 use kafka_protocol::ResponseError::{OffsetOutOfRange, PolicyViolation, UnknownTopicOrPartition};
-use kafka_protocol::messages::DeleteRecordsRequest;
-use kafka_protocol::messages::delete_records_request::{
-    DeleteRecordsPartition, DeleteRecordsTopic,
-};
 use weirlog_log::disk::Operation;
 use weirlog_pipeline::TopicSpec;
 use weirlog_records::{Batch, BatchBuilder, Codec, Offset, Timestamp, encode_body};
@@ -47,16 +43,6 @@ fn table(rows: &[impl AsRef<str>], codec: Codec) -> Bytes {
 }
 
 impl Peer {
-    async fn delete_records(&mut self, partition: i32, offset: i64) -> Answer<i64> {
-        let partition =
-            DeleteRecordsPartition::default().with_partition_index(partition).with_offset(offset);
-        let topic =
-            DeleteRecordsTopic::default().with_name(name("t")).with_partitions(vec![partition]);
-        let request = DeleteRecordsRequest::default().with_topics(vec![topic]);
-        let result = self.call(&request).await.unwrap().topics.remove(0).partitions.remove(0);
-        answer(result.error_code, result.low_watermark)
-    }
-
     /// Every record from the start on, as `offset:value`, or `offset:key` for a tombstone.
     async fn rows(&mut self) -> Vec<String> {
         let (mut next, mut rows) = (self.offset_at(EARLIEST).await, Vec::new());

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use weirlog_records::{Offset, PartitionIndex};
 
-use self::output::Format;
+pub use self::output::Format;
 use super::{Connection, Patience, group_id, topic_name};
 use crate::client::{self, Consumed, Consumer, DISCOVERY_INTERVAL, Edge, NO_END, Ranges, Session};
 use crate::terminal::{note, output_error};
@@ -106,23 +106,24 @@ async fn follow(
     }
 }
 
-struct Printer {
+/// Prints records to standard output.
+pub struct Printer {
     out: BufWriter<io::Stdout>,
     format: Format,
     line: Vec<u8>,
 }
 
 impl Printer {
-    fn new(format: Format) -> Printer {
+    pub fn new(format: Format) -> Printer {
         Printer { out: BufWriter::with_capacity(64 << 10, io::stdout()), format, line: Vec::new() }
     }
 
-    fn print(&mut self, record: &Consumed<'_>) -> anyhow::Result<()> {
+    pub fn print(&mut self, record: &Consumed<'_>) -> anyhow::Result<()> {
         self.format.write(record, &mut self.line)?;
         self.out.write_all(&self.line).map_err(output_error)
     }
 
-    fn flush(&mut self) -> anyhow::Result<()> {
+    pub fn flush(&mut self) -> anyhow::Result<()> {
         self.out.flush().map_err(output_error)
     }
 }

@@ -140,7 +140,7 @@ async fn work(
     mut watch: Watch,
     json: bool,
 ) -> anyhow::Result<()> {
-    apply::apply(bootstrap, file, false).await?;
+    apply::apply(bootstrap, file, &apply::forced()).await?;
     if !json {
         let nodes = counted(args.node_count().into(), "node");
         say(format!("Started a throwaway cluster of {nodes} on {bootstrap}."))?;
@@ -163,7 +163,7 @@ async fn work(
     loop {
         let changed = watch.changed().await;
         note(format!("\n{} changed.", changed.display()));
-        match async { apply::apply(bootstrap, &watch.read()?, false).await }.await {
+        match async { apply::apply(bootstrap, &watch.read()?, &apply::forced()).await }.await {
             Ok(report) => report.print(json)?,
             Err(error) => {
                 note(format!("error: {}\nThe version before keeps running.", explain(&error)))

@@ -11,16 +11,16 @@ use serde::Serialize;
 use weirlog_pipeline::PipelineSpec;
 use weirlog_server::admin::TopicReport;
 
-use crate::client::{self, Consumed, Consumer, Edge, Session};
-use crate::commands::topic::{is_internal, stage_rows, statuses, tally};
-use crate::terminal::{counted, grouped, say, table};
+use crate::client::{self, Found, Letters};
+use crate::commands::pipeline::stage_rows;
+use crate::commands::topic::{is_internal, statuses, tally};
+use crate::terminal::{bar, counted, grouped, say, share, table};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 /// A reason may quote its record, so there can be as many as there are dead letters.
 const MAX_REASONS: usize = 1000;
 const MAX_SHOWN_REASONS: usize = 10;
 const MAX_SHOWN_PARTITIONS: usize = 32;
-const BAR_CHARS: u64 = 30;
 
 /// A file that was sent.
 #[derive(Serialize)]
@@ -166,19 +166,9 @@ impl Fates {
             ));
         }
         let rows = load.iter().enumerate().map(|(partition, stored)| {
-            let bar = "█".repeat((stored * BAR_CHARS).div_ceil(most) as usize);
-            vec![format!("{partition}:"), grouped(*stored), bar]
+            vec![format!("{partition}:"), grouped(*stored), bar(*stored, most)]
         });
         say(table(4, &[0, 1], rows))
-    }
-}
-
-/// A percentage that rounds neither some to none, nor most to all.
-fn share(part: u64, whole: u64) -> String {
-    match (part * 100 + whole / 2) / whole {
-        0 if part > 0 => "<1%".to_owned(),
-        100 if part < whole => ">99%".to_owned(),
-        percent => format!("{percent}%"),
     }
 }
 
@@ -214,27 +204,15 @@ async fn reasons(
     patience: Duration,
 ) -> anyhow::Result<Vec<Reason>> {
     let mut counts = BTreeMap::<(String, String), u64>::new();
-    let mut count = async |letter: Consumed<'_>| {
-        // The broker's headers follow any of the same name that the record came with.
-        let header = |name: &str| {
-            let named = letter.record.body.headers().filter(|header| header.key == name.as_bytes());
-            String::from_utf8_lossy(named.last().and_then(|h| h.value).unwrap_or_default())
-                .into_owned()
+    if source.pipeline.is_some() {
+        let mut count = |Found { letter, .. }: Found<'_>| {
+            let key = (letter.stage().into_owned(), letter.reason().into_owned());
+            if counts.len() < MAX_REASONS || counts.contains_key(&key) {
+                *counts.entry(key).or_default() += 1;
+            }
+            Ok(())
         };
-        let key = (header("weirlog.dlq.stage"), header("weirlog.dlq.reason"));
-        let has_room = counts.len() < MAX_REASONS || counts.contains_key(&key);
-        if has_room && header("weirlog.dlq.topic") == source.name {
-            *counts.entry(key).or_default() += 1;
-        }
-        Ok(())
-    };
-    for sink in source.pipeline.iter().flat_map(|pipeline| &pipeline.dead_letter_topics) {
-        let mut consumer = Consumer::new(Session::open(bootstrap, sink, false, patience).await?);
-        for partition in consumer.partitions().await? {
-            let start = consumer.edge(partition, Edge::Start).await?;
-            let end = consumer.edge(partition, Edge::End).await?;
-            consumer.read(partition, start..end, &mut count).await?;
-        }
+        Letters::locate(bootstrap, &source.name, patience).await?.read(&mut count).await?;
     }
     let mut reasons: Vec<_> = counts
         .into_iter()

@@ -1,22 +1,18 @@
 //! `weirlog group reset`: moves a group's offsets, never to outside their partitions.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, bail};
 use kafka_protocol::ResponseError::{IllegalGeneration, RebalanceInProgress, UnknownMemberId};
 use serde::Serialize;
 use serde_json::json;
-use weirlog_pipeline::file::time_ms;
 use weirlog_records::{Offset, PartitionIndex, Timestamp};
 
 use super::{active, existing};
 use crate::client::{self, Brokers, Edge, Group, Place, unexpected};
 use crate::commands::{group_id, topic_name};
+use crate::moment;
 use crate::terminal::{counted, grouped, note, or_dash, say, say_json, table};
-
-/// A smaller number is a year, a date or a count of seconds, and would mean "from the start".
-const LEAST_EPOCH_MS: i64 = 100_000_000_000;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("scope").required(true))]
@@ -50,7 +46,7 @@ struct Target {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(i64).range(0..))]
     to_offset: Option<i64>,
     /// To the first record at or after a time: 2026-03-01T12:00:00Z, 2026-03-01, "2h ago", or milliseconds since 1970
-    #[arg(long, value_name = "TIME", value_parser = |text: &str| time(text, SystemTime::now()))]
+    #[arg(long, value_name = "TIME", value_parser = moment::parse)]
     to_time: Option<Timestamp>,
     /// Forwards by this many offsets, or backwards if it is negative
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
@@ -83,26 +79,6 @@ fn choice(text: &str) -> Result<Choice, String> {
     };
     let partitions = list.map(|list| list.split(',').map(index).collect()).transpose()?;
     Ok(Choice(topic_name(topic).map_err(|error| error.to_string())?, partitions))
-}
-
-fn time(text: &str, now: SystemTime) -> Result<Timestamp, &'static str> {
-    let since_epoch =
-        |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64;
-    let text = text.trim();
-    let ms = if let Ok(ms) = text.parse::<i64>() {
-        Some(ms).filter(|ms| *ms >= LEAST_EPOCH_MS)
-    } else if let Some(age) = text.strip_suffix("ago") {
-        time_ms(age).ok().map(|age| (since_epoch(now) - age as i64).max(0))
-    } else {
-        // The parser would read past an offset from UTC that follows a fraction of a second.
-        let has_offset = text.contains('+') || text.matches('-').count() > 2;
-        let parse = |text: &str| humantime::parse_rfc3339_weak(text).ok();
-        let parsed = parse(text).or_else(|| parse(&format!("{text}T00:00:00")));
-        parsed.filter(|_| !has_offset).map(since_epoch)
-    };
-    ms.map(Timestamp).ok_or(
-        "write a time in UTC as in 2026-03-01T12:00:00Z or 2026-03-01, an age as in \"2h ago\", or milliseconds since 1970",
-    )
 }
 
 pub async fn run(brokers: Brokers, args: Args, json: bool) -> anyhow::Result<()> {
@@ -207,26 +183,4 @@ async fn chosen(brokers: &mut Brokers, choices: &[Choice]) -> anyhow::Result<BTr
         }
     }
     Ok(places)
-}
-
-#[cfg(test)]
-mod tests {
-    use std::time::Duration;
-
-    use super::*;
-
-    #[test]
-    fn a_time_is_read_only_if_it_can_mean_one_thing() {
-        const NOON_MS: i64 = 1_772_366_400_000;
-        let read = |text| time(text, UNIX_EPOCH + Duration::from_millis(NOON_MS as u64)).ok();
-        for noon in ["2026-03-01T12:00:00Z", "2026-03-01 12:00:00", "1772366400000", "0s ago"] {
-            assert_eq!(read(noon), Some(Timestamp(NOON_MS)), "{noon}");
-        }
-        for midnight in ["2026-03-01", "12h ago", "12 hours ago"] {
-            assert_eq!(read(midnight), Some(Timestamp(NOON_MS - 12 * 3_600_000)), "{midnight}");
-        }
-        for unclear in ["1772366400", "2026", "2h", "1M ago", "2026-03-01T12:00:00.5+02:00", "é"] {
-            assert_eq!(read(unclear), None, "{unclear}");
-        }
-    }
 }

@@ -8,18 +8,18 @@ use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableT
 use kafka_protocol::messages::{CreateTopicsRequest, TopicName};
 use kafka_protocol::protocol::StrBytes;
 use serde_json::{Value, json};
-use weirlog_abi::Kind;
 use weirlog_cluster::groups::OFFSETS_TOPIC;
 use weirlog_cluster::settings::{Fsync, Settings, check_topic_setting, why_ignored};
-use weirlog_pipeline::{PipelineSpec, Scope};
+use weirlog_pipeline::PipelineSpec;
 use weirlog_records::Tally;
 use weirlog_server::admin::{self, DeleteTopic, PartitionReport, PartitionStatus, TopicReport};
 use weirlog_wire::Client;
 
+use super::pipeline::{pipeline_json, stage_rows};
 use super::{Connection, setting, topic_name};
 use crate::client;
 use crate::exit::usage;
-use crate::terminal::{counted, duration, escape, grouped, ids, note, say, say_json, table};
+use crate::terminal::{counted, escape, grouped, ids, note, say, say_json, table};
 
 /// How CreateTopics asks for the broker's default.
 const DEFAULT: i16 = -1;
@@ -177,30 +177,11 @@ pub fn tally(topic: &TopicReport) -> Tally {
     sum
 }
 
-/// One row a stage: its kind, its plugin, and what else there is to know.
-pub fn stage_rows(pipeline: &PipelineSpec) -> impl Iterator<Item = Vec<String>> {
-    pipeline.stages().map(|(kind, stage)| {
-        let mut details = Vec::from_iter((stage.config != "{}").then(|| excerpt(&stage.config)));
-        if let Some(dedup) = pipeline.dedup.as_ref().filter(|_| kind == Kind::Dedup) {
-            let scope = if dedup.scope == Scope::Partition { " in each partition" } else { "" };
-            details.push(format!("for {}{scope}", duration(dedup.window_ms)));
-        }
-        vec![kind.to_string(), stage.plugin.clone(), details.join(" ")]
-    })
-}
-
-fn excerpt(text: &str) -> String {
-    const MAX_CHARS: usize = 60;
-    text.char_indices()
-        .nth(MAX_CHARS)
-        .map_or(text.to_owned(), |(end, _)| format!("{}...", &text[..end]))
-}
-
 fn size_bytes(topic: &TopicReport) -> u64 {
     statuses(topic).map(|status| status.size_bytes).sum()
 }
 
-fn replication_factor(topic: &TopicReport) -> usize {
+pub fn replication_factor(topic: &TopicReport) -> usize {
     // A partition that is being moved has more for a while.
     topic.partitions.iter().map(|partition| partition.replicas.len()).min().unwrap_or(0)
 }
@@ -293,25 +274,8 @@ fn overview_json(topic: &TopicReport) -> Value {
 }
 
 fn description_json(topic: &TopicReport) -> Value {
-    let pipeline = topic.pipeline.as_ref().map(|pipeline| {
-        let stages = pipeline.stages().map(|(kind, stage)| {
-            json!({
-                "kind": kind.to_string(),
-                "plugin": stage.plugin,
-                "module": stage.module.to_string(),
-                "config": serde_json::from_str::<Value>(&stage.config).ok(),
-                "on_error": stage.on_error,
-                "limits": stage.limits,
-            })
-        });
-        json!({
-            "version": topic.pipeline_version,
-            "stages": stages.collect::<Value>(),
-            "window_ms": pipeline.dedup.as_ref().map(|dedup| dedup.window_ms),
-            "scope": pipeline.dedup.as_ref().map(|dedup| dedup.scope),
-            "dead_letter_topics": pipeline.dead_letter_topics,
-        })
-    });
+    let pipeline =
+        topic.pipeline.as_ref().map(|pipeline| pipeline_json(topic.pipeline_version, pipeline));
     let partitions = topic.partitions.iter().map(|partition| {
         json!({
             "index": partition.index,

@@ -5,7 +5,11 @@ use std::ops::{Deref, DerefMut};
 
 use bytes::Bytes;
 use kafka_protocol::ResponseError;
+use kafka_protocol::messages::DeleteRecordsRequest;
 use kafka_protocol::messages::create_topics_request::CreatableTopic;
+use kafka_protocol::messages::delete_records_request::{
+    DeleteRecordsPartition, DeleteRecordsTopic,
+};
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use kafka_protocol::messages::fetch_response::PartitionData;
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
@@ -15,7 +19,7 @@ use kafka_protocol::messages::{
     ProduceResponse, TopicName,
 };
 use weirlog_pipeline::TopicSpec;
-use weirlog_server::admin::{self, Apply, Describe, PartitionStatus, TopicReport};
+use weirlog_server::admin::{self, Apply, Describe, Manner, PartitionStatus, TopicReport};
 use weirlog_wire::Client;
 
 use super::{eventually, records};
@@ -153,8 +157,23 @@ impl Peer {
         answer(self.call_at(5, &request).await.unwrap().responses[0].error_code, ())
     }
 
+    pub async fn delete_records(&mut self, partition: i32, offset: i64) -> Answer<i64> {
+        let partition =
+            DeleteRecordsPartition::default().with_partition_index(partition).with_offset(offset);
+        let topic =
+            DeleteRecordsTopic::default().with_name(name("t")).with_partitions(vec![partition]);
+        let request = DeleteRecordsRequest::default().with_topics(vec![topic]);
+        let result = self.call(&request).await.unwrap().topics.remove(0).partitions.remove(0);
+        answer(result.error_code, result.low_watermark)
+    }
+
     pub async fn apply(&mut self, topic: TopicSpec) -> Result<(), admin::Error> {
-        admin::call(self, &Apply { topics: vec![topic], dry_run: false }).await.map(drop)
+        admin::call(
+            self,
+            &Apply { topics: vec![topic], manner: Manner { force: true, ..Manner::default() } },
+        )
+        .await
+        .map(drop)
     }
 
     pub async fn describe(&mut self) -> TopicReport {

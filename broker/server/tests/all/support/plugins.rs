@@ -12,7 +12,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use weirlog_abi::host::{Call, Record, Verdict, Verdicts};
 use weirlog_abi::{Fields, Kind};
 use weirlog_pipeline::{
-    DedupSpec, LimitsSpec, OnError, PipelineSpec, Policy, PolicyLoader, Scope, StageSpec, TopicSpec,
+    DedupSpec, LimitsSpec, Listener, OnError, PipelineSpec, Policy, PolicyLoader, Scope, StageSpec,
+    TopicSpec,
 };
 use weirlog_server::admin::module_hash;
 
@@ -46,6 +47,7 @@ impl PolicyLoader for Plugins {
         _: Kind,
         stage: &StageSpec,
         _: &[u8],
+        _: Option<Listener>,
     ) -> Result<Arc<dyn Policy>, Box<dyn Error + Send + Sync>> {
         let plugins = Plugins { calls: self.calls.clone(), is_faulty: self.is_faulty.clone() };
         Ok(Arc::new(StandIn { plugins, shift: stage.config.parse()? }))
@@ -98,6 +100,7 @@ pub fn piped_with(change: impl FnOnce(&mut PipelineSpec)) -> TopicSpec {
         dedup: Some(DedupSpec { stage: stage.clone(), window_ms: 3_600_000, scope: Scope::Topic }),
         partitioner: Some(stage),
         dead_letter_topics: vec!["dead".into()],
+        rollback: None,
     };
     change(&mut pipeline);
     TopicSpec { partitions: Some(2), pipeline: Some(pipeline), ..plain() }

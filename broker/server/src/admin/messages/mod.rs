@@ -1,16 +1,22 @@
 //! The requests and answers of Weirlog's own APIs. They travel as MessagePack with named fields, so a
 //! later release can add fields.
 
+mod letters;
+mod pipelines;
+
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use weirlog_cluster::Status;
 use weirlog_cluster::settings::{Fsync, Settings};
-use weirlog_cluster::{Change, Status};
-use weirlog_pipeline::{PipelineSpec, TopicSpec};
+use weirlog_pipeline::PipelineSpec;
 use weirlog_records::{
     LeaderEpoch, ModuleHash, NodeId, Offset, PartitionIndex, PipelineVersion, Tally, TopicId,
 };
 use weirlog_wire::PRIVATE_KEY_BASE;
+
+pub use letters::*;
+pub use pipelines::*;
 
 /// A request that has a private API key on the Kafka port.
 pub trait Request: Serialize + DeserializeOwned {
@@ -31,7 +37,7 @@ macro_rules! keys {
 
 keys! {
     0: UploadChunk => Upload,
-    1: Apply => Vec<Change>,
+    1: Apply => Applied,
     2: Describe => Vec<TopicReport>,
     3: DeleteTopic => (),
     4: ClusterStatus => ClusterReport,
@@ -39,6 +45,17 @@ keys! {
     6: FinishMoves => usize,
     7: RemoveNode => (),
     8: SetVoter => (),
+    9: History => Vec<VersionReport>,
+    10: Rollback => Applied,
+    11: FillStatus => Option<FillProgress>,
+    12: Trial => TrialReport,
+    13: ListModules => Vec<ModuleReport>,
+    14: Download => Bytes,
+    15: PluginLog => Vec<PluginLine>,
+    16: LookUp => Vec<Sighting>,
+    17: LocateLetters => LetterPlaces,
+    18: Redrive => RedriveStep,
+    19: SendLetter => String,
 }
 
 /// A piece of a module. Pieces come in order, on one connection.
@@ -54,16 +71,6 @@ pub(crate) struct UploadChunk {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Upload {
     pub stored: bool,
-}
-
-/// Makes topics match their specs, all or none, and returns when every partition has switched.
-/// Their modules must have been uploaded.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Apply {
-    /// The topics.
-    pub topics: Vec<TopicSpec>,
-    /// Check everything and report what would change, but change nothing.
-    pub dry_run: bool,
 }
 
 /// Asks about one topic, or all.

@@ -1,0 +1,146 @@
+//! Stored records, read for the broker's own use a page at a time. Only committed ones are seen.
+
+use std::ops::{ControlFlow, Range};
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use weirlog_records::{Batch, BatchError, BatchHeader, Codec, Offset, Record, Timestamp};
+
+use super::{Moment, Now, Partition, PartitionError};
+
+/// How much is read at a time, unless one batch is larger.
+const PAGE_BYTES: usize = 512 << 10;
+
+/// The records at some offsets.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Page {
+    /// The log's first offset.
+    pub start: Offset,
+    /// The offsets that it accounts for.
+    pub offsets: Range<Offset>,
+    /// Whole batches, which may reach beyond those.
+    batches: Bytes,
+}
+
+/// The records of one batch that belong to a page.
+pub(crate) struct Portion<'a> {
+    pub codec: Codec,
+    base: Offset,
+    pub records: Vec<Record<'a>>,
+}
+
+impl Portion<'_> {
+    pub fn offset_of(&self, record: &Record<'_>) -> Offset {
+        self.base + record.offset_delta.into()
+    }
+}
+
+impl Page {
+    pub fn size_bytes(&self) -> usize {
+        self.batches.len()
+    }
+
+    /// Shows each batch to `visit`, until that breaks off.
+    pub fn visit<B>(
+        &self,
+        mut visit: impl FnMut(&Portion<'_>) -> ControlFlow<B>,
+    ) -> Result<Option<B>, PartitionError> {
+        let (mut rest, mut scratch) = (&self.batches[..], Vec::new());
+        let mut walk = || {
+            while !rest.is_empty() {
+                let batch = Batch::parse(rest)?;
+                let header = batch.header();
+                rest = &rest[header.size_bytes..];
+                if header.is_control() {
+                    continue;
+                }
+                let base = header.base_offset;
+                // The batch was held to a limit when it was written.
+                let mut records =
+                    batch.records(&mut scratch, usize::MAX)?.collect::<Result<Vec<_>, _>>()?;
+                records
+                    .retain(|record| self.offsets.contains(&(base + record.offset_delta.into())));
+                let portion = Portion { codec: header.codec()?, base, records };
+                if let ControlFlow::Break(outcome) = visit(&portion) {
+                    return Ok(Some(outcome));
+                }
+            }
+            Ok(None)
+        };
+        walk().map_err(|cause: BatchError| damaged(self.offsets.start, cause))
+    }
+}
+
+fn damaged(from: Offset, cause: impl std::fmt::Display) -> PartitionError {
+    PartitionError::Unavailable(format!(
+        "a batch at or after offset {from} cannot be read: {cause}"
+    ))
+}
+
+impl Partition {
+    /// The offsets of its committed records. With `within_ms`, it leaves out those that were surely
+    /// appended longer ago than that, and may block.
+    pub(crate) fn bounds(
+        &self,
+        within_ms: Option<u64>,
+        now: Now,
+    ) -> Result<Range<Offset>, PartitionError> {
+        let end = self.offset_at(Moment::Latest, None)?.map_or(Offset(0), |(end, ..)| end);
+        let state = self.state()?;
+        let start = state.cleaning().start.min(end);
+        let Some(within_ms) = within_ms else { return Ok(start..end) };
+        let earliest = Timestamp(now.wall.0.saturating_sub_unsigned(within_ms));
+        // All that a segment holds came before the first write of the next.
+        let old = state.log.segments().take_while(|segment| segment.first_append < earliest);
+        let mut from = old.last().map_or(start, |segment| segment.offsets.start.max(start));
+        let mut doubtful = from.max(state.log.floor())..end;
+        drop(state);
+        // Only a journal knows when each write came. A record's own time may be anything.
+        while !doubtful.is_empty() {
+            let middle = Offset(doubtful.start.0.midpoint(doubtful.end.0));
+            let mut entries = self.state()?.log.entries(middle)?;
+            match entries.read()?.map(|(entry, _)| entry) {
+                Some(entry) if entry.context.journaled && entry.context.appended_at < earliest => {
+                    (from, doubtful.start) = (entry.end(), entry.end());
+                }
+                _ => doubtful.end = middle,
+            }
+        }
+        Ok(from.min(end)..end)
+    }
+
+    /// The first records at these offsets, which must be committed. It passes over those that have
+    /// been deleted, and blocks.
+    pub(crate) fn page(&self, wanted: Range<Offset>) -> Result<Page, PartitionError> {
+        let start = self.start()?;
+        let from = wanted.start.max(start);
+        let empty = Page { start, offsets: wanted.clone(), batches: Bytes::new() };
+        if from >= wanted.end {
+            return Ok(empty);
+        }
+        let committed = self.state()?.log.committed();
+        let Some(span) = self.locate(from, None)?.span else {
+            // A new leader may not yet know all that the last one committed.
+            return if committed >= wanted.end {
+                Ok(empty)
+            } else {
+                Err(PartitionError::EndUnknown)
+            };
+        };
+        let available = (span.range.end - span.range.start) as usize;
+        let mut bytes = vec![0; available.min(PAGE_BYTES).max(span.first_batch_bytes)];
+        span.file.read(&mut bytes, span.range.start)?;
+        let (mut size_bytes, mut end) = (0, from);
+        while end < wanted.end
+            && let Ok(header) = BatchHeader::parse(&bytes[size_bytes..])
+            && header.size_bytes <= bytes.len() - size_bytes
+        {
+            (size_bytes, end) = (size_bytes + header.size_bytes, header.last_offset() + 1);
+        }
+        if end <= from {
+            return Err(damaged(from, "its header is damaged"));
+        }
+        bytes.truncate(size_bytes);
+        Ok(Page { start, offsets: from..end.min(wanted.end), batches: bytes.into() })
+    }
+}
