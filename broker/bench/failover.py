@@ -6,7 +6,6 @@ missed. A failed write or a lost record ends the run.
 
 import argparse
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -18,6 +17,8 @@ from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests" / "clients"))
+
+from figures import HEADING, Row, program
 
 from harness.cluster import Cluster
 from harness.confluent import IMPATIENT, Confluent, Settings
@@ -53,28 +54,6 @@ class Options:
     ids: int
     partitions: int
     seconds: float
-
-
-@dataclass(frozen=True)
-class Row:
-    """One figure's samples, of which the worst must not pass the limit."""
-
-    what: str
-    unit: str
-    limit: float | None
-    samples: list[float]
-
-    def is_missed(self) -> bool:
-        return self.limit is not None and max(self.samples) > self.limit
-
-    def __str__(self) -> str:
-        def show(amount: float) -> str:
-            return f"{round(amount, 2):g} {self.unit}".strip()
-
-        figures = [show(statistics.median(self.samples)), show(max(self.samples))]
-        verdict = "NO" if self.is_missed() else "yes"
-        target = ["", ""] if self.limit is None else [show(self.limit), verdict]
-        return f"| {' | '.join([self.what, *figures, *target])} |"
 
 
 def create_with_dedup(cluster: Cluster, topic: str, partitions: int) -> None:
@@ -276,11 +255,9 @@ def main() -> int:
         parser.error(f"there is no case {unknown[0]!r}; the cases are {', '.join(CASES)}")
     if min(vars(options).values()) <= 0:
         parser.error("--rounds, --ids, --partitions and --seconds must be above 0")
-    binary = Path(os.environ.get("WEIRLOG_BIN", "")).resolve()
-    if not binary.is_file():
-        parser.error("set WEIRLOG_BIN to the weirlog program, such as target/release/weirlog")
+    binary = program(parser)
 
-    print("| Figure | Median | Worst | Target, at most | Met |\n|---|---|---|---|---|", flush=True)
+    print(HEADING, flush=True)
     is_missed = False
     for case in args.cases or CASES:
         for row in measure(binary, case, options):

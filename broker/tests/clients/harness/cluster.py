@@ -1,6 +1,7 @@
 """Nodes that form one cluster, and what the `weirlog` commands say of it."""
 
 import json
+import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -66,18 +67,31 @@ class Cluster:
     def create(self, topic: str, partitions: int = 1) -> None:
         self.weirlog("topic", "create", topic, "--partitions", str(partitions))
 
+    def spawn(self, address: str, *args: str | Path) -> subprocess.Popen[bytes]:
+        """Starts a client command that turns to this address, and does not wait for it."""
+        env = {"WEIRLOG_BOOTSTRAP": address}
+        return subprocess.Popen([self._binary, *args], stdout=subprocess.DEVNULL, env=env)
+
+    def report(self, *args: str | Path) -> Any:  # noqa: ANN401 (it is whatever JSON holds)
+        """Runs a client command with `--json`."""
+        return json.loads(self.weirlog(*args, "--json"))
+
+    def save(self, name: str, content: str | bytes) -> Path:
+        """Writes a file beside the pipeline file."""
+        path = self._folder / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
     def apply(self, pipeline: str) -> None:
         """Applies a pipeline file with this text."""
-        path = self._folder / "pipeline.toml"
-        path.write_text(pipeline)
-        self.weirlog("apply", path)
+        self.weirlog("apply", self.save("pipeline.toml", pipeline))
 
     def controller(self) -> Node:
         """Waits until there is one."""
         named: list[Node] = []
 
         def is_named() -> bool:
-            status = json.loads(self.weirlog("cluster", "status", "--json"))
+            status = self.report("cluster", "status")
             named.extend(node for node in self.nodes if node.id == status["controller"])
             return bool(named)
 
@@ -136,4 +150,4 @@ class Cluster:
         return dict(self._describe(topic)["tally"])
 
     def _describe(self, topic: str) -> dict[str, Any]:
-        return dict(json.loads(self.weirlog("topic", "describe", topic, "--json")))
+        return dict(self.report("topic", "describe", topic))

@@ -1,0 +1,43 @@
+"""A dedup plugin that shares no code with the bundled ones, at any size."""
+
+from wasmtime import wat2wasm
+
+# Its id is the value of a record's first header.
+FIRST_HEADER = """
+  (memory (export "memory") 1)
+  (func (export "weirlog_v1_kind") (result i32) (i32.const 2))
+  (func (export "weirlog_v1_buffer") (param $size i32) (result i32)
+    (i32.shl (memory.grow (i32.add (i32.shr_u (local.get $size) (i32.const 16)) (i32.const 1)))
+             (i32.const 16)))
+  (func (export "weirlog_v1_configure") (param i32 i32 i32) (result i32) (i32.const 4))
+  (func (export "weirlog_v1_call") (param $call i32)
+    (local $record i32) (local $verdict i32) (local $left i32)
+    (local.set $record (i32.load offset=8 (local.get $call)))
+    (local.set $left (i32.load offset=12 (local.get $call)))
+    (local.set $verdict (i32.load offset=20 (local.get $call)))
+    (loop $next
+      (i32.store (local.get $verdict) (i32.const 4))
+      (i64.store offset=8 (local.get $verdict)
+        (i64.load offset=8 (i32.load offset=16 (local.get $record))))
+      (local.set $record (i32.add (local.get $record) (i32.load offset=16 (local.get $call))))
+      (local.set $verdict (i32.add (local.get $verdict) (i32.load offset=28 (local.get $call))))
+      (br_if $next (local.tee $left (i32.sub (local.get $left) (i32.const 1))))))
+"""
+BALLAST_STEP = """
+  (if (i32.load offset={at} (local.get 0))
+    (then (local.set 0 (i32.mul (i32.xor (local.get 0) (i32.const {salt})) (i32.const {at})))))
+"""
+STEPS_IN_A_FUNCTION = 50
+FUNCTION_BYTES = 1000
+
+
+def first_header(salt: int = 0, size_bytes: int = 0) -> bytes:
+    """Each salt gives another module. It is padded with code, all of which must be compiled."""
+
+    def ballast(number: int) -> str:
+        places = range(number, number + STEPS_IN_A_FUNCTION)
+        steps = "".join(BALLAST_STEP.format(at=at, salt=salt) for at in places)
+        return f'(func (export "f{number}") (param i32) (result i32) {steps} (local.get 0))'
+
+    functions = "".join(map(ballast, range(1 + size_bytes // FUNCTION_BYTES)))
+    return bytes(wat2wasm(f"(module {FIRST_HEADER} {functions})"))
