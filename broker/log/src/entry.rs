@@ -58,6 +58,8 @@ pub enum Origin {
         source: PartitionId,
         /// The position of the last parcel taken.
         cursor: Position,
+        /// Whether a redrive sent any of the records.
+        has_redriven: bool,
     },
     /// There are none: the write only moves the window's clock on.
     Clock,
@@ -271,11 +273,12 @@ impl Origin {
                 out.put_i16_le(stamp.epoch.0);
                 out.put_i32_le(stamp.sequence.0);
             }
-            Origin::Delivery { source, cursor } => {
+            Origin::Delivery { source, cursor, has_redriven } => {
                 out.put_u8(2);
                 put_partition(out, *source);
                 out.put_i32_le(cursor.epoch.0);
                 out.put_i64_le(cursor.offset.0);
+                out.put_u8((*has_redriven).into());
             }
             Origin::Clock => out.put_u8(3),
             Origin::Fill(records) => {
@@ -305,6 +308,7 @@ impl Origin {
                     epoch: LeaderEpoch(input.try_get_i32_le()?),
                     offset: Offset(input.try_get_i64_le()?),
                 },
+                has_redriven: input.try_get_u8()? != 0,
             },
             3 => Origin::Clock,
             4 => Origin::Fill(Stretch::take(input)?),

@@ -241,8 +241,13 @@ impl Log {
         }
         let active = self.segments.last_mut().expect("a log has a segment");
         active.note(&self.folder, entry, entry_bytes, batch);
-        if matches!(entry.context.origin, Origin::Delivery { source, .. } if source.topic != self.partition.topic)
-        {
+        let takes_dead_letters = match entry.context.origin {
+            Origin::Delivery { source, has_redriven, .. } => {
+                has_redriven || source.topic != self.partition.topic
+            }
+            origin => matches!(origin, Origin::Redrive { .. }),
+        };
+        if takes_dead_letters && batch.is_some() {
             active.extent.last_dead_letter = entry.context.appended_at;
         }
         self.uncommitted.push_back(active.extent);

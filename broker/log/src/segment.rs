@@ -41,7 +41,7 @@ pub(crate) struct Extent {
     pub journal_bytes: u64,
     pub first_append: Timestamp,
     pub last_append: Timestamp,
-    /// When it last took records from another topic.
+    /// When it last took dead letters: another topic's, or its own back. Their own times may be old.
     pub last_dead_letter: Timestamp,
     pub max_timestamp: Timestamp,
     /// The last offset of the first batch that has `max_timestamp`.

@@ -72,7 +72,7 @@ impl Provenance<'_> {
         destination: PartitionId,
         base: Offset,
     ) -> Append<'static> {
-        let (mut body, mut packer) = (Vec::new(), Packer::new(Codec::None));
+        let (mut body, mut packer) = (Vec::new(), Packer::new(Codec::None, false));
         self.write(&mut body, &record.body, [reason, CONSUMER, ""], offset, Past::default());
         packer.push(destination, true, base, record.timestamp, None, &body);
         Append { parcels: packer.finish(), ..Append::hole() }
@@ -148,10 +148,18 @@ impl<'a> Letter<'a> {
 
     /// What had become of it before.
     pub fn past(&self) -> Past {
-        Past {
-            redrives: self.number("redrives").unwrap_or(0),
-            was_stored: self.stage() == CONSUMER || self.text("stored") == "true",
+        let mut past = Past::default();
+        for Header { key, value } in self.0.body.headers() {
+            let text = str::from_utf8(value.unwrap_or_default()).unwrap_or_default();
+            match key.strip_prefix(PREFIX.as_bytes()) {
+                // The broker writes the other two after this. Any before it came with the record.
+                Some(b"time") => past = Past::default(),
+                Some(b"redrives") => past.redrives = text.parse().unwrap_or(0),
+                Some(b"stored") => past.was_stored = text == "true",
+                _ => {}
+            }
         }
+        Past { was_stored: past.was_stored || self.stage() == CONSUMER, ..past }
     }
 
     /// Whether a redrive has shown that this version refuses it, so that another would be a loop.

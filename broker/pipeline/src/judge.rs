@@ -51,6 +51,14 @@ pub enum Prospect {
     Held { stage: String, reason: String },
 }
 
+/// The ids of some stored records.
+pub struct Identified {
+    /// For each, the id that a resend of it would have, and where that would land.
+    pub ids: Vec<Option<(PartitionIndex, RecordId)>>,
+    /// How often a plugin faulted.
+    pub faults: u64,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Fate {
     Stay,
@@ -68,6 +76,7 @@ pub struct Judged<'a> {
     fates: Vec<(Fate, Option<RecordId>)>,
     dead_letters: Vec<DeadLetter<'a>>,
     faults: usize,
+    is_redriven: bool,
 }
 
 impl Pipeline {
@@ -111,13 +120,9 @@ impl Pipeline {
         judged.fates.iter().map(prospect).collect()
     }
 
-    /// For each stored record, the id that a resend of it would have and where that would land. It is
-    /// not validated: a rule that refuses the resend today may be relaxed tomorrow.
-    pub fn identify(
-        &self,
-        records: &[Record<'_>],
-        source: Source<'_>,
-    ) -> Vec<Option<(PartitionIndex, RecordId)>> {
+    /// Gives stored records their ids. They are not validated: a rule that refuses a resend today may
+    /// be relaxed tomorrow.
+    pub fn identify(&self, records: &[Record<'_>], source: Source<'_>) -> Identified {
         let validators = usize::from(self.stage(Kind::DeadLetter).is_some());
         let judged = self.run(&self.stages[validators..], records, source);
         let placed = |&(fate, id): &(Fate, Option<RecordId>)| match fate {
@@ -125,7 +130,7 @@ impl Pipeline {
             Fate::Move(partition) => Some((partition, id?)),
             Fate::Drop | Fate::DeadLetter(_) => None,
         };
-        judged.fates.iter().map(placed).collect()
+        Identified { ids: judged.fates.iter().map(placed).collect(), faults: judged.faults as u64 }
     }
 
     fn run<'a>(
@@ -141,6 +146,7 @@ impl Pipeline {
             fates: vec![(Fate::Stay, None); records.len()],
             dead_letters: Vec::new(),
             faults: 0,
+            is_redriven: false,
         };
         let needs_headers =
             stages.iter().any(|stage| stage.policy.fields().contains(Fields::HEADERS));
@@ -187,7 +193,7 @@ impl<'a> Judged<'a> {
             let past = pasts[letter.record];
             letter.past = Past { redrives: past.redrives.saturating_add(1), ..past };
         }
-        self
+        Judged { is_redriven: true, ..self }
     }
 
     /// The ids of the records that stay, in order. The window says which of them are fresh.
@@ -204,13 +210,13 @@ impl<'a> Judged<'a> {
         fresh: &[bool],
         now: Timestamp,
     ) -> Append<'b> {
-        let Judged { pipeline, source, records, fates, dead_letters, .. } = self;
+        let Judged { pipeline, source, records, fates, dead_letters, is_redriven, .. } = self;
         let untouched =
             fates.iter().all(|(fate, _)| *fate == Fate::Stay) && fresh.iter().all(|fresh| *fresh);
         let (topic, partition) = (&pipeline.topic, source.partition.index);
         let provenance = Provenance { topic, partition, version: pipeline.version(), time: now };
         let (mut kept, mut packer, mut body) =
-            (BatchBuilder::default(), Packer::new(codec), Vec::new());
+            (BatchBuilder::default(), Packer::new(codec, is_redriven), Vec::new());
         let mut tally = Tally { received: records.len() as u64, ..Tally::default() };
         let (mut fresh, mut ids, mut first_kept) = (fresh.iter(), Vec::new(), None);
 

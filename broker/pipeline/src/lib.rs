@@ -11,7 +11,7 @@ mod policy;
 mod spec;
 
 pub use dead_letter::{Letter, LetterFilter, Past, Provenance};
-pub use judge::{Judged, PluginFault, Prospect, Source};
+pub use judge::{Identified, Judged, PluginFault, Prospect, Source};
 pub use parcel::{Delivery, MalformedParcel};
 pub use pipeline::{Health, Pipeline};
 pub use policy::{Listener, LoadError, Policy, PolicyLoader, stage_name};

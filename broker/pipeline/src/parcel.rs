@@ -1,7 +1,8 @@
 //! Packs the records that leave a partition, and unpacks them where they arrive.
 //!
-//! A payload is the producer's codec in one byte, then for each record its time (8 bytes), whether
-//! it has an id (1), the id if so (16), its body's length (4) and its body. Numbers are little-endian.
+//! A payload is the producer's codec in one byte, whose top bit marks a redrive. Then comes for each
+//! record its time (8 bytes), whether it has an id (1), the id if so (16), its body's length (4) and its
+//! body. Numbers are little-endian.
 
 use std::collections::BTreeMap;
 
@@ -11,17 +12,19 @@ use weirlog_records::{
 
 /// A parcel is closed at this size, so that no delivery makes a batch far larger than clients send.
 const PARCEL_BYTES: usize = 512 << 10;
+const REDRIVEN: u8 = 0x80;
 
 /// Sorts leaving records into parcels by destination.
 pub(crate) struct Packer {
-    codec: Codec,
+    first_byte: u8,
     open: BTreeMap<PartitionId, Parcel>,
     closed: Vec<Parcel>,
 }
 
 impl Packer {
-    pub fn new(codec: Codec) -> Packer {
-        Packer { codec, open: BTreeMap::new(), closed: Vec::new() }
+    pub fn new(codec: Codec, is_redriven: bool) -> Packer {
+        let first_byte = codec as u8 | if is_redriven { REDRIVEN } else { 0 };
+        Packer { first_byte, open: BTreeMap::new(), closed: Vec::new() }
     }
 
     pub fn push(
@@ -33,12 +36,8 @@ impl Packer {
         id: Option<RecordId>,
         body: &[u8],
     ) {
-        let fresh = || Parcel {
-            destination,
-            last_offset: offset,
-            awaited,
-            payload: vec![self.codec as u8],
-        };
+        let fresh =
+            || Parcel { destination, last_offset: offset, awaited, payload: vec![self.first_byte] };
         let parcel = self.open.entry(destination).or_insert_with(fresh);
         if parcel.payload.len() > 1 && parcel.payload.len() + body.len() > PARCEL_BYTES {
             self.closed.push(std::mem::replace(parcel, fresh()));
@@ -74,6 +73,7 @@ struct Delivered<'a> {
 pub struct Delivery<'a> {
     codec: Codec,
     parcels: usize,
+    has_redriven: bool,
     records: Vec<Delivered<'a>>,
 }
 
@@ -83,10 +83,11 @@ impl<'a> Delivery<'a> {
     pub fn unpack(
         payloads: impl IntoIterator<Item = &'a [u8]>,
     ) -> Result<Delivery<'a>, MalformedParcel> {
-        let mut delivery = Delivery { codec: Codec::None, parcels: 0, records: Vec::new() };
+        let mut delivery =
+            Delivery { codec: Codec::None, parcels: 0, has_redriven: false, records: Vec::new() };
         for payload in payloads {
-            let (codec, mut rest) = payload.split_first().ok_or(MalformedParcel)?;
-            let codec = Codec::try_from(*codec).map_err(|_| MalformedParcel)?;
+            let (first_byte, mut rest) = payload.split_first().ok_or(MalformedParcel)?;
+            let codec = Codec::try_from(first_byte & !REDRIVEN).map_err(|_| MalformedParcel)?;
             if delivery.parcels > 0 && codec != delivery.codec {
                 break;
             }
@@ -95,6 +96,7 @@ impl<'a> Delivery<'a> {
             }
             delivery.codec = codec;
             delivery.parcels += 1;
+            delivery.has_redriven |= first_byte & REDRIVEN != 0;
         }
         Ok(delivery)
     }
@@ -102,6 +104,11 @@ impl<'a> Delivery<'a> {
     /// How many of the payloads were unpacked.
     pub fn parcels(&self) -> usize {
         self.parcels
+    }
+
+    /// Whether a redrive sent any of them.
+    pub fn has_redriven(&self) -> bool {
+        self.has_redriven
     }
 
     /// The records' ids, in order. The window says which of them are fresh.

@@ -205,8 +205,8 @@ pub(crate) async fn take_up_work(
     }
     let manner = Manner {
         force: config.force,
-        dry_run: false,
         by: format!("node {} at its start", node.id),
+        ..Manner::default()
     };
     admin::apply(node, Apply { topics: config.topics, manner }).await.map(drop).map_err(|failure| {
         match failure {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::guest::{guest, verdict};
-use crate::harness::{Broker, column};
+use crate::harness::{Broker, Folder, column, eventually};
 
 /// Topic `t` needs these fields, and dedups on `/id`.
 fn require(broker: &Broker, pointers: &str) {
@@ -163,7 +163,7 @@ fn applications_write_their_own_letters_and_a_topic_needs_no_pipeline_for_that()
         summary.starts_with("t: 4 dead letters waiting") && !summary.contains('\x1b'),
         "{summary}"
     );
-    assert_eq!(redrive(&broker, "", ["accepted", "misaddressed"]), [3, 1]);
+    assert_eq!(redrive(&broker, "", ["accepted", "unfit"]), [3, 1]);
     assert_eq!(broker.values("t"), ["first", "first", "own", "vague"]);
 }
 
@@ -191,4 +191,49 @@ fn a_plugin_routes_letters_among_topics_which_cannot_be_deleted_while_they_are_n
     broker.apply("[topics.t]").ok();
     assert_eq!(redrive(&broker, "", ["accepted"]), [2]);
     broker.run("topic delete marked").ok();
+}
+
+#[test]
+fn a_records_own_headers_do_not_get_its_letter_past_the_window() {
+    let broker = Broker::start();
+    require(&broker, "");
+    broker.pipe("produce t", r#"{"id":1}"#).ok();
+    require(&broker, "'/a'");
+    let record = json!({ "value": r#"{"id":1}"#, "headers": [["weirlog.dlq.stored", "true"]] });
+    broker.pipe("produce t --records", record.to_string()).ok();
+    require(&broker, "");
+    assert_eq!(redrive(&broker, "", ["redriven"]), [1]);
+    assert_eq!(broker.values("t").len(), 1);
+}
+
+#[test]
+fn a_letter_without_a_key_waits_while_its_topic_is_compacted() {
+    let broker = Broker::start();
+    broker.apply("topics.t.dedup = { plugin = 'builtin:guid', config.pointer = '/id' }").ok();
+    let records = [json!({ "value": "keyless" }), json!({ "key": "k", "value": "keyed" })];
+    broker.pipe("produce t --records", records.map(|it| it.to_string()).join("\n")).ok();
+    broker.apply("[topics.t]").ok();
+    broker.run("topic alter t --set cleanup.policy=compact").ok();
+    assert_eq!(redrive(&broker, "", ["accepted", "unfit"]), [1, 1]);
+    broker.run("topic alter t --unset cleanup.policy").ok();
+    assert_eq!(redrive(&broker, "", ["accepted", "redriven_before"]), [1, 1]);
+}
+
+#[test]
+fn retention_counts_a_redriven_record_from_its_return_wherever_it_lands() {
+    let broker = Broker::start_in(Folder::new(), "--set log.retention.check.interval.ms=20");
+    require(&broker, "'/a'");
+    // Some stay on this partition, and the others are moved.
+    let record =
+        |n| json!({ "key": format!("{n}"), "value": "{}", "timestamp": 1_600_000_000_000u64 });
+    let records: String = (0..20).map(|n| format!("{}\n", record(n))).collect();
+    broker.pipe("produce t --records --partition 0", &records).ok();
+    require(&broker, "");
+    assert_eq!(redrive(&broker, "", ["accepted"]), [20]);
+    // The second is written after a whole round that began after the redrive.
+    for topic in ["first", "second"] {
+        broker.pipe(&format!("produce {topic} --records"), &records).ok();
+        eventually("old records go", || broker.values(topic).is_empty().then_some(()));
+    }
+    assert_eq!(broker.values("t").len(), 20);
 }

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::guest::guest;
 use crate::harness::Broker;
 
 const UUID: &str = "0a1b2c3d-0000-4000-8000-00000000000f";
@@ -107,4 +108,34 @@ fn a_lookup_names_the_record_that_an_id_was_stored_with_even_after_a_fill() {
 
     swap(&broker, "content-hash", "");
     assert_found(&format!("--record {}", json!({ "value": value })), true);
+}
+
+#[test]
+fn ids_that_no_record_can_vouch_for_are_kept_with_a_warning_until_fresh_ones_are_asked_for() {
+    let broker = Broker::start();
+    let file = |field| {
+        format!("topics.t.dedup = {{ plugin = 'builtin:guid', config.pointer = '/{field}' }}")
+    };
+    broker.apply(&file("unused")).ok();
+    assert!(!broker.apply(&file("old")).ok().contains("--fresh-ids"));
+    broker.pipe("produce t", r#"{"old":1}"#).ok();
+    assert!(broker.apply(&file("new")).ok().contains("--fresh-ids"));
+    broker.pipe("produce t", r#"{"new":1}"#).ok();
+    assert_eq!(stored(&broker), 1);
+
+    assert!(broker.run("apply pipeline.toml --fresh-ids").ok().contains("version 4"));
+    broker.pipe("produce t", "{\"new\":1}\n{\"new\":1}").ok();
+    assert_eq!(stored(&broker), 2);
+    assert_eq!(broker.run("apply pipeline.toml --json").json()["changed"], false);
+}
+
+#[test]
+fn a_fill_in_which_the_plugin_faulted_says_so_and_is_done_again_by_the_next_version() {
+    let broker = Broker::start();
+    broker.pipe("produce t", "one\n!two").ok();
+    broker.folder.write("own.wasm", guest(2, "unreachable"));
+    let file = |window| format!("topics.t.dedup = {{ plugin = 'own.wasm', window = '{window}' }}");
+    for window in ["1h", "2h"] {
+        assert!(broker.apply(&file(window)).ok().contains("the fill met 1 plugin fault"));
+    }
 }

@@ -43,6 +43,9 @@ def apply_during_a_kill(cluster: Cluster, text: str, within_s: float, rng: rando
 
 def swap_under_load(cluster: Cluster, files: list[str], rng: random.Random) -> Resends:
     cluster.save("own.wasm", first_header())
+    for text in files:
+        # A debug build would take long to compile them beside the load.
+        cluster.report("apply", "--dry-run", cluster.save("pipeline.toml", text))
     cluster.apply(files[0])
     with resending(Confluent(cluster.bootstrap), rng, RECORDS_A_SECOND) as load:
         took_s = 0.0

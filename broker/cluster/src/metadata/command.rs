@@ -99,6 +99,8 @@ pub enum Command {
         topic: TopicId,
         /// The version that derived them.
         version: PipelineVersion,
+        /// How often its plugins faulted on those records.
+        faults: u64,
     },
     /// Give a topic more partitions.
     AddPartitions {

@@ -224,8 +224,8 @@ impl Metadata {
             Command::Apply { topics, authorship } => self.all_or_nothing(|next| {
                 next.match_topics(topics, &authorship).map(Outcome::Applied)
             }),
-            Command::Filled { topic, version } => {
-                self.note_filled(topic, version);
+            Command::Filled { topic, version, faults } => {
+                self.note_filled(topic, version, faults);
                 Ok(Outcome::Done)
             }
         }

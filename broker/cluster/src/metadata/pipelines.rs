@@ -25,6 +25,8 @@ pub struct Pipeline {
     pub id_space: PipelineVersion,
     /// Whether the id windows have yet to learn the ids that it gives to the stored records.
     pub is_filling: bool,
+    /// How often its plugins faulted in the fill. If they did, the next version fills again.
+    pub unfilled: u64,
 }
 
 /// What one topic's pipeline should be.
@@ -133,7 +135,7 @@ impl Metadata {
         let pipeline =
             wanted.as_ref().map(|wanted| self.resolve(&topic, wanted, changes)).transpose()?;
         let essence = |pipeline: &Option<Pipeline>| {
-            pipeline.clone().map(|p| (p.definition, p.dead_letter_topics))
+            pipeline.clone().map(|p| (p.definition, p.dead_letter_topics, p.id_space))
         };
         if essence(&pipeline) == essence(&topic.pipeline) {
             return Ok(None);
@@ -148,11 +150,11 @@ impl Metadata {
     }
 
     /// A fill that ran under a version since replaced says nothing of its successor's.
-    pub(super) fn note_filled(&mut self, id: TopicId, version: PipelineVersion) {
+    pub(super) fn note_filled(&mut self, id: TopicId, version: PipelineVersion, faults: u64) {
         if let Some(topic) = self.topics.get_mut(&id).filter(|t| t.pipeline_version == version)
             && let Some(pipeline) = &mut Arc::make_mut(topic).pipeline
         {
-            pipeline.is_filling = false;
+            (pipeline.is_filling, pipeline.unfilled) = (false, faults);
         }
     }
 
@@ -181,6 +183,7 @@ impl Metadata {
             dead_letter_topics,
             id_space: wanted.id_space,
             is_filling: wanted.fills,
+            unfilled: 0,
         })
     }
 }

@@ -144,7 +144,9 @@ fn only_the_active_versions_fill_ends_the_filling() {
     }
     let topic = metadata.topic("t").unwrap().id;
     let is_filling = [1, 2].map(|number| {
-        metadata.apply(Command::Filled { topic, version: PipelineVersion(number) }).unwrap();
+        metadata
+            .apply(Command::Filled { topic, version: PipelineVersion(number), faults: 0 })
+            .unwrap();
         metadata.topic("t").unwrap().pipeline.as_ref().unwrap().is_filling
     });
     assert_eq!(is_filling, [true, false]);

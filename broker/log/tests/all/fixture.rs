@@ -121,7 +121,7 @@ impl History {
             Origin::Consumer,
             Origin::Fill(stretch),
             Origin::Redrive { letters: stretch, deleted: Offset(2) },
-            Origin::Delivery { source: PARTITION, cursor },
+            Origin::Delivery { source: PARTITION, cursor, has_redriven: true },
         ];
         let window = WindowClock { now: WindowTime(9), horizon: WindowTime(5), window_ms: 4 };
         let context = Context {

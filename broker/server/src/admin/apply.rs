@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::time::{Instant, sleep};
 use weirlog_cluster::{
     Authorship, Cause, Change, Command, Metadata, Outcome, PipelineRequest, Refusal, Topic,
     TopicRequest,
@@ -21,6 +22,9 @@ use crate::peers::Prepare;
 pub(super) const SWITCH_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long a node gets to compile.
 const COMPILE_TIMEOUT: Duration = Duration::from_secs(600);
+/// Longer than it takes to fence a node that has died.
+const FENCE_PATIENCE: Duration = Duration::from_secs(15);
+const CONFIRM_PAUSE: Duration = Duration::from_millis(100);
 /// How often an `apply` starts over because another got in first.
 const MAX_ATTEMPTS: usize = 16;
 
@@ -84,16 +88,22 @@ pub(super) async fn change(
         let advice = "Nothing was changed. If this is what you want, add --force.";
         return Err(Failure::Invalid(format!("{}\n{advice}", dangers.join("\n"))));
     }
-    let absent = prepare(node, metadata, specs, &effects, manner).await?;
+    let mut absent = prepare(node, metadata, specs, &effects, manner).await?;
+    let mut blind = BTreeSet::new();
     for (request, spec) in topics.iter_mut().zip(specs) {
         if let (Some(wanted), Some(pipeline)) = (&mut request.pipeline, &spec.pipeline) {
             let topic = metadata.topic(&spec.name).map(|topic| &**topic);
-            (wanted.id_space, wanted.fills) = id_space::choose(node, topic, pipeline).await?;
+            let choice = id_space::choose(node, topic, pipeline, manner.fresh_ids).await?;
+            (wanted.id_space, wanted.fills) = (choice.space, choice.fills);
+            blind.extend(choice.is_blind.then_some(&spec.name));
         }
     }
-    let effects = foresee(&topics)?;
+    let mut effects = foresee(&topics)?;
+    for effect in &mut effects {
+        effect.keeps_ids_blindly = blind.contains(&effect.change.topic);
+    }
     if manner.dry_run {
-        return Ok(Ok(Applied { topics: effects, absent }));
+        return Ok(Ok(Applied { topics: effects, absent: absent.into_iter().collect() }));
     }
 
     match node.propose(command(&topics)).await {
@@ -102,13 +112,24 @@ pub(super) async fn change(
         }
         outcome => outcome?,
     };
-    let named = effects.iter().map(|effect| effect.change.topic.clone()).collect();
-    if let Some(late) = node.catch_up_everywhere(named, SWITCH_TIMEOUT).await.first() {
-        return Err(Failure::Failed(format!(
-            "the change is stored, but node {late} has not confirmed that it is active"
-        )));
+    confirm(node, effects.iter().map(|effect| effect.change.topic.clone()).collect()).await?;
+    let metadata = node.quorum.metadata();
+    absent.extend(metadata.brokers().iter().filter(|(_, it)| !it.is_active()).map(|(id, _)| id));
+    Ok(Ok(Applied { topics: effects, absent: absent.into_iter().collect() }))
+}
+
+/// Waits until every node has switched these topics, or has been fenced.
+async fn confirm(node: &Arc<Node>, topics: Vec<String>) -> Result<(), Failure> {
+    let deadline = Instant::now() + FENCE_PATIENCE;
+    while let Some(late) = node.catch_up_everywhere(topics.clone(), SWITCH_TIMEOUT).await.first() {
+        if Instant::now() >= deadline {
+            return Err(Failure::Failed(format!(
+                "the change is stored, but node {late} has not confirmed that it is active"
+            )));
+        }
+        sleep(CONFIRM_PAUSE).await;
     }
-    Ok(Ok(Applied { topics: effects, absent }))
+    Ok(())
 }
 
 /// Has every active node load the pipelines, and gives the nodes that did not.
@@ -118,9 +139,10 @@ async fn prepare(
     specs: &[TopicSpec],
     effects: &[Effect],
     manner: &Manner,
-) -> Result<Vec<NodeId>, Failure> {
+) -> Result<BTreeSet<NodeId>, Failure> {
     let pipelines = specs.iter().zip(effects).filter_map(|(spec, effect)| {
-        let keep = !manner.dry_run && effect.change.pipeline_version.is_some();
+        let keep =
+            !manner.dry_run && (effect.change.pipeline_version.is_some() || manner.fresh_ids);
         Some((spec.name.clone(), spec.pipeline.clone()?, keep))
     });
     let mut absent: BTreeSet<_> = metadata.brokers().keys().copied().collect();
@@ -132,7 +154,7 @@ async fn prepare(
             Err(_) => {}
         }
     }
-    Ok(absent.into_iter().collect())
+    Ok(absent)
 }
 
 fn topic_request(
@@ -147,7 +169,8 @@ fn topic_request(
             spec.name
         )));
     }
-    let is_new = metadata.topic(&spec.name).is_none();
+    let topic = metadata.topic(&spec.name);
+    let (is_new, active) = (topic.is_none(), topic.and_then(|topic| topic.pipeline.as_ref()));
     Ok(TopicRequest {
         name: spec.name.clone(),
         partitions: spec.partitions.or(is_new.then_some(node.config.num_partitions)),
@@ -159,7 +182,9 @@ fn topic_request(
             definition: pipeline.definition(),
             modules: pipeline.stages().map(|(_, stage)| stage.module).collect(),
             dead_letter_topics: pipeline.dead_letter_topics.clone(),
-            ..PipelineRequest::default()
+            // Until it is chosen, so that an unchanged pipeline shows as one.
+            id_space: active.map(|active| active.id_space).unwrap_or_default(),
+            fills: false,
         }),
         based_on: Some(metadata.basis(&spec.name)),
     })
@@ -180,6 +205,7 @@ fn effect(node: &Node, metadata: &Metadata, next: &Metadata, change: Change) -> 
         after: after_spec,
         id_space: after.pipeline.as_ref().map(|pipeline| pipeline.id_space).unwrap_or_default(),
         fills: after.pipeline.as_ref().is_some_and(|pipeline| pipeline.is_filling),
+        keeps_ids_blindly: false,
     }
 }
 

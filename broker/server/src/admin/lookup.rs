@@ -59,7 +59,7 @@ fn ids(node: &Node, topic: &Topic, wanted: Wanted) -> Result<Vec<RecordId>, Fail
     let source = Source { partition, partitions: 1, base: Offset(0), dead_letter_partitions: &[] };
     let record =
         Body::parse(&body).map(|body| Record { offset_delta: 0, timestamp: node.now().wall, body });
-    match pipeline.identify(record.as_slice(), source)[..] {
+    match pipeline.identify(record.as_slice(), source).ids[..] {
         [Some((_, id))] => Ok(vec![id]),
         _ => Err(Failure::Failed("the dedup plugin gives that record no id".to_owned())),
     }

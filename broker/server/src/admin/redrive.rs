@@ -24,14 +24,22 @@ const STEP_BYTES: usize = 4 << 20;
 const RUN_BYTES: usize = 512 << 10;
 
 pub(super) async fn step(node: Arc<Node>, request: Redrive) -> Result<RedriveStep, Failure> {
-    let topic = find(&*current(&node).await?, &request.topic)?.clone();
+    let metadata = current(&node).await?;
+    let topic = find(&metadata, &request.topic)?.clone();
     if topic.is_internal() || request.letters.partition.topic == topic.id {
         return Err(Failure::Invalid(format!("topic {:?} cannot take those letters", topic.name)));
     }
     let read = Read(request.letters.offsets.clone());
     let page = node.ask_leader(request.letters.partition, read).await.map_err(Failure::Failed)?;
     let (id, version) = (topic.id, topic.pipeline_version);
-    let sorted = node.compute(move || sort(&topic, &request, &page)).await;
+    let config = metadata.topic_config(&topic, node.id, &node.settings);
+    let latest = node.now().wall.0.saturating_add(config.timestamp_after_max_ms);
+    // A letter's age is no fault of its own, so only this side of the time is held to the topic's rule.
+    let is_fit = move |record: &Record<'_>| {
+        (!config.compacted || record.body.key.is_some())
+            && (config.log_append_time || record.timestamp.0 <= latest)
+    };
+    let sorted = node.compute(move || sort(&topic, &request, &page, is_fit)).await;
     let (runs, mut step) = sorted.map_err(|error| Failure::Failed(error.to_string()))?;
 
     let hand_back = |(index, runs)| {
@@ -49,6 +57,7 @@ fn sort(
     topic: &Topic,
     request: &Redrive,
     page: &Page,
+    is_fit: impl Fn(&Record<'_>) -> bool,
 ) -> Result<(BTreeMap<PartitionIndex, Vec<Run>>, RedriveStep), PartitionError> {
     let (from, partition) = (page.offsets.start, request.letters.partition);
     let begin =
@@ -64,12 +73,13 @@ fn sort(
         }
         let is_chosen = request.filter.accepts(&letter);
         if letter.partition().0 as usize >= topic.partitions.len() {
-            step.misaddressed += u64::from(is_chosen);
+            step.unfit += u64::from(is_chosen);
             return ControlFlow::Continue(());
         }
         let pile = piles.entry(letter.partition()).or_insert_with(begin);
-        if !is_chosen || letter.was_refused_again_by(topic.pipeline_version) {
-            step.refused_before += u64::from(is_chosen);
+        if !is_chosen || !is_fit(record) || letter.was_refused_again_by(topic.pipeline_version) {
+            let count = if is_fit(record) { &mut step.refused_before } else { &mut step.unfit };
+            *count += u64::from(is_chosen);
             close(pile, offset);
             pile.from = offset + 1;
             return ControlFlow::Continue(());

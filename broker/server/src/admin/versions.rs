@@ -10,7 +10,7 @@ use weirlog_records::PipelineVersion;
 
 use super::apply::{change, current, spec_of};
 use super::{
-    Applied, Failure, FillProgress, FillStatus, History, Manner, Rollback, VersionReport, find,
+    Applied, Failure, FillState, FillStatus, History, Manner, Rollback, VersionReport, find,
 };
 use crate::node::{Node, View};
 use crate::peers::Filling;
@@ -62,7 +62,7 @@ pub(crate) async fn condemn(
     let topic = topic.filter(|topic| topic.pipeline_version == failed.pipeline_version);
     let topic = topic.ok_or_else(|| Failure::Failed("it has been replaced".to_owned()))?;
     // Whoever applied the version agreed to its undoing, with all that follows.
-    let manner = Manner { force: true, dry_run: false, by: format!("node {}", node.id) };
+    let manner = Manner { force: true, by: format!("node {}", node.id), ..Manner::default() };
     Ok(change(node, &metadata, &[as_of(topic, to)?], &manner, cause).await??)
 }
 
@@ -87,7 +87,7 @@ fn as_of(topic: &Topic, number: PipelineVersion) -> Result<TopicSpec, Failure> {
 pub(super) async fn fill_status(
     node: Arc<Node>,
     request: FillStatus,
-) -> Result<Option<FillProgress>, Failure> {
+) -> Result<FillState, Failure> {
     let filling = |metadata: &Metadata| {
         let topic = metadata.topic(&request.topic)?;
         let is_filling = topic.pipeline.as_ref()?.is_filling;
@@ -98,7 +98,13 @@ pub(super) async fn fill_status(
     let is_done =
         |view: &View| view.metadata.revision() >= revision && filling(&view.metadata).is_none();
     node.view_when(Instant::now() + FILL_WAIT, is_done).await;
-    let Some(question) = filling(&node.quorum.metadata()) else { return Ok(None) };
+    let metadata = node.quorum.metadata();
+    let Some(question) = filling(&metadata) else {
+        let pipeline = metadata.topic(&request.topic).and_then(|topic| topic.pipeline.as_ref());
+        return Ok(FillState::Over { faults: pipeline.map_or(0, |pipeline| pipeline.unfilled) });
+    };
     let controller = node.quorum.leader().unwrap_or(node.id);
-    Ok(Some(node.ask(controller, question, PROGRESS_TIMEOUT).await.unwrap_or_default()))
+    Ok(FillState::Running(
+        node.ask(controller, question, PROGRESS_TIMEOUT).await.unwrap_or_default(),
+    ))
 }

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::future::ready;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -56,9 +57,9 @@ struct Stopped;
 impl Fill {
     async fn run(self, topic: Arc<Topic>) {
         let (id, version) = self.key;
-        if self.fill(&topic).await.is_ok() {
+        if let Ok(faults) = self.fill(&topic).await {
             while self.check().is_ok()
-                && self.node.propose(Command::Filled { topic: id, version }).await.is_err()
+                && self.node.propose(Command::Filled { topic: id, version, faults }).await.is_err()
             {
                 sleep(TICK).await;
             }
@@ -68,7 +69,8 @@ impl Fill {
         self.node.fills.lock().remove(&self.key);
     }
 
-    async fn fill(&self, topic: &Topic) -> Result<(), Stopped> {
+    /// Says how often the plugins faulted.
+    async fn fill(&self, topic: &Topic) -> Result<u64, Stopped> {
         let definition = topic.pipeline.as_ref().map_or("", |pipeline| &pipeline.definition);
         let dedup = PipelineSpec::from_definition(definition).ok().and_then(|spec| spec.dedup);
         let within_ms = dedup.map(|dedup| dedup.window_ms);
@@ -84,15 +86,16 @@ impl Fill {
             unread.push((partition, offsets));
         }
         let read = |(partition, offsets)| self.read(partition, offsets);
-        stream::iter(unread).map(Ok).try_for_each_concurrent(READERS, read).await
+        let reads = stream::iter(unread).map(read).buffer_unordered(READERS);
+        reads.try_fold(0, |sum, faults| ready(Ok(sum + faults))).await
     }
 
     async fn read(
         &self,
         partition: PartitionId,
         mut offsets: Range<Offset>,
-    ) -> Result<(), Stopped> {
-        let version = self.key.1;
+    ) -> Result<u64, Stopped> {
+        let (version, mut faults) = (self.key.1, 0);
         while !offsets.is_empty() {
             let derived =
                 self.insist(partition, Derive { version, offsets: offsets.clone() }).await?;
@@ -104,9 +107,9 @@ impl Fill {
             let admit = |(to, ids)| self.insist(to, Admit { version, records, ids });
             try_join_all(by_destination.into_iter().map(admit)).await?;
             self.report(|progress| progress.done_offsets += (records.end - records.from) as u64);
-            offsets.start = records.end;
+            (offsets.start, faults) = (records.end, faults + derived.faults);
         }
-        Ok(())
+        Ok(faults)
     }
 
     /// Asks until there is an answer, and shows meanwhile what is in the way.

@@ -85,6 +85,7 @@ pub(crate) struct Node {
     producer_ids: Mutex<Range<i64>>,
     disk_threads: Arc<Semaphore>,
     compute_threads: Arc<Semaphore>,
+    background_threads: Arc<Semaphore>,
     replication_threads: Arc<Semaphore>,
     tasks: TaskTracker,
     stopped: CancellationToken,
@@ -151,6 +152,7 @@ impl Node {
             producer_ids: Mutex::new(0..0),
             disk_threads: Arc::new(Semaphore::new(DISK_THREADS)),
             compute_threads: Arc::new(Semaphore::new(COMPUTE_THREADS_PER_CORE * cores())),
+            background_threads: Arc::new(Semaphore::new(cores().div_ceil(2))),
             replication_threads: Arc::new(Semaphore::new(REPLICATION_THREADS)),
             tasks: TaskTracker::new(),
             stopped: CancellationToken::new(),
@@ -315,6 +317,14 @@ impl Node {
     /// Runs plugins or codecs on a thread of their own. Once begun, the work finishes.
     pub async fn compute<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
         self.on_thread(&self.compute_threads, work).await
+    }
+
+    /// Runs plugins that no producer waits for, on at most half the cores. Once begun, the work finishes.
+    pub async fn in_background<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> T {
+        self.on_thread(&self.background_threads, work).await
     }
 
     /// Reads or writes logs for replication, on a thread of its own. Once begun, the work finishes.

@@ -5,6 +5,7 @@ use std::ops::{ControlFlow, Range};
 
 use serde::{Deserialize, Serialize};
 use weirlog_log::{Origin, Stretch};
+use weirlog_pipeline::Identified;
 use weirlog_records::{Append, Offset, PartitionIndex, PipelineVersion, RecordId, Timestamp};
 
 use super::{Now, Partition, PartitionError, Pen, Receipt};
@@ -12,6 +13,8 @@ use super::{Now, Partition, PartitionError, Pen, Receipt};
 /// One step of deriving ends after this much, so that it holds a thread only briefly.
 const STEP_BYTES: usize = 4 << 20;
 const STEP_IDS: usize = 10_000;
+/// A step can end only between two calls, and a plugin may be slow on every record.
+const CALL_RECORDS: usize = 64;
 /// A fill leaves room for one id in so many bytes of the budget, so that it waits before producers do.
 const BYTES_PER_SPARE_ID: usize = 256;
 
@@ -20,6 +23,8 @@ const BYTES_PER_SPARE_ID: usize = 256;
 pub(crate) struct Derived {
     /// Each record's offset, the partition where a resend of it would land, and its id.
     pub ids: Vec<(Offset, PartitionIndex, RecordId)>,
+    /// How often a plugin faulted.
+    pub faults: u64,
     /// The offset to go on from.
     pub next: Offset,
 }
@@ -35,32 +40,40 @@ pub(crate) struct Found {
 }
 
 impl Partition {
-    /// The ids that this version gives to the first records at these offsets. It blocks.
+    /// The ids that this version gives to the first records at these offsets. It blocks, until it has
+    /// a step's worth or `is_late`.
     pub(crate) fn derive(
         &self,
         version: PipelineVersion,
         offsets: Range<Offset>,
+        is_late: impl Fn() -> bool,
     ) -> Result<Derived, PartitionError> {
         let plan = self.state()?.plan.clone();
         let pipeline = plan.pipeline_of(version)?;
-        let (mut derived, mut bytes) = (Derived { ids: Vec::new(), next: offsets.start }, 0);
-        while derived.next < offsets.end && bytes < STEP_BYTES && derived.ids.len() < STEP_IDS {
+        let mut derived = Derived { ids: Vec::new(), faults: 0, next: offsets.start };
+        let mut bytes = 0;
+        while derived.next < offsets.end && bytes < STEP_BYTES {
             let page = self.page(derived.next..offsets.end)?;
             let stopped_at = page.visit(|portion| {
-                let Some(first) = portion.records.first() else { return ControlFlow::Continue(()) };
-                if derived.ids.len() >= STEP_IDS {
-                    return ControlFlow::Break(portion.offset_of(first));
-                }
-                let source = plan.source(self.id, portion.offset_of(first), &[]);
-                let placed =
-                    portion.records.iter().zip(pipeline.identify(&portion.records, source));
-                derived.ids.extend(placed.filter_map(|(record, placed)| {
-                    placed.map(|(partition, id)| (portion.offset_of(record), partition, id))
-                }));
-                ControlFlow::Continue(())
+                portion.records.chunks(CALL_RECORDS).try_for_each(|records| {
+                    let source = plan.source(self.id, portion.offset_of(&records[0]), &[]);
+                    let Identified { ids, faults } = pipeline.identify(records, source);
+                    derived.faults += faults;
+                    derived.ids.extend(records.iter().zip(ids).filter_map(|(record, placed)| {
+                        placed.map(|(partition, id)| (portion.offset_of(record), partition, id))
+                    }));
+                    match derived.ids.len() >= STEP_IDS || is_late() {
+                        true => {
+                            ControlFlow::Break(portion.offset_of(&records[records.len() - 1]) + 1)
+                        }
+                        false => ControlFlow::Continue(()),
+                    }
+                })
             })?;
-            (derived.next, bytes) =
-                (stopped_at.unwrap_or(page.offsets.end), bytes + page.size_bytes());
+            if let Some(next) = stopped_at {
+                return Ok(Derived { next, ..derived });
+            }
+            (derived.next, bytes) = (page.offsets.end, bytes + page.size_bytes());
         }
         Ok(derived)
     }

@@ -42,7 +42,7 @@ impl Ledger {
             Origin::Producer(Some(stamp)) => {
                 self.producers.appended(stamp, entry.reserved as i32, entry.base, now)
             }
-            Origin::Delivery { source, cursor } => self.cursors.advance(source, cursor),
+            Origin::Delivery { source, cursor, .. } => self.cursors.advance(source, cursor),
             Origin::Redrive { letters, deleted } => {
                 self.redriven.insert(letters.partition, Offset(0)..deleted);
                 self.redriven.insert(letters.partition, letters.from..letters.end);

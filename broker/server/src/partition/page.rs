@@ -90,8 +90,13 @@ impl Partition {
         let start = state.cleaning().start.min(end);
         let Some(within_ms) = within_ms else { return Ok(start..end) };
         let earliest = Timestamp(now.wall.0.saturating_sub_unsigned(within_ms));
-        // All that a segment holds came before the first write of the next.
-        let old = state.log.segments().take_while(|segment| segment.first_append < earliest);
+        // All that a segment holds came before the first write of the next. Where recovery had only a
+        // record's own time for that, it may be too early.
+        let mut last = Timestamp::NONE;
+        let old = state.log.segments().take_while(|segment| {
+            (std::mem::replace(&mut last, segment.first_append)..earliest)
+                .contains(&segment.first_append)
+        });
         let mut from = old.last().map_or(start, |segment| segment.offsets.start.max(start));
         let mut doubtful = from.max(state.log.floor())..end;
         drop(state);

@@ -119,17 +119,10 @@ impl Partition {
             .map_err(|malformed| PartitionError::Unavailable(malformed.to_string()))?;
         let cursor = parcels[delivery.parcels() - 1].0;
         let fresh = pen.screen(&delivery.ids())?;
+        let (source, has_redriven) = (shipment.source, delivery.has_redriven());
         let append = delivery.into_append(&fresh, basis.base);
-        Ok((
-            cursor,
-            self.write(
-                pen,
-                append,
-                Origin::Delivery { source: shipment.source, cursor },
-                &basis,
-                now,
-            )?,
-        ))
+        let origin = Origin::Delivery { source, cursor, has_redriven };
+        Ok((cursor, self.write(pen, append, origin, &basis, now)?))
     }
 
     /// Journals the window's time if an idle spell has left it behind, since ids expire by that alone.

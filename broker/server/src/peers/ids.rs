@@ -1,6 +1,7 @@
 //! What other nodes ask about a partition's ids.
 
 use std::ops::Range;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use weirlog_log::Stretch;
@@ -8,6 +9,9 @@ use weirlog_records::{Offset, PipelineVersion, RecordId};
 
 use super::{Answered, Inquiry, Leader};
 use crate::partition::{Derived, Found};
+
+/// How long one step of deriving holds its thread.
+const DERIVE_FOR: Duration = Duration::from_millis(100);
 
 /// The ids that this version gives to the first records at these offsets.
 #[derive(Clone, Serialize, Deserialize)]
@@ -22,9 +26,10 @@ impl Inquiry for Derive {
 
     async fn answer(self, at: Leader) -> Answered<Derived> {
         let Derive { version, offsets } = self;
-        let derived = at
-            .replica
-            .compute(&at.node, move |replica, _| replica.partition.derive(version, offsets));
+        let derived = at.node.in_background(move || {
+            let started = Instant::now();
+            at.replica.partition.derive(version, offsets, || started.elapsed() >= DERIVE_FOR)
+        });
         Ok(derived.await?)
     }
 }

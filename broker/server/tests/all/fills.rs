@@ -1,7 +1,7 @@
 //! Filling the id windows from the stored records, while nodes fail.
 
 use weirlog_pipeline::TopicSpec;
-use weirlog_server::admin::{self, FillStatus};
+use weirlog_server::admin::{self, FillState, FillStatus};
 
 use crate::support::*;
 
@@ -11,7 +11,10 @@ fn without_dedup() -> TopicSpec {
 
 impl Peer {
     async fn is_filled(&mut self) -> bool {
-        matches!(admin::call(self, &FillStatus { topic: "t".into() }).await, Ok(None))
+        matches!(
+            admin::call(self, &FillStatus { topic: "t".into() }).await,
+            Ok(FillState::Over { .. })
+        )
     }
 
     async fn filled(&mut self) {

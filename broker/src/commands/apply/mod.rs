@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use weirlog_pipeline::file::PipelineFile;
-use weirlog_server::admin::{self, Applied, Apply, FillStatus, Manner};
+use weirlog_server::admin::{self, Applied, Apply, FillState, FillStatus, ListModules, Manner};
 use weirlog_wire::Client;
 
 pub use self::report::{Report, limits_of_dedup};
@@ -15,7 +15,7 @@ use super::Connection;
 use crate::client::{self, Operator};
 use crate::exit::usage;
 use crate::pipeline_file;
-use crate::terminal::{note, progress};
+use crate::terminal::{counted, note, progress};
 
 /// The broker compiles the modules before it answers.
 const APPLY_TIMEOUT: Duration = Duration::from_secs(900);
@@ -41,6 +41,9 @@ pub struct Caution {
     /// Make the change even if it endangers data or order
     #[arg(long)]
     force: bool,
+    /// Forget the ids of earlier versions, and fill the id windows from the stored records
+    #[arg(long)]
+    fresh_ids: bool,
 }
 
 impl Caution {
@@ -48,13 +51,13 @@ impl Caution {
         let named = |variable| std::env::var(variable).ok().filter(|user| !user.is_empty());
         let by = ["WEIRLOG_AUTHOR", "USER", "LOGNAME"].into_iter().find_map(named);
         let by = by.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()));
-        Manner { dry_run: self.dry_run, force: self.force, by }
+        Manner { dry_run: self.dry_run, force: self.force, fresh_ids: self.fresh_ids, by }
     }
 }
 
 /// The manner for a cluster whose data nobody will miss.
 pub fn forced() -> Manner {
-    Caution { dry_run: false, force: true }.manner()
+    Caution { dry_run: false, force: true, fresh_ids: false }.manner()
 }
 
 pub async fn run(args: Args, json: bool) -> anyhow::Result<()> {
@@ -87,14 +90,23 @@ pub async fn submit(
 ) -> anyhow::Result<Applied> {
     let modules = pipeline_file::modules(file);
     let bar = progress("Uploading and compiling", "steps", Some(modules.len() as u64 + 1));
-    let applied = async {
+    let request = Apply { topics: file.topics.clone(), manner: manner.clone() };
+    let attempt = async |client: &mut Client| {
         for module in &modules {
             admin::upload(client, module).await?;
             bar.inc(1);
         }
-        admin::call(client, &Apply { topics: file.topics.clone(), manner: manner.clone() }).await
+        admin::call(client, &request).await
     };
-    applied.await.map_err(|error| match error {
+    let mut applied = attempt(client).await;
+    // A module that had long been unused may be collected just after it was found there.
+    if matches!(applied, Err(admin::Error::Invalid(_)))
+        && let Ok(held) = admin::call(client, &ListModules {}).await
+        && modules.iter().any(|it| held.iter().all(|held| held.hash != admin::module_hash(it)))
+    {
+        applied = attempt(client).await;
+    }
+    applied.map_err(|error| match error {
         admin::Error::Invalid(refusal) => pipeline_file::refused(file, &refusal),
         admin::Error::Connection(_) if !manner.dry_run => anyhow::Error::new(error).context(
             "the change was made either whole or not at all; apply the file again to be sure",
@@ -109,20 +121,33 @@ pub async fn conclude(
     applied: Applied,
     manner: &Manner,
 ) -> anyhow::Result<Report> {
+    let mut notes = Vec::new();
     for effect in applied.topics.iter().filter(|effect| effect.fills && !manner.dry_run) {
         let topic = &effect.change.topic;
-        follow_fill(bootstrap, topic).await.with_context(|| {
+        let faults = follow_fill(bootstrap, topic).await.with_context(|| {
             format!("{topic} has switched, and the cluster goes on filling its id windows")
         })?;
+        notes.extend((faults > 0).then(|| {
+            format!(
+                "{topic}: the fill met {}, so resends of those records may not be caught; \
+             `weirlog plugin logs {topic}` shows why, and the next version fills again",
+                counted(faults, "plugin fault")
+            )
+        }));
     }
-    Ok(Report::new(applied, manner))
+    Ok(Report::new(applied, manner, notes))
 }
 
-async fn follow_fill(bootstrap: &str, topic: &str) -> anyhow::Result<()> {
+/// Says how often the plugins faulted in it.
+async fn follow_fill(bootstrap: &str, topic: &str) -> anyhow::Result<u64> {
     let mut operator = Operator::open(bootstrap, FILL_PATIENCE).await?;
     let bar = progress(&format!("Filling the id windows of {topic}"), "offsets", Some(0));
     let (question, mut told) = (FillStatus { topic: topic.to_owned() }, None);
-    while let Some(fill) = operator.call(&question).await? {
+    loop {
+        let fill = match operator.call(&question).await? {
+            FillState::Running(fill) => fill,
+            FillState::Over { faults } => return Ok(faults),
+        };
         if told.is_none() {
             // It learns the other nodes, to turn to should this one fail.
             operator.status().await?;
@@ -143,5 +168,4 @@ async fn follow_fill(bootstrap: &str, topic: &str) -> anyhow::Result<()> {
         }
         told = Some(line);
     }
-    Ok(())
 }

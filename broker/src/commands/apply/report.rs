@@ -31,9 +31,12 @@ struct Topic {
 }
 
 impl Report {
-    pub fn new(Applied { topics, absent }: Applied, manner: &Manner) -> Report {
+    pub fn new(
+        Applied { topics, absent }: Applied,
+        manner: &Manner,
+        mut notes: Vec<String>,
+    ) -> Report {
         let changed = topics.iter().any(|effect| !effects(&effect.change).is_empty());
-        let mut notes = Vec::new();
         for effect in &topics {
             notes.extend(limits_of_dedup(effect));
             notes.extend(ignored_notes(&effect.after.name, &effect.after.settings));
@@ -111,7 +114,8 @@ fn effects(change: &Change) -> Vec<String> {
 }
 
 /// The limits of dedup that this change brings into play.
-pub fn limits_of_dedup(Effect { change, before, after, fills, .. }: &Effect) -> Vec<String> {
+pub fn limits_of_dedup(effect: &Effect) -> Vec<String> {
+    let Effect { change, before, after, fills, .. } = effect;
     let Some(pipeline) = &after.pipeline else { return Vec::new() };
     let Some(dedup) = &pipeline.dedup else { return Vec::new() };
     let (name, window) = (&after.name, duration(dedup.window_ms));
@@ -124,6 +128,12 @@ pub fn limits_of_dedup(Effect { change, before, after, fills, .. }: &Effect) -> 
         };
         notes.push(format!(
             "{name}: each partition has its own ids, so the same id {missed} may not be caught"
+        ));
+    }
+    if effect.keeps_ids_blindly {
+        notes.push(format!(
+            "{name}: no stored record gets an id from both dedup plugins, so the old one's ids are kept untested; \
+             if the new one may give those ids to other records, which would be dropped, apply with --fresh-ids"
         ));
     }
     let earlier = before.as_ref().and_then(|TopicSpec { pipeline, .. }| pipeline.as_ref());

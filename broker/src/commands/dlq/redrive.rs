@@ -23,7 +23,7 @@ struct Outcome {
     dropped: u64,
     redriven_before: u64,
     refused_before: u64,
-    misaddressed: u64,
+    unfit: u64,
 }
 
 pub async fn run(
@@ -65,7 +65,7 @@ impl Outcome {
         self.dropped += step.sent.dropped;
         self.redriven_before += step.sent_before;
         self.refused_before += step.refused_before;
-        self.misaddressed += step.misaddressed;
+        self.unfit += step.unfit;
     }
 
     fn print(&self, topic: &str) -> anyhow::Result<()> {
@@ -81,7 +81,10 @@ impl Outcome {
                 self.refused_before,
                 "that this version has refused in a redrive; change the pipeline first",
             ),
-            (self.misaddressed, "that name a partition which the topic lacks"),
+            (
+                self.unfit,
+                "that name a partition which the topic lacks, need a key, or are dated too far ahead",
+            ),
         ];
         say(format!("Redrove {} to {topic}.", counted(self.redriven, "dead letter")))?;
         print_counts("", &fates)?;

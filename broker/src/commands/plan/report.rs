@@ -56,7 +56,12 @@ impl Report {
         let mut notes = limits_of_dedup(effect);
         let is_placed = effect.after.pipeline.as_ref().is_some_and(PipelineSpec::places_records);
         if found.keyless > 0 && !is_placed && effect.after.partitions > Some(1) {
-            notes.push(format!("{topic}: producers choose where a record without a key goes, so the load is a guess"));
+            notes.push(format!("{topic}: producers choose where a record without a key goes, so the load is a guess, and so are the duplicates among those"));
+        }
+        let policy = effect.after.settings.get("cleanup.policy");
+        if found.keyless > 0 && policy.is_some_and(|policy| policy.contains("compact")) {
+            let keyless = counted(found.keyless, "record");
+            notes.push(format!("{topic}: the topic is compacted, so it refuses the {keyless} without a key before any stage runs"));
         }
         if effect.fills && input.is_some() {
             notes.push(format!("{topic}: records that the topic already holds are not counted as duplicates, though they will be"));

@@ -59,8 +59,8 @@ pub struct RedriveStep {
     pub sent_before: u64,
     /// How many it left because a redrive has shown that the active version refuses them.
     pub refused_before: u64,
-    /// How many it left because they name a partition that the topic lacks.
-    pub misaddressed: u64,
+    /// How many it left because the topic lacks their partition, or would refuse their key or time.
+    pub unfit: u64,
 }
 
 /// Copies a stored record to a dead-letter topic. The answer is that topic's name.

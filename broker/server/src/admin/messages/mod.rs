@@ -47,7 +47,7 @@ keys! {
     8: SetVoter => (),
     9: History => Vec<VersionReport>,
     10: Rollback => Applied,
-    11: FillStatus => Option<FillProgress>,
+    11: FillStatus => FillState,
     12: Trial => TrialReport,
     13: ListModules => Vec<ModuleReport>,
     14: Download => Bytes,

@@ -23,6 +23,8 @@ pub struct Manner {
     pub dry_run: bool,
     /// Make it even if it endangers data or order.
     pub force: bool,
+    /// Keep no id that an earlier version derived, and fill the windows anew.
+    pub fresh_ids: bool,
     /// Who asks for it, in their own words.
     pub by: String,
 }
@@ -62,6 +64,8 @@ pub struct Effect {
     pub id_space: PipelineVersion,
     /// Whether the id windows have yet to learn the ids of the stored records.
     pub fills: bool,
+    /// Whether it keeps another dedup plugin's ids, though no stored record could show that they agree.
+    pub keeps_ids_blindly: bool,
 }
 
 /// Asks for the versions of a topic's pipeline that are kept, oldest first.
@@ -82,11 +86,23 @@ pub struct VersionReport {
     pub pipeline: Option<PipelineSpec>,
 }
 
-/// Waits a moment for a topic's id windows to be filled. There is no progress once they are.
+/// Waits a moment for a topic's id windows to be filled.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FillStatus {
     /// The topic.
     pub topic: String,
+}
+
+/// Where a topic's fill stands.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum FillState {
+    /// It is under way.
+    Running(FillProgress),
+    /// It is over, or there was none.
+    Over {
+        /// How often a plugin faulted on a stored record, whose id may then be missing.
+        faults: u64,
+    },
 }
 
 /// How far a fill is.
