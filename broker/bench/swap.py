@@ -5,6 +5,7 @@ missed. A failed write or a lost record ends the run.
 """
 
 import argparse
+import gc
 import json
 import random
 import statistics
@@ -26,7 +27,8 @@ from harness.modules import first_header
 from harness.resends import DEDUPS, pipeline, resending, stored_ids
 
 NODES = 3
-PAUSE_BETWEEN_SWAPS_S = 0.2
+# After a swap, the first is left out and the second counts as steady. So both share any noise.
+SETTLING_S, STEADY_S = 0.05, 0.15
 
 # From when to when, by the monotonic clock.
 Span = tuple[float, float]
@@ -57,12 +59,14 @@ def rest(seconds: float) -> Span:
 
 
 def play(cluster: Cluster, large: str, swaps: int, steady_s: float) -> Round:
-    played = Round(steady=[rest(steady_s / 2)])
+    played = Round()
     for swap in range(swaps):
         played.swaps.append(timed_apply(cluster, DEDUPS[swap % len(DEDUPS)]))
-        rest(PAUSE_BETWEEN_SWAPS_S)
-    played.steady.append(rest(steady_s / 2))
+        rest(SETTLING_S)
+        played.steady.append(rest(STEADY_S))
     played.large.append(timed_apply(cluster, large))
+    rest(SETTLING_S)
+    played.steady.append(rest(steady_s))
     timed_apply(cluster, DEDUPS[0])
     played.back_to_large.append(timed_apply(cluster, large))
     rest(1)
@@ -130,14 +134,16 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--rounds", type=int, default=3, help="samples of each ratio (%(default)s)")
-    add("--swaps", type=int, default=30, help="swaps in a round (%(default)s)")
-    add("--seconds", type=float, default=10, help="steady load in a round (%(default)s)")
-    add("--rate", type=int, default=2000, help="records a second (%(default)s)")
+    add("--swaps", type=int, default=100, help="swaps in a round (%(default)s)")
+    add("--seconds", type=float, default=5, help="steady load after the large module (%(default)s)")
+    add("--rate", type=int, default=500, help="records a second (%(default)s)")
     add("--megabytes", type=float, default=4, help="the large module's size (%(default)s)")
     add("--linger-ms", type=int, default=5, help="the producer's linger.ms (%(default)s)")
     args = parser.parse_args()
     if min(args.rounds, args.swaps, args.seconds, args.rate, args.megabytes) <= 0:
         parser.error("--rounds, --swaps, --seconds, --rate and --megabytes must be above 0")
+    # Its pauses would count as the broker's.
+    gc.disable()
     with tempfile.TemporaryDirectory(prefix="weirlog-bench-") as folder:
         cluster = Cluster(program(parser), Path(folder), NODES)
         try:
