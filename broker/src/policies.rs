@@ -4,7 +4,7 @@ use std::error::Error;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use weirlog_abi::host::{Call, Record, Verdicts};
+use weirlog_abi::host::{self, Call, Record, Retention, Verdicts};
 use weirlog_abi::{Fields, Kind};
 use weirlog_pipeline::{LimitsSpec, Listener, Policy, PolicyLoader, StageSpec};
 use weirlog_runtime::{Limits, Log, Plugin, Runtime, SetupError};
@@ -65,5 +65,9 @@ impl Policy for WasmPolicy {
 
     fn call(&self, call: Call<'_>, records: &[Record<'_>], out: &mut Verdicts) {
         self.0.call(call, records, out);
+    }
+
+    fn retain(&self, log: &host::Log<'_>) -> Retention {
+        self.0.retain(log)
     }
 }

@@ -26,7 +26,7 @@ macro_rules! builtin {
 }
 
 /// A static, so that a binary holds each module once however many crates name [`ALL`].
-static BUILTINS: [Builtin; 8] = [
+static BUILTINS: [Builtin; 13] = [
     builtin!("murmur2", Partitioner),
     builtin!("json-field", Partitioner),
     builtin!("hot-key", Partitioner),
@@ -35,6 +35,11 @@ static BUILTINS: [Builtin; 8] = [
     builtin!("content-hash", Dedup),
     builtin!("json-required", DeadLetter),
     builtin!("json-schema", DeadLetter),
+    builtin!("consumed", Retention),
+    builtin!("event-time", Retention),
+    builtin!("highest-version", Compaction),
+    builtin!("keep-last", Compaction),
+    builtin!("erase", Compaction),
 ];
 
 /// Every bundled plugin.

@@ -20,6 +20,8 @@ pub(crate) struct Head {
     /// The segment at the floor as it was when it was empty, which sums up all before it.
     pub floor: Extent,
     pub compacted: Compacted,
+    /// The sieves below this offset have been carried out. So have those below the floor.
+    pub sieved: Offset,
     /// The records from here to the floor are yet to be copied from another log.
     pub gap: Option<Offset>,
     /// The last rewritten segment. Its files may still have their temporary names.
@@ -28,7 +30,8 @@ pub(crate) struct Head {
 
 impl Head {
     pub fn at(floor: Extent) -> Head {
-        Head { floor, compacted: Compacted::default(), gap: None, draft: Draft::default() }
+        let (compacted, sieved, gap, draft) = Default::default();
+        Head { floor, compacted, sieved, gap, draft }
     }
 
     /// Notes that a segment is removed or rewritten.

@@ -26,6 +26,8 @@ pub struct Entry {
     pub ids: Vec<(RecordId, Offset)>,
     /// The parcels that it puts in the outbox.
     pub leaving: Vec<Leaving>,
+    /// With [`Origin::Sieve`], which earlier records stay.
+    pub sieve: Vec<u8>,
     /// What became of its records.
     pub tally: Tally,
 }
@@ -74,6 +76,11 @@ pub enum Origin {
     },
     /// There are none: it dead-letters a stored record that a consumer cannot process.
     Consumer,
+    /// There are none: it says which earlier records outlive a pass of the compaction stage.
+    Sieve {
+        /// It removes no record from this offset on.
+        reach: Offset,
+    },
 }
 
 /// Some offsets of one partition.
@@ -149,6 +156,7 @@ impl Entry {
             batch: Some(digest(header)),
             ids: Vec::new(),
             leaving: Vec::new(),
+            sieve: Vec::new(),
             tally: Tally { received: records, stored: records, ..Tally::default() },
         }
     }
@@ -193,6 +201,9 @@ impl Entry {
             out.put_u64_le(leaving.payload.at);
             out.put_u32_le(leaving.payload.len);
             out.put_u32_le(leaving.payload.crc);
+        }
+        if matches!(context.origin, Origin::Sieve { .. }) {
+            out.put_slice(&self.sieve);
         }
         let (mut frame, body) = out.split_at_mut(FRAME_BYTES);
         frame.put_u32_le(body.len() as u32);
@@ -259,7 +270,12 @@ impl Entry {
             })
             .collect::<Result<_, _>>()?;
         let context = Context { epoch, appended_at, origin, pipeline, window, journaled: true };
-        Ok(Some(Entry { base, reserved, context, batch, ids, leaving, tally }))
+        let sieve = if matches!(origin, Origin::Sieve { .. }) {
+            std::mem::take(input).to_vec()
+        } else {
+            Vec::new()
+        };
+        Ok(Some(Entry { base, reserved, context, batch, ids, leaving, sieve, tally }))
     }
 }
 
@@ -291,6 +307,10 @@ impl Origin {
                 out.put_i64_le(deleted.0);
             }
             Origin::Consumer => out.put_u8(6),
+            Origin::Sieve { reach } => {
+                out.put_u8(7);
+                out.put_i64_le(reach.0);
+            }
         }
     }
 
@@ -317,6 +337,7 @@ impl Origin {
                 deleted: Offset(input.try_get_i64_le()?),
             },
             6 => Origin::Consumer,
+            7 => Origin::Sieve { reach: Offset(input.try_get_i64_le()?) },
             _ => return Ok(None),
         }))
     }

@@ -104,10 +104,16 @@ impl Log {
         self.uncommitted.len()
     }
 
-    /// The offset after the last committed record. Consumers are told that the log ends here,
+    /// The offset after the last committed record that it holds, or zero. Consumers are told that the log ends here,
     /// since several cannot cope with a hole at the end.
     pub fn readable_end(&self) -> Offset {
-        self.committed.records_end
+        if self.committed.records_end > self.floor() {
+            return self.committed.records_end;
+        }
+        // Compaction may have removed the record that the later segments count.
+        let compacted = self.segments.partition_point(|s| s.extent.base < self.floor());
+        let last = self.segments[..compacted].iter().rfind(|s| s.extent.records > 0);
+        last.map_or(Offset(0), |last| last.extent.records_end)
     }
 
     /// What became of the records of every write so far.
@@ -157,7 +163,7 @@ impl Log {
         mut context: Context,
         roll: RollPolicy,
     ) -> Result<Entry, LogError> {
-        let Append { reserved, batch, ids, parcels, tally } = append;
+        let Append { reserved, batch, ids, parcels, sieve, tally } = append;
         let batch = batch.map(|batch| {
             let base_offset = batch.header().base_offset;
             batch.placed(base_offset, context.epoch)
@@ -180,6 +186,7 @@ impl Log {
             batch: header.as_ref().map(digest),
             ids,
             leaving: leaving.collect(),
+            sieve,
             tally,
         };
         let within = |header: BatchHeader| {
@@ -272,7 +279,9 @@ impl Log {
             > roll.segment_bytes
             || entry.context.appended_at.0.saturating_sub(active.first_append.0)
                 > roll.segment_ms - jitter_ms
-            || entry.end() - active.base > i64::from(i32::MAX);
+            || entry.end() - active.base > i64::from(i32::MAX)
+            // A sieve must outlast the rewriting of the records that it speaks of.
+            || matches!(entry.context.origin, Origin::Sieve { .. }) && active.sieves_end != active.end;
         if !gains_journal && (active.is_empty() || !is_due) {
             return Ok(());
         }

@@ -262,7 +262,7 @@ impl Log {
         }
         // The floor on disk is ahead if a checkpoint failed late, and the next one moves this one too.
         let places = within(&self.segments, |segment| segment.extent.base, &offsets);
-        self.head = Head { floor: self.head.floor, ..head };
+        self.head = Head { floor: self.head.floor, sieved: self.head.sieved, ..head };
         self.segments[places.clone()].iter().for_each(|old| self.head.pass(&old.extent));
         let mut trash = self.discard(places, new);
         trash.replaced = replaced;

@@ -7,7 +7,7 @@ use weirlog_records::{BatchHeader, Offset, Tally, Timestamp};
 
 use crate::folder::{Folder, numbered};
 use crate::index::{Index, Row};
-use crate::{Entry, WindowClock};
+use crate::{Entry, Origin, WindowClock};
 
 pub(crate) const LOG: &str = "log";
 pub(crate) const JOURNAL: &str = "journal";
@@ -30,6 +30,10 @@ pub(crate) struct Extent {
     pub end: Offset,
     /// The offset after the last record in it or before it.
     pub records_end: Offset,
+    /// The offset after the last sieve in it or before it.
+    pub sieves_end: Offset,
+    /// The sieves in it remove no record from this offset on.
+    pub sieves_reach: Offset,
     /// What became of the records in it and before it.
     pub tally: Tally,
     /// The id window's clock at its end.
@@ -37,12 +41,15 @@ pub(crate) struct Extent {
     pub journaled: bool,
     /// Whether it was written by compaction, and so has holes that no journal explains.
     pub sparse: bool,
+    pub records: u64,
     pub log_bytes: u64,
     pub journal_bytes: u64,
     pub first_append: Timestamp,
     pub last_append: Timestamp,
     /// When it last took dead letters: another topic's, or its own back. Their own times may be old.
     pub last_dead_letter: Timestamp,
+    /// The least time among the first records of its batches, which is all that their headers tell.
+    pub min_timestamp: Timestamp,
     pub max_timestamp: Timestamp,
     /// The last offset of the first batch that has `max_timestamp`.
     offset_of_max: Offset,
@@ -60,15 +67,19 @@ impl Extent {
             base,
             end: base,
             records_end: base,
+            sieves_end: Offset(0),
+            sieves_reach: Offset(0),
             tally: Tally::default(),
             window: WindowClock::default(),
             journaled,
             sparse: false,
+            records: 0,
             log_bytes: 0,
             journal_bytes: 0,
             first_append: Timestamp::NONE,
             last_append: Timestamp::NONE,
             last_dead_letter: Timestamp::NONE,
+            min_timestamp: Timestamp::NONE,
             max_timestamp: Timestamp::NONE,
             offset_of_max: base,
             log_indexed_at: 0,
@@ -80,15 +91,26 @@ impl Extent {
 
     /// The empty segment that follows this one.
     pub fn next(&self) -> Extent {
-        let Extent { records_end, tally, window, .. } = *self;
-        Extent { records_end, tally, window, ..Extent::empty(self.end, self.journaled) }
+        let Extent { records_end, sieves_end, tally, window, .. } = *self;
+        Extent { records_end, sieves_end, tally, window, ..Extent::empty(self.end, self.journaled) }
     }
 
     pub fn summary(&self, is_sealed: bool) -> Summary {
         let Extent { records_end, log_bytes, journal_bytes, first_append, .. } = *self;
         let newest = if self.max_timestamp.0 >= 0 { self.max_timestamp } else { self.last_append };
         let (newest, offsets) = (newest.max(self.last_dead_letter), self.base..self.end);
-        Summary { offsets, records_end, log_bytes, journal_bytes, first_append, newest, is_sealed }
+        Summary {
+            offsets,
+            records_end,
+            records: self.records,
+            log_bytes,
+            journal_bytes,
+            first_append,
+            last_append: self.last_append,
+            timestamps: [self.min_timestamp, self.max_timestamp],
+            newest,
+            is_sealed,
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -128,11 +150,22 @@ impl Extent {
                     self.time_indexed = self.max_timestamp;
                 }
             }
+            let first = if batch.has_log_append_time() {
+                batch.max_timestamp
+            } else {
+                batch.base_timestamp
+            };
+            self.min_timestamp =
+                if self.records == 0 { first } else { first.min(self.min_timestamp) };
+            self.records += batch.record_count as u64;
             self.log_bytes += batch.size_bytes as u64;
             self.records_end = batch.last_offset() + 1;
         }
         if entry.context.journaled {
             self.window = entry.context.window;
+        }
+        if let Origin::Sieve { reach } = entry.context.origin {
+            (self.sieves_end, self.sieves_reach) = (entry.end(), reach.max(self.sieves_reach));
         }
         self.tally += entry.tally;
         self.journal_bytes += entry_bytes;
@@ -152,12 +185,18 @@ pub struct Summary {
     pub offsets: Range<Offset>,
     /// The offset after the last record in it or before it.
     pub records_end: Offset,
+    /// How many records it holds.
+    pub records: u64,
     /// The size of its batches.
     pub log_bytes: u64,
     /// The size of its journal.
     pub journal_bytes: u64,
     /// When it was first written to.
     pub first_append: Timestamp,
+    /// When it was last written to.
+    pub last_append: Timestamp,
+    /// The least time among the first records of its batches, and the greatest among all.
+    pub timestamps: [Timestamp; 2],
     /// The latest time of its records, or if they have none the time of its last write. A dead
     /// letter counts from its arrival, or an old record would expire before anyone had seen why it failed.
     pub newest: Timestamp,

@@ -51,13 +51,15 @@ impl Log {
     }
 
     /// Durably moves the floor to a snapshot that is beyond the end, and opens the log there. Of its
-    /// records it keeps those that are checkpointed, unless the other log has none so old. No
-    /// checkpoint may be in the writing. It blocks, and after it this log must be dropped.
+    /// records it keeps those that are checkpointed, unless the other log has none so old, or has
+    /// carried out a sieve that this one now never will. No checkpoint may be in the writing. It
+    /// blocks, and after it this log must be dropped.
     pub fn skip_to(&self, snapshot: Snapshot) -> Result<Recovered, LogError> {
         assert!(snapshot.floor() > self.end(), "a log only skips ahead");
         let Snapshot { floor, origin, compacted, epochs, state } = snapshot;
         let old = Manifest::reread(&self.folder)?;
-        let held = old.head.gap.unwrap_or(old.last().end);
+        let misses_a_sieve = floor.sieves_end > self.sieved();
+        let held = if misses_a_sieve { origin } else { old.head.gap.unwrap_or(old.last().end) };
         let mut segments = old.segments;
         segments.retain(|extent| !extent.is_empty() && held > origin);
         let compacted = if segments.is_empty() { compacted } else { old.head.compacted };

@@ -51,7 +51,6 @@ pub fn unpack<'a>(input: &mut &'a [u8]) -> Option<(Offset, Append<'a>, Context)>
         })
     });
     let parcels = parcels.collect::<Option<_>>().filter(|_| is_sound)?;
-    let append =
-        Append { reserved: entry.reserved, batch, ids: entry.ids, parcels, tally: entry.tally };
-    Some((entry.base, append, entry.context))
+    let Entry { base, reserved, context, ids, sieve, tally, .. } = entry;
+    Some((base, Append { reserved, batch, ids, parcels, sieve, tally }, context))
 }

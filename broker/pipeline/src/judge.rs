@@ -12,6 +12,7 @@ use crate::dead_letter::{DeadLetter, Past, Provenance};
 use crate::parcel::Packer;
 use crate::pipeline::Stage;
 use crate::policy::stage_name;
+use crate::view::{HeaderTable, mix};
 use crate::{OnError, Pipeline, Scope};
 
 /// Where a batch arrived.
@@ -261,7 +262,8 @@ impl<'a> Judged<'a> {
             stamp
         });
         let batch = if untouched { Some(batch) } else { kept.finish(codec, producer) };
-        Append { reserved: records.len() as u32, batch, ids, parcels: packer.finish(), tally }
+        let (reserved, parcels) = (records.len() as u32, packer.finish());
+        Append { reserved, batch, ids, parcels, tally, ..Append::hole() }
     }
 
     fn staying(&self) -> impl Iterator<Item = usize> {
@@ -269,16 +271,7 @@ impl<'a> Judged<'a> {
     }
 
     fn view<'v>(&self, index: usize, headers: &'v HeaderTable<'a>) -> host::Record<'v> {
-        let Record { body, timestamp, .. } = self.records[index];
-        let (key, value, headers) = (body.key, body.value, headers.of(index));
-        host::Record {
-            key,
-            value,
-            headers,
-            timestamp_ms: timestamp.0,
-            offset: -1,
-            seed: self.seed(index),
-        }
+        headers.view(self.records, index, -1, self.seed(index))
     }
 
     /// Copies of a record share an id and so a seed: even a "random" partitioner makes them meet.
@@ -395,42 +388,5 @@ impl<'a> Judged<'a> {
                 letter.topic = topic as usize;
             }
         }
-    }
-}
-
-/// The finaliser of SplitMix64.
-fn mix(bits: u64) -> u64 {
-    let bits = bits.wrapping_add(0x9e37_79b9_7f4a_7c15);
-    let bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    let bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-    bits ^ (bits >> 31)
-}
-
-/// All the headers of a batch in one allocation.
-struct HeaderTable<'a> {
-    headers: Vec<host::Header<'a>>,
-    starts: Vec<usize>,
-}
-
-impl<'a> HeaderTable<'a> {
-    fn new(records: &[Record<'a>]) -> HeaderTable<'a> {
-        let (mut headers, mut starts) = (Vec::new(), Vec::with_capacity(records.len() + 1));
-        for record in records {
-            starts.push(headers.len());
-            headers.extend(
-                record
-                    .body
-                    .headers()
-                    .map(|header| host::Header { key: header.key, value: header.value }),
-            );
-        }
-        starts.push(headers.len());
-        HeaderTable { headers, starts }
-    }
-
-    fn of(&self, record: usize) -> &[host::Header<'a>] {
-        self.starts
-            .get(record..record + 2)
-            .map_or(&[], |bounds| &self.headers[bounds[0]..bounds[1]])
     }
 }

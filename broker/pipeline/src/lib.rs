@@ -2,6 +2,7 @@
 //!
 //! Plugins decide and the broker remembers. Nothing here keeps state from one batch to the next.
 
+mod cleaner;
 mod dead_letter;
 pub mod file;
 mod judge;
@@ -9,12 +10,15 @@ mod parcel;
 mod pipeline;
 mod policy;
 mod spec;
+mod view;
 
+pub use cleaner::Cleaner;
 pub use dead_letter::{Letter, LetterFilter, Past, Provenance};
 pub use judge::{Identified, Judged, PluginFault, Prospect, Source};
 pub use parcel::{Delivery, MalformedParcel};
 pub use pipeline::{Health, Pipeline};
 pub use policy::{Listener, LoadError, Policy, PolicyLoader, stage_name};
 pub use spec::{
-    DedupSpec, LimitsSpec, OnError, PipelineSpec, RollbackSpec, Scope, StageSpec, TopicSpec,
+    Cap, CleanerSpec, DedupSpec, LimitsSpec, OnError, PipelineSpec, RollbackSpec, Scope, StageSpec,
+    TopicSpec,
 };

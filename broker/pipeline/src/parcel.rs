@@ -132,7 +132,7 @@ impl<'a> Delivery<'a> {
             tally.stored += 1;
         }
         let reserved = (tally.stored as u32).max(1);
-        Append { reserved, batch: kept.finish(self.codec, None), ids, parcels: Vec::new(), tally }
+        Append { reserved, batch: kept.finish(self.codec, None), ids, tally, ..Append::hole() }
     }
 }
 

@@ -9,12 +9,14 @@ use weirlog_abi::Kind;
 use weirlog_records::{PipelineVersion, RecordId};
 
 use crate::policy::stage_name;
-use crate::{LoadError, OnError, PipelineSpec, Policy, Scope, StageSpec};
+use crate::{Cleaner, LoadError, OnError, PipelineSpec, Policy, Scope, StageSpec};
 
 /// A topic's stages, with their plugins.
 pub struct Pipeline {
     pub(crate) topic: String,
+    /// Those that records pass on their way in.
     pub(crate) stages: Vec<Stage>,
+    cleaners: Vec<(Kind, Cleaner)>,
     pub(crate) dead_letter_topics: Vec<String>,
     pub(crate) dedup: Option<(u64, Scope)>,
     version: PipelineVersion,
@@ -60,8 +62,14 @@ impl Pipeline {
                 }),
             }
         };
+        let mut stages: Vec<_> = spec.stages().map(stage).collect::<Result<_, _>>()?;
+        let cleaner = |Stage { kind, policy, .. }| {
+            (kind, Cleaner { policy, max_delete: spec.cleaner(kind).and_then(|it| it.max_delete) })
+        };
+        let cleaners = stages.extract_if(.., |stage| spec.cleaner(stage.kind).is_some());
         Ok(Pipeline {
-            stages: spec.stages().map(stage).collect::<Result<_, _>>()?,
+            cleaners: cleaners.map(cleaner).collect(),
+            stages,
             dead_letter_topics: spec.dead_letter_topics.clone(),
             dedup: spec.dedup.as_ref().map(|dedup| (dedup.window_ms, dedup.scope)),
             id_hasher: SipHasher13::new_with_key(id_key),
@@ -74,6 +82,7 @@ impl Pipeline {
         Pipeline {
             topic: topic.to_owned(),
             stages: Vec::new(),
+            cleaners: Vec::new(),
             dead_letter_topics: Vec::new(),
             dedup: None,
             version: PipelineVersion(0),
@@ -95,6 +104,11 @@ impl Pipeline {
     /// Which version this is.
     pub fn version(&self) -> PipelineVersion {
         self.version
+    }
+
+    /// Its retention or its compaction stage.
+    pub fn cleaner(&self, kind: Kind) -> Option<&Cleaner> {
+        self.cleaners.iter().find(|(own, _)| *own == kind).map(|(_, cleaner)| cleaner)
     }
 
     /// How long it remembers ids, if it has a dedup stage.

@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::sync::Arc;
 
-use weirlog_abi::host::{Call, Record, Verdicts};
+use weirlog_abi::host::{Call, Log, Record, Retention, Verdicts};
 use weirlog_abi::{Fields, Kind};
 
 use crate::StageSpec;
@@ -16,6 +16,11 @@ pub trait Policy: Send + Sync {
     /// Replaces the contents of `out` with one verdict for each record, each legal for the call. A
     /// failure is a `Verdict::Fault` on the records that caused it. It may block.
     fn call(&self, call: Call<'_>, records: &[Record<'_>], out: &mut Verdicts);
+
+    /// Says where a log should start. It may block.
+    fn retain(&self, _log: &Log<'_>) -> Retention {
+        Retention::Fault("it is not a retention plugin".to_owned())
+    }
 }
 
 /// Hears each line that a plugin logs, escaped and at a bounded rate, and whether it tells of a fault.

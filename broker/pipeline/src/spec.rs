@@ -2,8 +2,10 @@
 //! to no file, so that it means the same on every node and in every later release.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use siphasher::sip::SipHasher13;
 use weirlog_abi::Kind;
 use weirlog_records::ModuleHash;
 
@@ -33,7 +35,11 @@ pub struct PipelineSpec {
     pub dedup: Option<DedupSpec>,
     /// Gives each record a partition.
     pub partitioner: Option<StageSpec>,
-    /// Where dead letters go. There is at least one, since any stage may make them.
+    /// Moves the start of each partition's log.
+    pub retention: Option<CleanerSpec>,
+    /// Takes the place of compaction by key.
+    pub compaction: Option<CleanerSpec>,
+    /// Where dead letters go. There is at least one if it [judges](PipelineSpec::judges), and else none.
     pub dead_letter_topics: Vec<String>,
     /// When the cluster goes back to the version before, if it ever does.
     pub rollback: Option<RollbackSpec>,
@@ -74,7 +80,23 @@ impl PipelineSpec {
     /// The stages that are present, to be changed.
     pub fn stages_mut(&mut self) -> impl Iterator<Item = &mut StageSpec> {
         let dedup = self.dedup.as_mut().map(|dedup| &mut dedup.stage);
-        [self.dead_letter.as_mut(), dedup, self.partitioner.as_mut()].into_iter().flatten()
+        let cleaners = self.retention.iter_mut().chain(&mut self.compaction);
+        let judges = [self.dead_letter.as_mut(), dedup, self.partitioner.as_mut()];
+        judges.into_iter().flatten().chain(cleaners.map(|cleaner| &mut cleaner.stage))
+    }
+
+    /// Whether it has a stage that records pass on their way in.
+    pub fn judges(&self) -> bool {
+        self.dead_letter.is_some() || self.dedup.is_some() || self.partitioner.is_some()
+    }
+
+    /// Its retention or its compaction stage.
+    pub fn cleaner(&self, kind: Kind) -> Option<&CleanerSpec> {
+        match kind {
+            Kind::Retention => self.retention.as_ref(),
+            Kind::Compaction => self.compaction.as_ref(),
+            _ => None,
+        }
     }
 
     /// Whether the broker chooses records' partitions, and not their producers.
@@ -99,6 +121,8 @@ impl PipelineSpec {
             (Kind::DeadLetter, self.dead_letter.as_ref()),
             (Kind::Dedup, dedup),
             (Kind::Partitioner, self.partitioner.as_ref()),
+            (Kind::Retention, self.retention.as_ref().map(|cleaner| &cleaner.stage)),
+            (Kind::Compaction, self.compaction.as_ref().map(|cleaner| &cleaner.stage)),
         ]
         .into_iter()
         .filter_map(|(kind, stage)| Some((kind, stage?)))
@@ -136,6 +160,54 @@ pub struct DedupSpec {
     pub window_ms: u64,
     /// Where copies of a record are made to meet.
     pub scope: Scope,
+}
+
+/// A stage that removes stored records.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CleanerSpec {
+    /// The plugin that decides. A fault always keeps the data, so its `on_error` means nothing.
+    pub stage: StageSpec,
+    /// A pass that would delete more than this deletes nothing.
+    pub max_delete: Option<Cap>,
+}
+
+impl CleanerSpec {
+    /// A number that differs between two that may remove different records.
+    pub fn digest(&self) -> u64 {
+        let essence = (self.stage.module, &self.stage.config, self.max_delete);
+        SipHasher13::new().hash(&serde_json::to_vec(&essence).expect("a spec is plain data"))
+    }
+}
+
+/// How much of a partition one pass may delete.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cap {
+    /// So many records.
+    Records(u64),
+    /// So many of its records in a million.
+    PerMillion(u32),
+}
+
+impl Cap {
+    /// Whether it lets so many records go, of so many.
+    pub fn allows(self, going: u64, held: u64) -> bool {
+        match self {
+            Cap::Records(most) => going <= most,
+            Cap::PerMillion(most) => {
+                u128::from(going) * 1_000_000 <= u128::from(held) * u128::from(most)
+            }
+        }
+    }
+}
+
+impl fmt::Display for Cap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Cap::Records(most) => write!(f, "{most}"),
+            Cap::PerMillion(most) => write!(f, "{}%", f64::from(most) / 10_000.0),
+        }
+    }
 }
 
 /// What happens to a record on which a plugin faults.

@@ -17,6 +17,8 @@ pub struct Append<'a> {
     pub ids: Vec<(RecordId, Offset)>,
     /// The records that leave. Those for one destination are in order.
     pub parcels: Vec<Parcel>,
+    /// Which earlier records outlive a pass of compaction, in a form that only the server reads.
+    pub sieve: Vec<u8>,
     /// The counts.
     pub tally: Tally,
 }
@@ -27,7 +29,7 @@ impl<'a> Append<'a> {
         let reserved = batch.header().record_count as u32;
         let tally =
             Tally { received: reserved.into(), stored: reserved.into(), ..Tally::default() };
-        Append { reserved, batch: Some(batch), ids: Vec::new(), parcels: Vec::new(), tally }
+        Append { reserved, batch: Some(batch), tally, ..Append::hole() }
     }
 
     /// A write with no records.
@@ -37,6 +39,7 @@ impl<'a> Append<'a> {
             batch: None,
             ids: Vec::new(),
             parcels: Vec::new(),
+            sieve: Vec::new(),
             tally: Tally::default(),
         }
     }

@@ -6,19 +6,35 @@ use weirlog_log::{Log, Trust};
 use weirlog_records::{NodeId, Offset, PartitionId};
 
 use crate::node::folder;
-use crate::{Record, Sim, short};
+use crate::{DEAD_LETTERS, Record, Sim, short};
 
 impl Sim {
     /// Every replica has exactly the records that cleaning leaves, and the same writes above their floors.
     pub(crate) fn check_copies(&mut self, id: PartitionId) {
         let held = self.assignment(id).clone();
         let history = self.history(id).split_off(&held.cleaning.start);
-        let left: Vec<_> = history
+        let mut left: Vec<_> = history
             .into_iter()
             .filter(|(_, (_, goes))| !goes)
             .map(|(at, (serial, _))| (at, serial))
             .collect();
         let logs: Vec<_> = held.replicas.iter().map(|node| self.copy(*node, id)).collect();
+        if self.options.has_cleaners && id != self.partition(DEAD_LETTERS, 0) {
+            // What the stage leaves depends on when it ran. But it ran last, so no loser is left.
+            let (found, may_be_sieved) =
+                (records(&logs[0], held.cleaning.start), self.may_be_sieved(id));
+            let losers = self.losers(&found);
+            let is_left = |(at, serial): &&(Offset, usize)| {
+                losers.contains(at) && !self.is_tombstone_at(*serial)
+            };
+            assert_eq!(
+                found.iter().find(is_left),
+                None,
+                "a record of {} has outlived its pass",
+                short(id)
+            );
+            left.retain(|record| found.contains(record) || !may_be_sieved.contains(&record.0));
+        }
         let floor = logs.iter().map(Log::floor).max().unwrap_or_default();
         for (node, log) in held.replicas.iter().zip(&logs) {
             assert_eq!(

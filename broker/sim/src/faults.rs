@@ -12,12 +12,14 @@ use crate::{EVENTS, Kind, Mark, Options, PLAIN, Record, Report, Sim};
 /// Runs a cluster under load and faults, lets it recover, and panics if a guarantee was broken.
 pub fn run(seed: u64) -> Report {
     let mut random = crate::Random(!seed);
+    let compacts = !random.one_in(3);
     let options = Options {
         nodes: random.pick(&[3, 4]),
         fsync: random.pick(&[Fsync::Interval, Fsync::Always]),
         window_ms: random.pick(&[3_600_000, 3_600_000, 3_600_000, 3000]),
         outbox_max_bytes: random.pick(&[1 << 20, 1 << 20, 1500]),
-        compacts: random.one_in(2),
+        compacts,
+        has_cleaners: compacts && random.one_in(2),
     };
     let mut sim = Sim::new(seed, options);
     sim.mishap_odds = Some(random.pick(&[15, 50, 500]));
@@ -51,6 +53,9 @@ pub fn run(seed: u64) -> Report {
             sim.inject(sim.assignment(targets[target]).leader);
         }
         sim.run_for(random.below(300));
+        if options.has_cleaners && random.one_in(8) {
+            sim.swap_cleaners(random.one_in(2));
+        }
         if deletes && random.one_in(3) {
             sim.delete_records(random.pick(&targets), random.pick(&[0, 0, 3]));
         }

@@ -30,7 +30,7 @@ pub use faults::run;
 use node::Node;
 use oracle::Oracle;
 use producer::Producer;
-use random::Random;
+pub use random::Random;
 pub use workload::{DEAD_LETTERS, EVENTS, Kind, PLAIN, Record};
 
 /// How long anything that is waited for may take, in simulated time.
@@ -49,6 +49,8 @@ pub struct Options {
     pub outbox_max_bytes: u64,
     /// Whether every topic but the dead letters is compacted.
     pub compacts: bool,
+    /// Whether those topics then have retention and compaction stages, which swaps take away and put back.
+    pub has_cleaners: bool,
 }
 
 impl Default for Options {
@@ -59,6 +61,7 @@ impl Default for Options {
             window_ms: 3_600_000,
             outbox_max_bytes: 1 << 20,
             compacts: false,
+            has_cleaners: false,
         }
     }
 }
@@ -81,7 +84,8 @@ marks! {
     BatchAcknowledged, BatchHeldBehindRefusal, CheckpointGivenUp, CheckpointWritten, CleanStop,
     CompactedRecordsCopied, DuplicateDropped, ElectionByReportedLogs, ElectionFromElr, IdsCopied,
     IsrChangeRefused, MoveFinished, OutboxFull, PipelineSwapped, PowerCutLostWrites,
-    RedeliverySkipped, ReplicaFailed, RetryRecognisedAfterFailover, SegmentsRewritten, SnapshotTaken,
+    RedeliverySkipped, ReplicaFailed, RetryRecognisedAfterFailover, RetentionByStage,
+    SegmentsRewritten, SieveWritten, SnapshotTaken, StageRemovedRecord,
     TombstonePurged, Truncation, WipedDisk, WriteFailed,
 }
 
@@ -110,6 +114,7 @@ pub struct Sim {
     stalls_fetches: bool,
     /// Whether leaders have stopped choosing what to compact.
     stops_cleaning: bool,
+    held_compactions: BTreeSet<NodeId>,
     nodes: Vec<Node>,
     quorum: Quorum,
     producers: Vec<Producer>,
@@ -139,6 +144,7 @@ impl Sim {
             mishap_odds: None,
             stalls_fetches: false,
             stops_cleaning: false,
+            held_compactions: BTreeSet::new(),
             nodes: (0..options.nodes).map(|_| Node::default()).collect(),
             quorum: Quorum::default(),
             producers: Vec::new(),
@@ -212,6 +218,7 @@ impl Sim {
                 ("cleanup.policy", "compact,delete"),
                 ("max.compaction.lag.ms", "700"),
                 ("delete.retention.ms", "300"),
+                ("retention.ms", "-1"),
             ]);
         }
         settings.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect()

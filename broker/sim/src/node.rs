@@ -267,9 +267,10 @@ impl Sim {
         let config =
             TopicConfig::resolve(&topic.settings, &Settings::new(), topic.replication_factor);
         let partitions = topic.partitions.len() as u32;
+        let cleaners = topic.pipeline.as_ref().map(|it| it.cleaners).unwrap_or_default();
         let with = move |stages| {
             let dead_letter_topics = dead_letter_topics.clone();
-            Arc::new(Plan { config, partitions, version, stages, dead_letter_topics })
+            Arc::new(Plan { config, partitions, version, stages, cleaners, dead_letter_topics })
         };
         let plan = with(if topic.pipeline.is_some() { Stages::Loading } else { Stages::None });
         self.running(life.node).plans.insert(id, plan.clone());

@@ -9,6 +9,7 @@ use weirlog_server::admin::PartitionStatus;
 use weirlog_server::partition::{Moment, Partition, PartitionError};
 
 use crate::replica::Replica;
+use crate::workload::KEPT_RANKS;
 use crate::{DEAD_LETTERS, EVENTS, Kind, Mark, PATIENCE_MS, PLAIN, Record, Sim, short};
 
 #[derive(Default)]
@@ -38,6 +39,9 @@ struct History {
     end: Offset,
     /// The highest start that any leader has shown, with its epoch.
     start: (LeaderEpoch, Offset),
+    /// The records that a leader has shown to be gone and that only the compaction stage may remove,
+    /// each with the earliest epoch of such a leader.
+    sieved: BTreeMap<Offset, LeaderEpoch>,
 }
 
 /// Every record that a consumer gets from `from` on, with its offset and serial number.
@@ -96,7 +100,7 @@ impl Sim {
 
     fn unrest(&self) -> Option<String> {
         for (id, held) in self.quorum.latest().assignments() {
-            let end = self.oracle.histories.get(&id).map_or(Offset(0), |history| history.end);
+            let end = self.read_end(id);
             let is_level = |node: &NodeId| {
                 self.process(*node).is_some_and(|process| process.view.assignment(id) == Some(held))
                     && held.isr.contains(node)
@@ -171,6 +175,12 @@ impl Sim {
         let (again, news) = records.split_at(records.partition_point(|read| read.0 < end));
         let again = again.iter().map(|(at, _, serial)| (*at, *serial)).collect();
         self.check_reading(id, from..committed.max(from), &again);
+        self.check_sieved(
+            id,
+            epoch.expect("a leader has an epoch"),
+            from..committed.max(from),
+            &again,
+        );
         let history = self.oracle.histories.entry(id).or_default();
         history.end = history.end.max(committed);
         history.serials.extend(news.iter().map(|(at, _, serial)| (*at, *serial)));
@@ -191,6 +201,66 @@ impl Sim {
         serials.map(judge).collect()
     }
 
+    /// Of these records, those that the compaction stage removes or, as tombstones, may remove.
+    pub(crate) fn losers(&self, records: &[(Offset, usize)]) -> BTreeSet<Offset> {
+        let sent = |serial: &usize| self.oracle.sent[*serial];
+        let loses = |(at, serial): &&(Offset, usize)| {
+            let own = sent(serial);
+            let group = || {
+                records
+                    .iter()
+                    .filter(|(_, other)| sent(other).record.table_key() == own.record.table_key())
+            };
+            let deleted = group()
+                .filter(|(_, other)| self.is_tombstone(sent(other)))
+                .map(|(at, _)| *at)
+                .max();
+            let rivals = group().filter(|(other, _)| Some(*other) > deleted);
+            let better = rivals.filter(|(other, serial)| {
+                (sent(serial).record.rank(), other) > (own.record.rank(), at)
+            });
+            Some(*at) <= deleted || own.record.rank().is_none() || better.count() >= KEPT_RANKS
+        };
+        records.iter().filter(loses).map(|(at, _)| *at).collect()
+    }
+
+    /// What the compaction stage may have removed. A winner that has gone since once counted too.
+    pub(crate) fn may_be_sieved(&self, id: PartitionId) -> BTreeSet<Offset> {
+        let has_stage = self.options.has_cleaners && id != self.partition(DEAD_LETTERS, 0);
+        let history = self.oracle.histories.get(&id).filter(|_| has_stage);
+        let serials = history.into_iter().flat_map(|it| &it.serials);
+        self.losers(&serials.map(|(at, serial)| (*at, *serial)).collect::<Vec<_>>())
+    }
+
+    /// Checks that no later leader serves a record which one has removed by a sieve.
+    fn check_sieved(
+        &mut self,
+        id: PartitionId,
+        epoch: LeaderEpoch,
+        offsets: Range<Offset>,
+        read: &BTreeMap<Offset, usize>,
+    ) {
+        for (at, &(serial, may_go)) in self.history(id).range(offsets) {
+            let sieved = &mut self.oracle.histories.entry(id).or_default().sieved;
+            if read.contains_key(at) {
+                let is_back = sieved.get(at).is_some_and(|removed_under| *removed_under <= epoch);
+                assert!(!is_back, "G7: record {serial} is back in {}", short(id));
+            } else if !may_go {
+                sieved.entry(*at).and_modify(|known| *known = epoch.min(*known)).or_insert(epoch);
+                self.mark(Mark::StageRemovedRecord);
+            }
+        }
+    }
+
+    /// The offset up to which the consumer has read.
+    pub(crate) fn read_end(&self, id: PartitionId) -> Offset {
+        self.oracle.histories.get(&id).map_or(Offset(0), |history| history.end)
+    }
+
+    pub(crate) fn is_tombstone_at(&self, serial: usize) -> bool {
+        self.is_tombstone(self.oracle.sent[serial])
+    }
+
     fn is_tombstone(&self, sent: Sent) -> bool {
         self.is_plain(sent) && sent.record.kind == Kind::Noise
     }
@@ -205,11 +275,15 @@ impl Sim {
         let (history, mut keys_read) = (self.history(id), BTreeSet::new());
         let is_known = |(at, serial)| history.get(at).is_some_and(|(known, _)| known == serial);
         assert!(read.iter().all(is_known), "G7: {} reads differently in {offsets:?}", short(id));
-        let mut undeleted = BTreeSet::new();
+        let (mut undeleted, may_be_sieved) = (BTreeSet::new(), self.may_be_sieved(id));
         for (at, &(serial, may_go)) in history.range(offsets) {
             let (sent, is_read) = (self.oracle.sent[serial], read.contains_key(at));
             let key = sent.record.table_key();
-            assert!(is_read || may_go, "G1: record {serial} has gone from {}", short(id));
+            assert!(
+                is_read || may_go || may_be_sieved.contains(at),
+                "G1: record {serial} has gone from {}",
+                short(id)
+            );
             if is_read {
                 keys_read.insert(key);
                 undeleted.remove(&key);

@@ -4,10 +4,10 @@
 use std::sync::Arc;
 
 use weirlog_abi::Fields;
-use weirlog_abi::host::{self, Call, Verdict, Verdicts};
-use weirlog_cluster::{Authorship, Command, PipelineRequest, TopicRequest};
+use weirlog_abi::host::{self, Call, Log, Retention, Verdict, Verdicts};
+use weirlog_cluster::{Authorship, Cleaners, Command, PipelineRequest, TopicRequest};
 use weirlog_pipeline::{
-    DedupSpec, LimitsSpec, OnError, Pipeline, PipelineSpec, Policy, Scope, StageSpec,
+    CleanerSpec, DedupSpec, LimitsSpec, OnError, Pipeline, PipelineSpec, Policy, Scope, StageSpec,
 };
 use weirlog_records::{Body, Header, ModuleHash, PipelineVersion, encode_body};
 
@@ -47,11 +47,18 @@ pub struct Record {
 
 /// How many keys there are for compaction.
 const TABLE_KEYS: u32 = 6;
+/// How many records of each key the compaction stage keeps.
+pub(crate) const KEPT_RANKS: usize = 2;
 
 impl Record {
     /// The key by which it is compacted. It is not its id.
     pub(crate) fn table_key(self) -> u8 {
         (self.key % TABLE_KEYS) as u8
+    }
+
+    /// Its rank under the compaction stage, which drops it if it has none.
+    pub(crate) fn rank(self) -> Option<i64> {
+        (self.key % 13 != 12).then_some(i64::from(self.key % 5))
     }
 
     /// Its key, value and headers. With no pipeline to drop it, noise is a tombstone.
@@ -91,16 +98,29 @@ impl Policy for StandIn {
     fn call(&self, call: Call<'_>, records: &[host::Record<'_>], out: &mut Verdicts) {
         out.clear();
         for record in records {
-            let (Record { kind, key }, _) = Record::decode(record.value.unwrap_or_default());
+            let Some((record, _)) = record.value.map(Record::decode) else {
+                out.push(Verdict::Pass);
+                continue;
+            };
+            let Record { kind, key } = record;
             let id = key.to_be_bytes();
             out.push(match (call, kind) {
                 (Call::Validate, Kind::Invalid) => Verdict::Reject("invalid"),
                 (Call::Validate, Kind::Noise) => Verdict::Drop,
                 (Call::Identify, Kind::Identified) => Verdict::Id(&id),
                 (Call::Place { partitions, .. }, _) => Verdict::Partition(key % partitions),
+                (Call::Compact, _) => record.rank().map_or(Verdict::Drop, |rank| Verdict::Rank {
+                    group: None,
+                    rank,
+                    keep: KEPT_RANKS as u32,
+                }),
                 _ => Verdict::Pass,
             });
         }
+    }
+
+    fn retain(&self, log: &Log<'_>) -> Retention {
+        Retention::Start(log.groups[0].committed_offset.clamp(log.start_offset, log.end_offset))
     }
 }
 
@@ -116,6 +136,8 @@ pub(crate) fn pipeline(version: PipelineVersion, window_ms: u64) -> Pipeline {
     let spec = PipelineSpec {
         dead_letter: Some(stage.clone()),
         dedup: Some(DedupSpec { stage: stage.clone(), window_ms, scope: Scope::Topic }),
+        retention: Some(CleanerSpec { stage: stage.clone(), max_delete: None }),
+        compaction: Some(CleanerSpec { stage: stage.clone(), max_delete: None }),
         partitioner: Some(stage),
         dead_letter_topics: vec![DEAD_LETTERS.to_owned()],
         rollback: None,
@@ -127,18 +149,26 @@ pub(crate) fn pipeline(version: PipelineVersion, window_ms: u64) -> Pipeline {
 impl Sim {
     /// Applies a new version of the pipeline.
     pub fn swap_pipeline(&mut self) {
-        let pipeline = PipelineRequest {
-            definition: self.quorum.images.len().to_string(),
-            dead_letter_topics: vec![DEAD_LETTERS.to_owned()],
-            ..PipelineRequest::default()
-        };
-        let topic = TopicRequest {
-            name: EVENTS.to_owned(),
-            settings: self.topic_settings(EVENTS),
-            pipeline: Some(pipeline),
+        self.swap_cleaners(self.options.has_cleaners);
+    }
+
+    /// The same, with or without the retention and compaction stages. Those are on both topics.
+    pub fn swap_cleaners(&mut self, has_cleaners: bool) {
+        let cleaners = Cleaners { retention: has_cleaners, compaction: has_cleaners.then_some(1) };
+        let request = |name: &str, dead_letter_topics: Vec<String>| TopicRequest {
+            name: name.to_owned(),
+            settings: self.topic_settings(name),
+            pipeline: (has_cleaners || !dead_letter_topics.is_empty()).then(|| PipelineRequest {
+                definition: self.quorum.images.len().to_string(),
+                dead_letter_topics,
+                cleaners,
+                ..PipelineRequest::default()
+            }),
             ..TopicRequest::default()
         };
-        let command = Command::Apply { topics: vec![topic], authorship: Authorship::default() };
-        self.commit(command).expect("the pipeline is valid");
+        let topics =
+            vec![request(EVENTS, vec![DEAD_LETTERS.to_owned()]), request(PLAIN, Vec::new())];
+        self.commit(Command::Apply { topics, authorship: Authorship::default() })
+            .expect("the pipelines are valid");
     }
 }

@@ -190,6 +190,7 @@ fn origin(entry: &Entry) -> String {
         Origin::Clock => "the id window's clock".to_owned(),
         Origin::Fill(records) => format!("a fill from {}", stretch(records)),
         Origin::Redrive { letters, .. } => format!("a redrive of {}", stretch(letters)),
+        Origin::Sieve { reach } => format!("the compaction stage, for offsets below {reach}"),
         Origin::Consumer => "a consumer's dead letter".to_owned(),
     }
 }

@@ -2,10 +2,12 @@
 
 mod bad_input;
 mod cleaned_logs;
+mod cleaning_stages;
 mod cluster;
 mod dead_letters;
 mod dedup;
 mod dev;
+mod examples;
 mod groups;
 mod guest;
 mod harness;

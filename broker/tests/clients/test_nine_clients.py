@@ -187,3 +187,39 @@ def test_each_client_reads_a_compacted_topic_to_its_end(
         assert member.by_partition() == expected
 
     side_by_side(check, drivers)
+
+
+def test_each_client_reads_to_the_end_of_a_log_whose_last_records_were_erased(
+    cluster: Cluster, drivers: dict[str, Driver], clients: Clients, admin: Admin
+) -> None:
+    def batch(letters: str) -> list[Record]:
+        return [Record(key=b"k", value=b'{"c":"%s"}' % letter.encode()) for letter in letters]
+
+    erase = 'plugin = "builtin:erase", config = { pointer = "/c", values = ["x"] }'
+    table = f'partitions = 3\nconfig."cleanup.policy" = "delete"\ncompaction = {{ {erase} }}\n'
+    cluster.apply("".join(f"[topics.{name}]\n{table}" for name in drivers))
+    # The partitions lose the end of their last batch, their last batches, and everything.
+    batches = [["ab", "xcx"], ["xa", "xx", "x"], ["xx"]]
+    kept = [(0, 0, "a"), (0, 1, "b"), (0, 3, "c"), (1, 1, "a")]
+    expected = [Read(partition, offset, *batch(letter)) for partition, offset, letter in kept]
+    with clients.confluent.sender({"compression.type": "gzip", "linger.ms": 1000}) as sender:
+        for name in drivers:
+            for partition, some in enumerate(batches):
+                for letters in some:
+                    for record in batch(letters):
+                        sender.send(name, record, partition)
+                    sender.flush()
+
+    def check(name: str) -> None:
+        assert cluster.report("topic", "clean", name)["complete"]
+        assert admin.ends(name) == {0: 4, 1: 2, 2: 0}
+        with drivers[name].member(name, group=name) as member:
+            catch_up(member, admin, name, name, len(expected))
+            assert member.by_partition() == expected
+            for partition in range(3):
+                clients.confluent.produce(name, partition, batch("z"))
+            catch_up(member, admin, name, name, len(expected) + 3)
+            member.leave()
+        assert member.by_partition() == as_read(clients.confluent.read(name))
+
+    side_by_side(check, drivers)

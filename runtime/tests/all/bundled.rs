@@ -14,16 +14,16 @@ use crate::guest::*;
 
 const UUID: &str = "123e4567-e89b-12d3-a456-426614174000";
 
-fn try_load(name: &str, config: Value) -> Result<Plugin, LoadError> {
+pub fn try_load(name: &str, config: Value) -> Result<Plugin, LoadError> {
     let builtin = weirlog_plugins::find(name).unwrap();
     RUNTIME.load(builtin.module, builtin.kind, &config.to_string(), Limits::default(), name)
 }
 
-fn load(name: &str, config: Value) -> Plugin {
+pub fn load(name: &str, config: Value) -> Plugin {
     try_load(name, config).unwrap()
 }
 
-fn valued(value: &str) -> Record<'_> {
+pub fn valued(value: &str) -> Record<'_> {
     Record { value: Some(value.as_bytes()), ..Record::default() }
 }
 
@@ -32,7 +32,7 @@ fn placed(key: &str) -> Verdict<'static> {
 }
 
 #[track_caller]
-fn assert_verdicts(plugin: &Plugin, call: Call, cases: &[(Record, Verdict)]) {
+pub fn assert_verdicts(plugin: &Plugin, call: Call, cases: &[(Record, Verdict)]) {
     let (records, expected): (Vec<_>, Vec<_>) = cases.iter().copied().unzip();
     assert_eq!(ask(plugin, call, &records).iter().collect::<Vec<_>>(), expected);
 }
@@ -295,8 +295,10 @@ fn a_bad_config_is_refused_by_the_name_of_its_key() {
 #[track_caller]
 fn assert_no_fault(name: &str, records: &[Record]) {
     let config = match name {
-        "json-field" | "guid" => json!({"pointer": "/id"}),
+        "json-field" | "guid" | "highest-version" => json!({"pointer": "/id"}),
         "hot-key" => json!({"contains": "kx"}),
+        "keep-last" => json!({"count": 2}),
+        "erase" => json!({"pointer": "/id", "values": [1]}),
         "json-required" => json!({"pointers": ["/id"]}),
         "json-schema" => json!({"schema": order_schema()}),
         _ => json!({}),
@@ -304,6 +306,7 @@ fn assert_no_fault(name: &str, records: &[Record]) {
     let call = match weirlog_plugins::find(name).unwrap().kind {
         Kind::Partitioner => PLACE,
         Kind::Dedup => Call::Identify,
+        Kind::Compaction => Call::Compact,
         _ => Call::Validate,
     };
     let verdicts = ask(&load(name, config), call, records);
@@ -324,7 +327,7 @@ fn no_bundled_plugin_faults_on_many_tiny_records_or_one_huge_or_deep_one() {
     let dense =
         |bytes: usize| format!(r#"{{"id":"{UUID}","items":[{}{{}}]}}"#, "{},".repeat(bytes / 3));
     let (huge, large, deep) = (dense((32 << 20) - 100), dense(2 << 20), "[".repeat(100_000));
-    for builtin in weirlog_plugins::ALL {
+    for builtin in weirlog_plugins::ALL.iter().filter(|builtin| builtin.kind != Kind::Retention) {
         let biggest = if builtin.name == "json-schema" { &large } else { &huge };
         let mut records = vec![Record { key: Some(b"k"), ..valued("{}") }; 10_000];
         records[7] = valued(&deep);

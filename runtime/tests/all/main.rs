@@ -3,6 +3,7 @@
 mod bundled;
 mod cache;
 mod calls;
+mod cleaners;
 mod faults;
 mod guest;
 mod loading;

@@ -116,9 +116,9 @@ pub struct Segment {
     pub last_offset: i64,
     /// Its size on disk.
     pub size_bytes: u64,
-    /// The least timestamp among its records.
+    /// The least timestamp among the first records of its batches.
     pub min_event_ms: i64,
-    /// The greatest timestamp among its records.
+    /// The greatest timestamp among its records, or -1 if none has one.
     pub max_event_ms: i64,
     /// When the broker first appended to it.
     pub first_append_ms: i64,
@@ -144,7 +144,7 @@ pub struct Log<'a> {
     pub start_offset: i64,
     /// The highest offset that the log start may move to.
     pub end_offset: i64,
-    /// The segments, oldest first.
+    /// The segments that hold a record from the log start on, oldest first.
     pub segments: &'a [Segment],
     /// The groups that have committed an offset here.
     pub groups: &'a [Group<'a>],

@@ -2,9 +2,9 @@
 
 /// Makes a type or a function the crate's plugin. Use it once, in a `cdylib` crate.
 ///
-/// The kind is `partitioner`, `dedup` or `dead_letter`. A type implements that kind's trait and
-/// `serde::Deserialize`. A function has the signature of the trait's required method without
-/// `self`, takes no config, and may name the fields that it reads:
+/// The kind is `partitioner`, `dedup`, `dead_letter`, `retention` or `compaction`. A type implements
+/// that kind's trait and `serde::Deserialize`. A function has the signature of the trait's required
+/// method without `self`, takes no config, and may name the fields that it reads:
 ///
 /// ```
 /// use weirlog_sdk::{Fields, Id, Record, Reject};
@@ -44,6 +44,12 @@ macro_rules! export {
     };
     (dead_letter: $plugin:ty) => {
         $crate::__exports!(DeadLetter, dead_letter, $plugin);
+    };
+    (retention: $plugin:ty) => {
+        $crate::__exports!(Retention, retention, $plugin);
+    };
+    (compaction: $plugin:ty) => {
+        $crate::__exports!(Compaction, compaction, $plugin);
     };
 }
 
@@ -94,6 +100,27 @@ macro_rules! __implement {
             }
         }
     };
+    (retention, $plugin:ty, $function:path, $fields:expr) => {
+        impl $crate::Retention for $plugin {
+            fn start(&self, log: &$crate::Log<'_>) -> ::core::result::Result<i64, $crate::Reject> {
+                $function(log)
+            }
+        }
+    };
+    (compaction, $plugin:ty, $function:path, $fields:expr) => {
+        impl $crate::Compaction for $plugin {
+            fn fields(&self) -> $crate::Fields {
+                $fields
+            }
+
+            fn standing<'a>(
+                &self,
+                record: &$crate::Record<'a>,
+            ) -> ::core::result::Result<$crate::Standing<'a>, $crate::Reject> {
+                $function(record)
+            }
+        }
+    };
 }
 
 #[doc(hidden)]
@@ -128,7 +155,8 @@ macro_rules! __exports {
 
         // A native build checks the same bounds, and does not find the plugin unused.
         #[cfg(not(target_arch = "wasm32"))]
-        const _: fn(&str) -> bool =
-            |json| $crate::configure::<$plugin>(json).map(|it| $crate::$kind::fields(&it)).is_ok();
+        const _: fn(&str) -> bool = |json| {
+            $crate::configure::<$plugin>(json).map(|it| _ = &it as &dyn $crate::$kind).is_ok()
+        };
     };
 }

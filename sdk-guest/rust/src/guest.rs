@@ -11,8 +11,8 @@ use serde::de::DeserializeOwned;
 use weirlog_abi::wire::{self, Span, Table, op, tag};
 
 use crate::{
-    DeadLetter, Decision, Dedup, Fields, Header, Kind, Partitioner, Partitions, Record, Reject,
-    Rejection,
+    Compaction, DeadLetter, Decision, Dedup, Fields, Group, Header, Kind, Log, Partitioner,
+    Partitions, Record, Reject, Rejection, Retention, Segment, Standing,
 };
 
 pub(crate) const STDOUT: u32 = 1;
@@ -136,6 +136,51 @@ fn route(plugin: &impl DeadLetter, batch: Batch<'_>) {
     });
 }
 
+pub fn compaction<P: Compaction + 'static>(plugin: P) -> Adapter {
+    let fields = plugin.fields();
+    let answer = move |batch: Batch<'_>| {
+        batch.answer(plugin.fields(), |_, record| match plugin.standing(record)? {
+            Standing::Keep => Ok(Answer::Number(tag::KEEP, 0)),
+            Standing::Drop => Ok(Answer::Number(tag::DROP, 0)),
+            Standing::Rank { group, rank, keep } => Ok(Answer::Rank(group, rank, keep)),
+        });
+    };
+    Adapter(fields, Box::new(answer))
+}
+
+pub fn retention<P: Retention + 'static>(plugin: P) -> Adapter {
+    let answer = move |Batch { call, kept }: Batch<'_>| {
+        let wire::Call { now_ms, start_offset, end_offset, .. } = *call;
+        // SAFETY: the host's tables have these rows, a group's name is UTF-8, and there is one verdict.
+        let (segments, groups, verdict) = unsafe {
+            let segments = (0..call.segments.count).map(|at| read_segment(*row(call.segments, at)));
+            let groups = (0..call.groups.count).map(|at| {
+                let wire::Group { name, committed_offset } = *row(call.groups, at);
+                Group { name: text(name), committed_offset }
+            });
+            let verdict = &mut *row::<wire::Verdict>(call.verdicts, 0);
+            (&segments.collect::<Vec<_>>(), &groups.collect::<Vec<_>>(), verdict)
+        };
+        match plugin.start(&Log { now_ms, start_offset, end_offset, segments, groups }) {
+            Ok(start) => (verdict.tag, verdict.wide) = (tag::START, start),
+            Err(reason) => reject(verdict, reason, kept),
+        }
+    };
+    Adapter(Fields::NONE, Box::new(answer))
+}
+
+fn read_segment(row: wire::Segment) -> Segment {
+    Segment {
+        first_offset: row.first_offset,
+        last_offset: row.last_offset,
+        size_bytes: row.size_bytes,
+        min_event_ms: row.min_event_ms,
+        max_event_ms: row.max_event_ms,
+        first_append_ms: row.first_append_ms,
+        last_append_ms: row.last_append_ms,
+    }
+}
+
 /// A call from the host that has yet to be answered.
 struct Batch<'a> {
     call: &'a wire::Call,
@@ -145,6 +190,7 @@ struct Batch<'a> {
 enum Answer<'a> {
     Number(u32, u32),
     Id(Cow<'a, [u8]>),
+    Rank(Option<Cow<'a, [u8]>>, i64, u32),
 }
 
 impl Batch<'_> {
@@ -180,16 +226,22 @@ impl Batch<'_> {
             match decide(index, &record) {
                 Ok(Answer::Number(tag, number)) => (verdict.tag, verdict.number) = (tag, number),
                 Ok(Answer::Id(id)) => (verdict.tag, verdict.bytes) = (tag::ID, keep(id, self.kept)),
-                Err(Reject(reason)) => {
-                    let reason = match reason {
-                        Cow::Borrowed(reason) => reason.as_bytes().into(),
-                        Cow::Owned(reason) => reason.into_bytes().into(),
-                    };
-                    (verdict.tag, verdict.bytes) = (tag::REJECT, keep(reason, self.kept));
+                Ok(Answer::Rank(group, rank, count)) => {
+                    (verdict.tag, verdict.wide, verdict.number) = (tag::RANK, rank, count);
+                    verdict.bytes = group.map_or(Span::default(), |group| keep(group, self.kept));
                 }
+                Err(reason) => reject(verdict, reason, self.kept),
             }
         }
     }
+}
+
+fn reject(verdict: &mut wire::Verdict, Reject(reason): Reject, kept: &mut Vec<Vec<u8>>) {
+    let reason = match reason {
+        Cow::Borrowed(reason) => reason.as_bytes().into(),
+        Cow::Owned(reason) => reason.into_bytes().into(),
+    };
+    (verdict.tag, verdict.bytes) = (tag::REJECT, keep(reason, kept));
 }
 
 /// Borrowed bytes are the record's or static, so only owned ones need keeping.

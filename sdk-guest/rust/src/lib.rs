@@ -1,8 +1,9 @@
 //! Write Weirlog plugins in Rust.
 //!
 //! A plugin is a type that deserializes from its TOML `config` and implements [`Partitioner`],
-//! [`Dedup`] or [`DeadLetter`], or a plain function if it has no config. Its answer must depend
-//! on the record and the config alone: the broker may ask again, or ask another instance.
+//! [`Dedup`], [`DeadLetter`], [`Retention`] or [`Compaction`], or a plain function if it has no
+//! config. Its answer must depend on its input and the config alone: the broker may ask again, or
+//! ask another instance.
 //!
 //! ```
 //! use weirlog_sdk::{Partitioner, Partitions, Record, Reject, json::Pointer, partition_for};
@@ -26,6 +27,7 @@
 //! assert_eq!(plugin.place(&record, Partitions { count: 1000, chosen: 0 }), Ok(340));
 //! ```
 
+mod age;
 mod config;
 mod export;
 #[cfg(target_arch = "wasm32")]
@@ -37,6 +39,7 @@ mod uuid;
 
 use std::{borrow::Cow, fmt};
 
+pub use age::Age;
 pub use config::{ConfigError, configure};
 pub use record::{Record, Reject};
 #[doc(hidden)]
@@ -44,7 +47,7 @@ pub use serde as __serde;
 pub use uuid::normalize_uuid;
 pub use weirlog_abi::{
     Fields, Kind,
-    host::{Header, Rejection},
+    host::{Group, Header, Log, Rejection, Segment},
     murmur2, partition_for,
     wire::MAX_ID_BYTES,
 };
@@ -114,6 +117,42 @@ pub trait DeadLetter {
     fn route(&self, _record: &Record, _rejection: Rejection, _topics: &[&str]) -> usize {
         0
     }
+}
+
+/// Chooses where each partition's log starts.
+pub trait Retention {
+    /// The first offset to keep, from `log.start_offset` to `log.end_offset` inclusive. A rejection
+    /// deletes nothing, and its reason shows in `weirlog topic describe`.
+    fn start(&self, log: &Log) -> Result<i64, Reject>;
+}
+
+/// How a record stands in compaction.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Standing<'a> {
+    /// It stays, and removes no other.
+    Keep,
+    /// It goes.
+    Drop,
+    /// It competes with the others of its group. A tombstone does not: it removes those before it.
+    Rank {
+        /// The group, of up to [`MAX_ID_BYTES`] bytes, or `None` for the record's key.
+        group: Option<Cow<'a, [u8]>>,
+        /// The higher the better. The later record wins a tie.
+        rank: i64,
+        /// It stays if fewer than this many outrank it: at least one.
+        keep: u32,
+    },
+}
+
+/// Decides which records outlive compaction.
+pub trait Compaction {
+    /// The parts of a record that [`standing`](Self::standing) reads. Fewer are faster.
+    fn fields(&self) -> Fields {
+        Fields::ALL
+    }
+
+    /// How a record stands. One that is rejected stays, and is counted as unreadable.
+    fn standing<'a>(&self, record: &Record<'a>) -> Result<Standing<'a>, Reject>;
 }
 
 /// Writes a line to the broker's log, with the arguments of `format!`.

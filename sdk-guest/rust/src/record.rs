@@ -39,8 +39,8 @@ impl<'a> Record<'a> {
     }
 }
 
-/// Makes a record a dead letter, with a reason for whoever looks into it. Made with `into()` or `?`
-/// from a string.
+/// Makes a record a dead letter, with a reason for whoever looks into it. In retention and compaction
+/// it keeps the data instead. Made with `into()` or `?` from a string.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reject(pub(crate) Cow<'static, str>);
 

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use weirlog_records::{LeaderEpoch, Offset, PartitionId, Timestamp};
+use weirlog_records::{LeaderEpoch, Offset, PartitionId, PipelineVersion, Timestamp};
 
 use super::{Metadata, Refusal};
 
@@ -14,6 +14,9 @@ pub struct Cleaning {
     /// The leadership that chose the offsets. They say nothing of what a later one writes, which
     /// after an unclean election may use the same offsets.
     pub epoch: LeaderEpoch,
+    /// The version of the pipeline that they were last chosen under. One that has been replaced
+    /// chooses nothing more.
+    pub version: PipelineVersion,
     /// The first offset that consumers may ask for.
     pub start: Offset,
     /// The writes below this offset may go. There is no record between `start` and it.
@@ -23,6 +26,21 @@ pub struct Cleaning {
     /// The tombstones below this offset go.
     pub purged: Offset,
     /// The tombstones below this offset are the next to go, when it has been compacted for long enough.
+    pub aging: Mark,
+    /// How far the compaction stage has got. What it removes is in the journal, and not here.
+    pub sifted: Sifted,
+}
+
+/// The last pass of a compaction stage.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Sifted {
+    /// Counts the passes.
+    pub serial: u64,
+    /// The stage, as [`Cleaners::compaction`](super::Cleaners::compaction) has it.
+    pub stage: u64,
+    /// It judged the records below this offset.
+    pub end: Offset,
+    /// The tombstones below this offset had removed their groups' records by then, and are the next to go.
     pub aging: Mark,
 }
 
@@ -37,13 +55,19 @@ pub struct Mark {
 impl Cleaning {
     /// The same, for a log in which the writes of `epoch` and before end at `end`.
     pub fn within(self, end: Offset) -> Cleaning {
+        let cut = |mark: Mark| Mark { offset: mark.offset.min(end), ..mark };
         Cleaning {
-            epoch: self.epoch,
             start: self.start.min(end),
             dropped: self.dropped.min(end),
             compacted: self.compacted.min(end),
             purged: self.purged.min(end),
-            aging: Mark { offset: self.aging.offset.min(end), ..self.aging },
+            aging: cut(self.aging),
+            sifted: Sifted {
+                end: self.sifted.end.min(end),
+                aging: cut(self.sifted.aging),
+                ..self.sifted
+            },
+            ..self
         }
     }
 
@@ -58,7 +82,8 @@ impl Cleaning {
             compacted: self.compacted.max(next.compacted),
             purged: self.purged.max(next.purged),
             aging: self.aging.max(next.aging),
-            epoch: self.epoch,
+            sifted: self.sifted.max(next.sifted),
+            ..next
         }
     }
 }
@@ -72,6 +97,9 @@ impl Metadata {
         }
         let cleaning = current.cleaning.then(next);
         let topic = self.topics.get_mut(&id.topic).ok_or(Refusal::UnknownTopic)?;
+        if topic.pipeline_version != next.version {
+            return Err(Refusal::PipelineReplaced);
+        }
         Arc::make_mut(topic).partitions[id.index.0 as usize].cleaning = cleaning;
         Ok(())
     }

@@ -324,6 +324,10 @@ pub enum Refusal {
     NoReassignment,
     #[error("the partition has had another election since")]
     LeadershipOver,
+    #[error("the topic has had another version of its pipeline since")]
+    PipelineReplaced,
+    #[error("topic {topic:?} must state {setting} for as long as it has a {stage} stage")]
+    UnstatedSetting { topic: String, setting: String, stage: String },
     #[error("topic {topic:?} has {current} partitions, so {asked} would not be an increase")]
     NoMorePartitions { topic: String, asked: i32, current: usize },
     #[error(

@@ -126,6 +126,9 @@ impl Metadata {
                     .map_err(|error| Refusal::InvalidSetting { topic: name.clone(), error })?;
                 topics::check_settings(&name, &settings)?;
                 let topic = Topic { settings, ..Topic::clone(topic.ok_or(Refusal::UnknownTopic)?) };
+                if let Some(pipeline) = &topic.pipeline {
+                    pipeline.cleaners.check(&name, &topic.settings)?;
+                }
                 self.replace_topic(topic);
             }
             Resource::Node(node) => {

@@ -21,13 +21,13 @@ use weirlog_records::{NodeId, PartitionId, PartitionIndex, PipelineVersion, Prod
 
 pub use assignment::{Assignment, Reassignment};
 pub use brokers::{Broker, Endpoint, Status};
-pub use cleaning::{Cleaning, Mark};
+pub use cleaning::{Cleaning, Mark, Sifted};
 pub use command::{
     Change, Command, Election, IsrChange, Layout, LogReport, Outcome, Refusal, Registration,
     Resource, TopicRequest,
 };
 pub use pipelines::{
-    Authorship, Basis, Cause, KEPT_VERSIONS, Pipeline, PipelineRequest, Version,
+    Authorship, Basis, Cause, Cleaners, KEPT_VERSIONS, Pipeline, PipelineRequest, Version,
     dead_letter_settings,
 };
 pub use placement::Move;

@@ -21,6 +21,8 @@ pub struct Pipeline {
     pub definition: String,
     /// Its dead-letter topics, in the definition's order. None can be deleted while it is named here.
     pub dead_letter_topics: Vec<TopicId>,
+    /// Its stages that remove records.
+    pub cleaners: Cleaners,
     /// As in [`PipelineRequest`].
     pub id_space: PipelineVersion,
     /// Whether the id windows have yet to learn the ids that it gives to the stored records.
@@ -38,10 +40,40 @@ pub struct PipelineRequest {
     pub modules: Vec<ModuleHash>,
     /// The names of its dead-letter topics.
     pub dead_letter_topics: Vec<String>,
+    /// Its stages that remove records.
+    pub cleaners: Cleaners,
     /// The version that first derived ids as it does. Ids of different spaces never match.
     pub id_space: PipelineVersion,
     /// Whether it starts by filling the id windows from the stored records.
     pub fills: bool,
+}
+
+/// Which stages that remove records a pipeline has. A node knows this before it has loaded them, and
+/// so never compacts by key in a stage's place.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cleaners {
+    /// Whether it has a retention stage.
+    pub retention: bool,
+    /// Its compaction stage, as a number that changes with the stage.
+    pub compaction: Option<u64>,
+}
+
+impl Cleaners {
+    /// A topic says itself what holds beside a stage, and what would hold without it.
+    pub(super) fn check(self, topic: &str, settings: &Settings) -> Result<(), Refusal> {
+        let needs = [
+            (self.retention, "retention.ms", "retention"),
+            (self.compaction.is_some(), "cleanup.policy", "compaction"),
+        ];
+        match needs.into_iter().find(|(has, setting, _)| *has && !settings.contains_key(*setting)) {
+            None => Ok(()),
+            Some((_, setting, stage)) => Err(Refusal::UnstatedSetting {
+                topic: topic.to_owned(),
+                setting: setting.to_owned(),
+                stage: stage.to_owned(),
+            }),
+        }
+    }
 }
 
 /// One version of a topic's pipeline.
@@ -166,6 +198,7 @@ impl Metadata {
         changes: &mut Vec<Change>,
     ) -> Result<Pipeline, Refusal> {
         internal::guard(&source.name, "cannot have a pipeline")?;
+        wanted.cleaners.check(&source.name, &source.settings)?;
         let mut dead_letter_topics = Vec::new();
         for name in &wanted.dead_letter_topics {
             internal::guard(name, "cannot take dead letters")?;
@@ -181,6 +214,7 @@ impl Metadata {
         Ok(Pipeline {
             definition: wanted.definition.clone(),
             dead_letter_topics,
+            cleaners: wanted.cleaners,
             id_space: wanted.id_space,
             is_filling: wanted.fills,
             unfilled: 0,

@@ -118,6 +118,7 @@ pub struct NodeConfig {
     pub groups_memory_bytes: usize,
     pub cleaner_backoff_ms: u64,
     pub cleaner_buffer_bytes: usize,
+    pub cleaner_bytes_per_second: u64,
     pub retention_check_interval_ms: u64,
     pub fetch_session_slots: usize,
     pub offset_metadata_max_bytes: usize,
@@ -164,6 +165,8 @@ impl NodeConfig {
             groups_memory_bytes: given.get("weirlog.groups.memory.bytes"),
             cleaner_backoff_ms: given.get("log.cleaner.backoff.ms"),
             cleaner_buffer_bytes: given.get("log.cleaner.dedupe.buffer.size"),
+            cleaner_bytes_per_second: given.get::<f64>("log.cleaner.io.max.bytes.per.second")
+                as u64,
             retention_check_interval_ms: given.get("log.retention.check.interval.ms"),
             fetch_session_slots: given.get("max.incremental.fetch.session.cache.slots"),
             offset_metadata_max_bytes: given.get("offset.metadata.max.bytes"),

@@ -3,7 +3,7 @@
 use super::Fallback::{self, ByReplicas, Is, Unset};
 use super::Setting;
 use super::values::Values::{
-    AnyOf, Between, Flag, Int, Long, OneOf, PositiveOrNone, Ratio, Replicas, Short, Span,
+    AnyOf, Between, Flag, Int, Long, OneOf, PositiveOrNone, Rate, Ratio, Replicas, Short, Span,
 };
 
 const MIB: i64 = 1 << 20;
@@ -233,7 +233,9 @@ pub(super) static SETTINGS: &[Setting] = &[
     Setting::node("log.cleaner.backoff.ms", Span, Is("15000"))
         .means("How often compaction looks for work"),
     Setting::node("log.cleaner.dedupe.buffer.size", Long(1024), Is("134217728"))
-        .means("Memory for the keys of a compaction. More keys take more passes"),
+        .means("Memory for the keys of a compaction. More keys take more passes, or under a compaction stage a file"),
+    Setting::node("log.cleaner.io.max.bytes.per.second", Rate, Is("1.7976931348623157E308"))
+        .means("How fast a node's compaction may read and write, in all"),
     Setting::node("weirlog.fsync.interval.ms", Int(1), Is("1000"))
         .means("How often writes are synced under weirlog.fsync=interval"),
     Setting::node("weirlog.module.grace.ms", Int(1), Is("900000"))

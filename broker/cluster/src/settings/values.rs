@@ -31,6 +31,8 @@ pub(super) enum Values {
     /// From 1 to this, or -1.
     PositiveOrNone(i64),
     Ratio,
+    /// Any number from 1 up.
+    Rate,
     OneOf(&'static [&'static str]),
     AnyOf(&'static [&'static str]),
     /// `PARTITION:NODE` pairs, or `*`.
@@ -56,7 +58,7 @@ impl Values {
             Values::Short(_) => Type::Short,
             Values::Int(_) | Values::Between(..) | Values::PositiveOrNone(_) => Type::Int,
             Values::Long(_) | Values::Span => Type::Long,
-            Values::Ratio => Type::Double,
+            Values::Ratio | Values::Rate => Type::Double,
             Values::OneOf(_) => Type::String,
             Values::AnyOf(_) | Values::Replicas => Type::List,
         }
@@ -85,6 +87,10 @@ impl Values {
             Values::Between(least, most) => number(least, most),
             Values::Span => number(1, i32::MAX.into()),
             Values::PositiveOrNone(most) => number(1, most).or_else(|| number(-1, -1)),
+            Values::Rate => {
+                let rate = text.parse::<f64>().ok().filter(|rate| (1.0..=f64::MAX).contains(rate));
+                rate.map(|rate| format!("{rate:?}").replace('e', "E"))
+            }
             Values::Ratio => {
                 let ratio = text.parse::<f64>().ok().filter(|ratio| (0.0..=1.0).contains(ratio));
                 ratio.map(|ratio| format!("{ratio:?}"))
@@ -116,6 +122,7 @@ impl Values {
             Values::Between(least, most) => range(least, most),
             Values::Span => range(1, i32::MAX.into()),
             Values::PositiveOrNone(most) => format!("{}, or -1", range(1, most)),
+            Values::Rate => "a number from 1 up".to_owned(),
             Values::Ratio => "a number from 0 to 1".to_owned(),
             Values::OneOf(words) => quoted(words, " or "),
             Values::AnyOf(words) => {

@@ -1,7 +1,7 @@
 //! Reads a topic's `rollback` table.
 
 use super::Entry;
-use super::units::time_ms;
+use super::units::{per_million, time_ms};
 use crate::RollbackSpec;
 
 const DEFAULT_WITHIN_MS: u64 = 5 * 60 * 1000;
@@ -22,18 +22,7 @@ pub(super) fn rollback(table: &Entry<'_>) -> Option<RollbackSpec> {
         }
         return None;
     };
-    let faults_per_million = per_million(&rate)?;
-    Some(RollbackSpec { faults_per_million, within_ms: within_ms?, min_records: min_records? })
-}
-
-fn per_million(rate: &Entry<'_>) -> Option<u32> {
-    let given = rate.json()?;
-    let percent = given.as_str().and_then(|text| text.trim().strip_suffix('%'));
-    let share = match percent {
-        Some(number) => number.trim().parse::<f64>().ok().map(|percent| percent / 100.0),
-        None => given.as_f64(),
-    };
-    let parts = share.map(|share| (share * 1e6).round()).filter(|parts| (0.0..1e6).contains(parts));
     let advice = "expected a share of the records below 100%, as in \"0.5%\" or 0.005";
-    rate.check(parts.map(|parts| parts as u32).ok_or(advice))
+    let faults_per_million = rate.check(per_million(&rate.json()?).ok_or(advice))?;
+    Some(RollbackSpec { faults_per_million, within_ms: within_ms?, min_records: min_records? })
 }

@@ -8,10 +8,10 @@ use weirlog_abi::Kind;
 
 use super::document::{read_bytes, read_text};
 use super::entry::advice;
-use super::units::{size_bytes, time_ms};
+use super::units::{per_million, size_bytes, time_ms};
 use super::{Entry, Reader, nearest};
 use crate::policy::stage_name;
-use crate::{DedupSpec, LimitsSpec, OnError, Scope, StageSpec};
+use crate::{Cap, CleanerSpec, DedupSpec, LimitsSpec, OnError, Scope, StageSpec};
 
 /// What a bundled plugin's name starts with.
 pub const BUILTIN_PREFIX: &str = "builtin:";
@@ -32,6 +32,30 @@ impl Reader<'_> {
         let scope = table.get("scope").and_then(|scope| scope.choice(SCOPES)).unwrap_or_default();
         let stage = self.stage(topic, Kind::Dedup, table, &["window", "scope"])?;
         Some(DedupSpec { stage, window_ms: window_ms?, scope })
+    }
+
+    pub(super) fn cleaner(
+        &mut self,
+        topic: &str,
+        kind: Kind,
+        table: &Entry<'_>,
+    ) -> Option<CleanerSpec> {
+        if let Some(on_error) = table.get("on_error") {
+            on_error.refuse("a fault in this stage always keeps the data; remove the key");
+        }
+        let max_delete = table.get("max_delete").and_then(|cap| {
+            let given = cap.json()?;
+            let read = match given.as_u64() {
+                Some(records) => Some(Cap::Records(records)),
+                None => {
+                    given.is_string().then(|| per_million(&given)).flatten().map(Cap::PerMillion)
+                }
+            };
+            cap.check(
+                read.ok_or("expected a number of records, or a share below 100% as in \"25%\""),
+            )
+        });
+        Some(CleanerSpec { stage: self.stage(topic, kind, table, &["max_delete"])?, max_delete })
     }
 
     /// Reads the keys that every stage has. The caller reads `own_keys`.

@@ -3,7 +3,7 @@ use std::fs;
 use tempfile::TempDir;
 
 use super::*;
-use crate::{DedupSpec, LimitsSpec, OnError, PipelineSpec, RollbackSpec, Scope, StageSpec};
+use crate::{Cap, DedupSpec, LimitsSpec, OnError, PipelineSpec, RollbackSpec, Scope, StageSpec};
 
 struct Small;
 
@@ -24,6 +24,7 @@ impl Catalog for Small {
         vec![
             Builtin { name: "guid", kind: Kind::Dedup, module: b"guid" },
             Builtin { name: "json-required", kind: Kind::DeadLetter, module: b"required" },
+            Builtin { name: "consumed", kind: Kind::Retention, module: b"consumed" },
         ]
     }
 
@@ -126,6 +127,7 @@ fn every_key_reaches_the_spec() {
             within_ms: 90_000,
             min_records: 7,
         }),
+        ..PipelineSpec::default()
     };
     let expected = TopicSpec {
         name: "orders".into(),
@@ -236,13 +238,6 @@ fn what_is_missing_or_misplaced_is_refused_by_name() {
         ("[topics.a.v2.dedup]\nplugin = 'x'", 1, "topics.a.v2", r#"[topics."a.v2"]"#),
         ("[topics.a]\nretention.ms = 1", 2, "topics.a.retention", "move it into"),
         ("[topics.a]\n'retention.ms' = 1", 2, r#"topics.a."retention.ms""#, "move it into"),
-        ("[topics.a.retention]\nplugin = 'x'", 1, "topics.a.retention", "does not run retention"),
-        (
-            "[topics.a.compaction]\nplugin = 'x'",
-            1,
-            "topics.a.compaction",
-            "does not run compaction",
-        ),
         ("[topics.'a b']", 1, r#"topics."a b""#, "it has a space"),
     ]);
 }
@@ -381,5 +376,42 @@ fn a_rollback_needs_a_stage_and_a_rate_that_can_be_passed() {
         (&with("{ fault_rate = '5' }"), 2, "topics.t.rollback.fault_rate", "below 100%"),
         (&with("{ fault_rate = 0, within = '0s' }"), 2, "topics.t.rollback.within", "no length"),
         ("topics.t.rollback.fault_rate = '1%'", 1, "topics.t.rollback", "no stage"),
+    ]);
+}
+
+#[test]
+fn a_stage_that_removes_records_needs_its_setting_and_takes_a_cap_and_no_dead_letter_topic() {
+    let stage = "retention.plugin = 'builtin:consumed'";
+    let with = |more: &str| format!("[topics.t]\nconfig.'retention.ms' = -1\n{stage}\n{more}");
+    for (given, cap) in [("'2.5%'", Cap::PerMillion(25_000)), ("1000", Cap::Records(1000))] {
+        let specs = topics(with(&format!("retention.max_delete = {given}")));
+        let pipeline = specs[0].pipeline.clone().unwrap();
+        assert_eq!(
+            (pipeline.retention.unwrap().max_delete, pipeline.dead_letter_topics),
+            (Some(cap), vec![])
+        );
+        assert_eq!(topics(write(&specs[0])), specs);
+    }
+    assert_refused(&[
+        (&format!("[topics.t]\n{stage}"), 2, "topics.t.retention", "must state \"retention.ms\""),
+        (
+            &with("retention.max_delete = 0.5"),
+            4,
+            "topics.t.retention.max_delete",
+            "a number of records",
+        ),
+        (&with("retention.max_delete = '100%'"), 4, "topics.t.retention.max_delete", "below 100%"),
+        (
+            &with("retention.on_error = 'pass'"),
+            4,
+            "topics.t.retention.on_error",
+            "always keeps the data",
+        ),
+        (
+            &with("rollback.fault_rate = '1%'"),
+            4,
+            "topics.t.rollback",
+            "no stage on the produce path",
+        ),
     ]);
 }

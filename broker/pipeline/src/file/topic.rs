@@ -4,7 +4,7 @@ use weirlog_abi::Kind;
 
 use super::rollback::rollback;
 use super::{Entry, Reader, nearest};
-use crate::{PipelineSpec, TopicSpec};
+use crate::{PipelineSpec, TopicSpec, stage_name};
 
 pub(super) const FSYNC_SETTING: &str = "weirlog.fsync";
 const KEYS: &[&str] = &[
@@ -15,9 +15,19 @@ const KEYS: &[&str] = &[
     "dead_letter",
     "dedup",
     "partitioner",
+    "retention",
+    "compaction",
     "rollback",
 ];
-const STAGES_NOT_RUN: &[&str] = &["retention", "compaction"];
+/// The settings that a topic with a stage may not leave to a default.
+const STATED_BESIDE_STAGES: [(Kind, &str, &str); 2] = [
+    (Kind::Retention, "retention.ms", "older records go whatever the plugin says, unless it is -1"),
+    (
+        Kind::Compaction,
+        "cleanup.policy",
+        "\"compact\" for a table, or \"delete\" if records expire too",
+    ),
+];
 
 impl Reader<'_> {
     pub(super) fn root(&mut self, root: &Entry<'_>) {
@@ -35,7 +45,9 @@ impl Reader<'_> {
     fn topic(&mut self, topic: &Entry<'_>) -> TopicSpec {
         let name = topic.name();
         topic.check(self.catalog.check_topic_name(name));
-        for entry in topic.table().iter().filter(|entry| !KEYS.contains(&entry.name())) {
+        let is_stranger =
+            |entry: &&Entry<'_>| !KEYS.contains(&entry.name()) || is_retention_setting(entry);
+        for entry in topic.table().iter().filter(is_stranger) {
             self.refuse_stranger(name, entry);
         }
 
@@ -47,13 +59,23 @@ impl Reader<'_> {
         {
             fsync.refuse(format!("`config` sets it too, as {FSYNC_SETTING:?}; remove one"));
         }
+        let pipeline = self.pipeline(topic);
+        let has = |kind| pipeline.as_ref().is_some_and(|pipeline| pipeline.cleaner(kind).is_some());
+        for (kind, setting, advice) in STATED_BESIDE_STAGES {
+            if let Some(table) = topic.get(stage_name(kind))
+                && has(kind)
+                && !settings.contains_key(setting)
+            {
+                table.refuse(format!("the topic's `config` must state {setting:?}: {advice}"));
+            }
+        }
         TopicSpec {
             name: name.to_owned(),
             partitions: topic.get("partitions").and_then(|count| count.integer(1..=i32::MAX)),
             replication_factor: (topic.get("replication_factor"))
                 .and_then(|factor| factor.integer(1..=i16::MAX)),
             settings,
-            pipeline: self.pipeline(topic),
+            pipeline,
         }
     }
 
@@ -65,18 +87,23 @@ impl Reader<'_> {
             dedup: topic.get("dedup").and_then(|table| self.dedup(name, &table)),
             partitioner: (topic.get("partitioner"))
                 .and_then(|table| self.stage(name, Kind::Partitioner, &table, &[])),
+            retention: (topic.get("retention").filter(|table| !is_retention_setting(table)))
+                .and_then(|table| self.cleaner(name, Kind::Retention, &table)),
+            compaction: (topic.get("compaction"))
+                .and_then(|table| self.cleaner(name, Kind::Compaction, &table)),
             dead_letter_topics: Vec::new(),
             rollback: topic.get("rollback").and_then(|table| rollback(&table)),
         };
         pipeline.dead_letter_topics = match dead_letter.and_then(|table| table.get("topics")) {
             Some(listed) => self.dead_letter_topics(name, &listed)?,
-            None => vec![format!("{name}.dlq")],
+            None => Vec::from_iter(pipeline.judges().then(|| format!("{name}.dlq"))),
         };
         let has_stage = pipeline.stages().next().is_some();
         let names_stage =
             ["dead_letter", "dedup", "partitioner"].iter().any(|s| topic.get(s).is_some());
         if let Some(table) = topic.get("rollback").filter(|_| !names_stage) {
-            table.refuse("the topic has no stage whose faults could be watched");
+            table
+                .refuse("the topic has no stage on the produce path whose faults could be watched");
         }
         has_stage.then_some(pipeline)
     }
@@ -112,8 +139,6 @@ impl Reader<'_> {
         if is_setting || self.is_setting(name, entry) {
             entry
                 .refuse("this is one of Kafka's settings; move it into the topic's `config` table");
-        } else if STAGES_NOT_RUN.contains(&name) && entry.is_table() {
-            entry.refuse(format!("this release does not run {name} stages; remove the table"));
         } else if entry.is_table() && !is_stage && !resembles_a_table(name) {
             entry.refuse(format!(
                 "unknown table; a topic name with a dot needs quotes, as in [topics.{:?}]",
@@ -130,7 +155,13 @@ impl Reader<'_> {
 }
 
 fn resembles_a_table(name: &str) -> bool {
-    nearest(name, ["config", "dead_letter", "dedup", "partitioner", "rollback"]).is_some()
+    nearest(name, KEYS.iter().copied().skip_while(|key| *key != "config")).is_some()
+}
+
+/// Whether it is `retention.ms` or `retention.bytes`, which read as a table of the stage's name.
+fn is_retention_setting(entry: &Entry<'_>) -> bool {
+    let has = |key| entry.get(key).is_some();
+    entry.name() == "retention" && !has("plugin") && (has("ms") || has("bytes"))
 }
 
 /// Descends through tables that a dot made, and gives the name that they spell and the last of them.

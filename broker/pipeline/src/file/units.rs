@@ -12,13 +12,16 @@ pub enum UnitError {
     Size(String),
 }
 
-/// A setting's value as Kafka would write it. One whose name ends in `.ms` or `.bytes` may have a
-/// unit; all else is passed on as it is.
+/// A setting's value as Kafka would write it. One whose name ends in `.ms`, `.bytes` or
+/// `.bytes.per.second` may have a unit; all else is passed on as it is.
 pub fn setting_value(name: &str, value: &str) -> Result<String, UnitError> {
     let number = match name.rsplit_once('.') {
         _ if value.parse::<i64>().is_ok() => return Ok(value.to_owned()),
         Some((_, "ms")) => time_ms(value)?,
         Some((_, "bytes")) => size_bytes(value)?,
+        _ if name.ends_with(".bytes.per.second") && value.parse::<f64>().is_err() => {
+            size_bytes(value)?
+        }
         _ => return Ok(value.to_owned()),
     };
     Ok(number.to_string())
@@ -41,6 +44,15 @@ pub(super) fn size_bytes(text: &str) -> Result<u64, UnitError> {
     let size = text.trim().parse::<ByteSize>().ok().map(|size| size.as_u64());
     size.filter(|bytes| i64::try_from(*bytes).is_ok())
         .ok_or_else(|| UnitError::Size(text.to_owned()))
+}
+
+/// A share below the whole, given as `"0.5%"` or `0.005`, in parts per million.
+pub(super) fn per_million(given: &serde_json::Value) -> Option<u32> {
+    let share = match given.as_str().and_then(|text| text.trim().strip_suffix('%')) {
+        Some(percent) => percent.trim().parse::<f64>().ok()? / 100.0,
+        None => given.as_f64()?,
+    };
+    Some((share * 1e6).round()).filter(|parts| (0.0..1e6).contains(parts)).map(|parts| parts as u32)
 }
 
 /// A length of time as people write it, such as "7d" or "1h 30m".

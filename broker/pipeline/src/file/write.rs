@@ -10,7 +10,7 @@ use super::stage::{ON_ERROR, SCOPES};
 use super::topic::FSYNC_SETTING;
 use super::units::{time_ms, time_text};
 use crate::policy::stage_name;
-use crate::{LimitsSpec, PipelineSpec, StageSpec, TopicSpec};
+use crate::{Cap, LimitsSpec, PipelineSpec, StageSpec, TopicSpec};
 
 /// The part of a pipeline file that describes one topic.
 pub fn write(topic: &TopicSpec) -> String {
@@ -46,7 +46,12 @@ impl Lines {
     fn pipeline(&mut self, table: &str, pipeline: &PipelineSpec) {
         for (kind, stage) in pipeline.stages() {
             self.0 += &format!("\n[{table}.{}]\n", stage_name(kind));
-            self.stage(stage);
+            let cleaner = pipeline.cleaner(kind);
+            self.stage(stage, cleaner.is_none());
+            match cleaner.and_then(|cleaner| cleaner.max_delete) {
+                Some(share @ Cap::PerMillion(_)) => self.set("max_delete", text(share.to_string())),
+                records => self.set_some("max_delete", records),
+            }
             if kind == Kind::DeadLetter {
                 self.set("topics", Value::from(pipeline.dead_letter_topics.clone()));
             } else if let Some(dedup) = pipeline.dedup.as_ref().filter(|_| kind == Kind::Dedup) {
@@ -63,13 +68,13 @@ impl Lines {
         }
     }
 
-    fn stage(&mut self, stage: &StageSpec) {
+    fn stage(&mut self, stage: &StageSpec, has_on_error: bool) {
         self.set("plugin", format!("{} # sha256:{}", text(&stage.plugin), stage.module));
         let config: toml::Table = serde_json::from_str(&stage.config).unwrap_or_default();
         for (name, value) in config {
             self.set(&format!("config.{}", key(&name)), value);
         }
-        self.set_some("on_error", word(ON_ERROR, stage.on_error));
+        self.set_some("on_error", word(ON_ERROR, stage.on_error).filter(|_| has_on_error));
         let LimitsSpec { memory_bytes, fuel_per_call, fuel_per_record, fuel_per_byte } =
             stage.limits;
         self.set_some("limits.memory", memory_bytes);

@@ -74,7 +74,7 @@ pub fn spec(on_error: OnError, scope: Scope) -> PipelineSpec {
         dedup: Some(DedupSpec { stage: stage.clone(), window_ms: 1, scope }),
         partitioner: Some(stage),
         dead_letter_topics: vec!["first".into(), "second".into()],
-        rollback: None,
+        ..PipelineSpec::default()
     }
 }
 

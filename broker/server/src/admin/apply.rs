@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 use weirlog_cluster::{
-    Authorship, Cause, Change, Command, Metadata, Outcome, PipelineRequest, Refusal, Topic,
-    TopicRequest,
+    Authorship, Cause, Change, Cleaners, Command, Metadata, Outcome, PipelineRequest, Refusal,
+    Topic, TopicRequest,
 };
-use weirlog_pipeline::{PipelineSpec, TopicSpec};
+use weirlog_pipeline::{CleanerSpec, PipelineSpec, TopicSpec};
 use weirlog_records::NodeId;
 
 use super::dangers::dangers;
@@ -78,7 +78,7 @@ pub(super) async fn change(
         let Outcome::Applied(changes) = next.apply(command(topics))? else {
             unreachable!("Apply is answered with Applied")
         };
-        let effect = |change| effect(node, metadata, &next, change);
+        let effect = |change| effect(node, metadata, &next, change, cause);
         Ok::<Vec<_>, ProposeError>(changes.into_iter().map(effect).collect())
     };
 
@@ -163,9 +163,10 @@ fn topic_request(
     spec: &TopicSpec,
 ) -> Result<TopicRequest, Failure> {
     let pipeline = spec.pipeline.as_ref();
-    if pipeline.is_some_and(|pipeline| pipeline.dead_letter_topics.is_empty()) {
+    if pipeline.is_some_and(|pipeline| pipeline.dead_letter_topics.is_empty() == pipeline.judges())
+    {
         return Err(Failure::Invalid(format!(
-            "the pipeline of topic {:?} names no dead-letter topic",
+            "the pipeline of topic {:?} needs a dead-letter topic if it judges records, and else takes none",
             spec.name
         )));
     }
@@ -182,6 +183,10 @@ fn topic_request(
             definition: pipeline.definition(),
             modules: pipeline.stages().map(|(_, stage)| stage.module).collect(),
             dead_letter_topics: pipeline.dead_letter_topics.clone(),
+            cleaners: Cleaners {
+                retention: pipeline.retention.is_some(),
+                compaction: pipeline.compaction.as_ref().map(CleanerSpec::digest),
+            },
             // Until it is chosen, so that an unchanged pipeline shows as one.
             id_space: active.map(|active| active.id_space).unwrap_or_default(),
             fills: false,
@@ -190,13 +195,19 @@ fn topic_request(
     })
 }
 
-fn effect(node: &Node, metadata: &Metadata, next: &Metadata, change: Change) -> Effect {
+fn effect(
+    node: &Node,
+    metadata: &Metadata,
+    next: &Metadata,
+    change: Change,
+    cause: Cause,
+) -> Effect {
     let before = metadata.topic(&change.topic);
     let after = next.topic(&change.topic).expect("a topic that was applied exists");
     let config = |topic| metadata.topic_config(topic, node.id, &node.settings);
     let (before_spec, after_spec) = (before.map(|topic| spec_of(topic)), spec_of(after));
     let dangers = before.zip(before_spec.as_ref()).map(|(before, before_spec)| {
-        dangers((before_spec, &config(before)), (&after_spec, &config(after)))
+        dangers((before_spec, &config(before)), (&after_spec, &config(after)), cause)
     });
     Effect {
         change,

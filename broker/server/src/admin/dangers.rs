@@ -1,29 +1,50 @@
 //! The changes to a topic that endanger data or order, and so have to be forced.
 
+use weirlog_abi::Kind;
+use weirlog_cluster::Cause;
 use weirlog_cluster::settings::TopicConfig;
-use weirlog_pipeline::TopicSpec;
 use weirlog_pipeline::file::time_text;
+use weirlog_pipeline::{CleanerSpec, TopicSpec};
 
 /// A topic, with the settings that are in force for it.
 type State<'a> = (&'a TopicSpec, &'a TopicConfig);
 
 /// Says how going from one state to the other can do harm.
-pub(super) fn dangers((before, old): State<'_>, (after, new): State<'_>) -> Vec<String> {
+pub(super) fn dangers(
+    (before, old): State<'_>,
+    (after, new): State<'_>,
+    cause: Cause,
+) -> Vec<String> {
     let mut dangers = Vec::new();
+    let stages = |topic: &TopicSpec| topic.pipeline.clone().unwrap_or_default();
+    let (was, is) = (stages(before), stages(after));
     if old.compacted && new.compacted {
         const SPLIT: &str = "and the topic is compacted: a key's new values would go to another \
                              partition than its old ones, which they could then never replace";
         if before.partitions != after.partitions {
             dangers.push(format!("the partition count changes, {SPLIT}"));
         }
-        let stages = |topic: &TopicSpec| topic.pipeline.clone().unwrap_or_default();
-        if !stages(before).places_like(&stages(after)) {
+        if !was.places_like(&is) {
             dangers.push(format!("records are placed by another rule, {SPLIT}"));
         }
     }
-    if new.compacted && !old.compacted {
+    if new.compacted && !old.compacted && is.compaction.is_none() {
         dangers
             .push("compaction begins, so all but the last record of each key are deleted".into());
+    }
+    for (kind, native) in [
+        (Kind::Retention, "retention.ms and retention.bytes"),
+        (Kind::Compaction, "cleanup.policy"),
+    ] {
+        let [was, is] = [&was, &is].map(|it| it.cleaner(kind).map(CleanerSpec::digest));
+        if was.is_some() && is.is_none() {
+            dangers
+                .push(format!("the {kind} stage is removed, and {native} may delete what it kept"));
+        } else if was != is && cause != Cause::Apply {
+            dangers.push(format!(
+                "an earlier {kind} stage comes back, and may delete what is now kept"
+            ));
+        }
     }
     let limits = |config: &TopicConfig| match config.deletes {
         true => (config.retention_ms, config.retention_bytes),

@@ -90,6 +90,7 @@ async fn sink(
     wanted: Option<String>,
 ) -> Result<Arc<Topic>, Failure> {
     let active = topic.kept_pipelines().next().filter(|_| topic.pipeline.is_some());
+    let active = active.filter(|pipeline| !pipeline.dead_letter_topics.is_empty());
     let names =
         active.map_or_else(|| vec![default_name(topic)], |it| it.dead_letter_topics.clone());
     let Some(name) = names.iter().find(|name| wanted.as_ref().is_none_or(|wanted| wanted == *name))

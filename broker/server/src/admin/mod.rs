@@ -1,6 +1,7 @@
 //! Weirlog's own APIs, which the CLI reaches through private keys on the Kafka port.
 
 mod apply;
+mod cleaning;
 mod client;
 mod dangers;
 mod id_space;
@@ -69,6 +70,8 @@ pub(crate) async fn dispatch(
         LocateLetters::KEY => serve(call, payload, letters::locate),
         Redrive::KEY => serve(call, payload, redrive::step),
         SendLetter::KEY => serve(call, payload, letters::send),
+        Clean::KEY => serve(call, payload, cleaning::clean),
+        Preview::KEY => serve(call, payload, cleaning::preview),
         Describe::KEY => {
             serve(
                 call,

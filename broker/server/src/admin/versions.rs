@@ -8,7 +8,7 @@ use weirlog_cluster::{Cause, Metadata, Topic, Version};
 use weirlog_pipeline::{PipelineSpec, TopicSpec};
 use weirlog_records::PipelineVersion;
 
-use super::apply::{change, current, spec_of};
+use super::apply::{active_spec, change, current, spec_of};
 use super::{
     Applied, Failure, FillState, FillStatus, History, Manner, Rollback, VersionReport, find,
 };
@@ -61,9 +61,13 @@ pub(crate) async fn condemn(
     let topic = metadata.topic_by_id(failed.id);
     let topic = topic.filter(|topic| topic.pipeline_version == failed.pipeline_version);
     let topic = topic.ok_or_else(|| Failure::Failed("it has been replaced".to_owned()))?;
-    // Whoever applied the version agreed to its undoing, with all that follows.
+    // Whoever applied the version agreed to its undoing, but not to other records being deleted.
+    let mut spec = as_of(topic, to)?;
+    let PipelineSpec { retention, compaction, .. } = active_spec(topic).unwrap_or_default();
+    let pipeline = PipelineSpec { retention, compaction, ..spec.pipeline.unwrap_or_default() };
+    spec.pipeline = Some(pipeline).filter(|pipeline| pipeline.stages().next().is_some());
     let manner = Manner { force: true, by: format!("node {}", node.id), ..Manner::default() };
-    Ok(change(node, &metadata, &[as_of(topic, to)?], &manner, cause).await??)
+    Ok(change(node, &metadata, &[spec], &manner, cause).await??)
 }
 
 /// The topic as it is now, with the pipeline of an earlier version.

@@ -75,6 +75,8 @@ impl From<PartitionError> for ApiError {
             PartitionError::Log(_)
             | PartitionError::Ids(_)
             | PartitionError::Ledger(_)
+            | PartitionError::StageFault(_)
+            | PartitionError::StageHeld(_)
             | PartitionError::CommittedDiverged => Code::KafkaStorageError,
         };
         let mut told = ApiError::new(kind, &error);
@@ -126,13 +128,13 @@ impl From<Refusal> for ApiError {
             Refusal::InvalidReplicationFactor { .. } | Refusal::ReplicationFactorChanged { .. } => {
                 Code::InvalidReplicationFactor
             }
-            Refusal::LeadershipOver => Code::NotLeaderOrFollower,
+            Refusal::LeadershipOver | Refusal::PipelineReplaced => Code::NotLeaderOrFollower,
             Refusal::InvalidAssignment { .. } | Refusal::InvalidNewReplicas { .. } => {
                 Code::InvalidReplicaAssignment
             }
-            Refusal::InvalidSetting { .. } | Refusal::OwnDeadLetterTopic { .. } => {
-                Code::InvalidConfig
-            }
+            Refusal::InvalidSetting { .. }
+            | Refusal::UnstatedSetting { .. }
+            | Refusal::OwnDeadLetterTopic { .. } => Code::InvalidConfig,
             // Kafka gives most wrong settings of a node another code than those of a topic.
             Refusal::InvalidNodeSetting(
                 SettingError::Invalid { .. } | SettingError::ReadOnly { .. },

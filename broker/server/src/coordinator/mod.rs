@@ -85,7 +85,7 @@ impl View {
         Some((topic.id, OffsetKey { topic: topic.name.clone(), index: PartitionIndex(index) }))
     }
 
-    fn offsets_partitions(&self) -> impl Iterator<Item = PartitionId> {
+    pub fn offsets_partitions(&self) -> impl Iterator<Item = PartitionId> {
         let topic = self.metadata.topic(OFFSETS_TOPIC);
         topic.into_iter().flat_map(|topic| topic.assignments().map(|(id, _)| id))
     }

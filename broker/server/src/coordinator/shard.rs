@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, timeout, timeout_at};
 use weirlog_cluster::groups::{Answer, Event, GroupError, Groups, Output, Ticket, Time};
+use weirlog_records::PartitionId;
 
 use super::{FOREVER, Term};
 use crate::node::{Node, View};
@@ -88,6 +89,11 @@ impl Shard {
             error = shard.keep_writing(node) => error,
             () = shard.keep_time(node) => PartitionError::NotLeader.into(),
         }
+    }
+
+    /// The partition of the offsets topic that holds its groups.
+    pub fn id(&self) -> PartitionId {
+        self.term.replica.partition.id()
     }
 
     pub(super) fn is_current(&self) -> bool {

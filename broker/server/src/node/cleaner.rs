@@ -1,17 +1,21 @@
 //! Retention and compaction: a node chooses what goes from the partitions that it leads, and compacts
-//! all that it holds, one at a time, so that one buffer of keys serves them all.
+//! all that it holds. Each has a task of its own, so that a slow plugin delays no other kind of work.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep};
-use weirlog_cluster::Command;
-use weirlog_records::{Offset, PartitionId};
+use futures_util::{StreamExt, stream};
+use tokio::sync::Mutex;
+use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at, sleep};
+use weirlog_cluster::settings::NodeConfig;
+use weirlog_cluster::{Cleaners, Command};
+use weirlog_records::{Offset, PartitionId, PipelineVersion};
 
 use super::Node;
-use crate::partition::{PartitionError, Rules};
-use crate::replica::WaitError;
+use super::throttle::Throttle;
+use crate::partition::{Haste, PartitionError, Rules};
+use crate::replica::{Replica, WaitError};
 
 /// A node that is started again and again must still get to its first check.
 const FIRST_CHECK: Duration = Duration::from_secs(30);
@@ -19,20 +23,59 @@ const FIRST_CHECK: Duration = Duration::from_secs(30);
 const COMPACT_INTERVAL: Duration = Duration::from_millis(250);
 /// How long a partition that could not be compacted is left alone.
 const RETRY: Duration = Duration::from_secs(15);
+const LONGEST_REST: Duration = Duration::from_secs(60 * 60);
+/// A pass that failed is not tried again for this many times as long as it took.
+const RETRY_FACTOR: u32 = 20;
+/// How many partitions' passes may be under way, of which one reads and the others wait for commits.
+pub(crate) const SIFTINGS: usize = 8;
 
+/// What a node's compaction shares.
+pub(crate) struct Shared {
+    /// Held while a partition is rewritten, so that one buffer of keys serves them all.
+    pub rewriting: Mutex<()>,
+    /// The same for the buffer of the compaction stage.
+    ranking: Arc<Mutex<()>>,
+    pub throttle: Throttle,
+}
+
+impl Shared {
+    pub(super) fn new(config: &NodeConfig) -> Shared {
+        let (rewriting, ranking) = Default::default();
+        Shared { rewriting, ranking, throttle: Throttle::new(config.cleaner_bytes_per_second) }
+    }
+}
+
+impl Node {
+    /// Runs a compaction plugin over a log, in its turn.
+    pub async fn rank<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
+        let turn = self.cleaning.ranking.clone().lock_owned().await;
+        self.on_disk(move || (work(), turn).0).await
+    }
+
+    /// The partitions that it leads, of the topics that have such stages.
+    fn led(&self, is_chosen: impl Fn(Cleaners) -> bool) -> Vec<(Arc<Replica>, PipelineVersion)> {
+        let view = self.view();
+        let topics = view.topics().filter(|topic| is_chosen(topic.plan.cleaners));
+        topics.flat_map(|topic| topic.led().map(|replica| (replica, topic.plan.version))).collect()
+    }
+}
+
+fn every(ms: u64) -> Interval {
+    let period = Duration::from_millis(ms);
+    let mut timer = interval_at(Instant::now() + period.min(FIRST_CHECK), period);
+    timer.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    timer
+}
+
+/// Chooses by Kafka's rules.
 pub(super) async fn choose(node: Arc<Node>) {
-    let every = |ms| {
-        let period = Duration::from_millis(ms);
-        let mut timer = interval_at(Instant::now() + period.min(FIRST_CHECK), period);
-        timer.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        timer
-    };
+    let haste = Haste::WhenDue;
     let mut retention = every(node.config.retention_check_interval_ms);
     let mut compaction = every(node.config.cleaner_backoff_ms);
     loop {
         let rules = tokio::select! {
-            _ = retention.tick() => Rules { retention: true, compaction: false },
-            _ = compaction.tick() => Rules { retention: false, compaction: true },
+            _ = retention.tick() => Rules { retention: true, compaction: false, haste },
+            _ = compaction.tick() => Rules { retention: false, compaction: true, haste },
         };
         let (view, now) = (node.view(), node.now());
         let partitions = view.replicas().map(|replica| &replica.partition);
@@ -46,13 +89,70 @@ pub(super) async fn choose(node: Arc<Node>) {
     }
 }
 
+/// Runs the retention stages.
+pub(super) async fn retain(node: Arc<Node>) {
+    let mut timer = every(node.config.retention_check_interval_ms);
+    loop {
+        timer.tick().await;
+        let (led, mut choices) = (node.led(|cleaners| cleaners.retention), Vec::new());
+        let census =
+            node.census(led.iter().map(|(replica, _)| replica.partition.id()).collect()).await;
+        for (replica, _) in led {
+            let id = replica.partition.id();
+            let choice = replica.retain(&node, census.of(id), Haste::WhenDue).await;
+            choices.extend(choice.ok().flatten().map(|choice| (id, choice)));
+        }
+        if !choices.is_empty() {
+            let _ = node.propose(Command::Clean(choices)).await;
+        }
+    }
+}
+
+/// Runs the compaction stages.
+pub(super) async fn sift(node: Arc<Node>) {
+    let mut timer = every(node.config.cleaner_backoff_ms);
+    let mut resting = BTreeMap::<_, Instant>::new();
+    loop {
+        timer.tick().await;
+        resting.retain(|_, until| *until > Instant::now());
+        let mut led = node.led(|cleaners| cleaners.compaction.is_some());
+        led.retain(|(replica, version)| !resting.contains_key(&(replica.partition.id(), *version)));
+        let passes =
+            led.into_iter().map(|(replica, version)| try_sifting(node.clone(), replica, version));
+        let failed = stream::iter(passes.collect::<Vec<_>>()).buffer_unordered(SIFTINGS);
+        resting.extend(failed.collect::<Vec<_>>().await.into_iter().flatten());
+    }
+}
+
+/// If the pass fails, it says until when this partition and version are to be left alone.
+async fn try_sifting(
+    node: Arc<Node>,
+    replica: Arc<Replica>,
+    version: PipelineVersion,
+) -> Option<((PartitionId, PipelineVersion), Instant)> {
+    let started = Instant::now();
+    match replica.sift(&node, Haste::WhenDue).await {
+        Ok(()) | Err(WaitError::Partition(PartitionError::NotLeader | PartitionError::Busy(_))) => {
+            None
+        }
+        Err(_) => {
+            let rest = (started.elapsed() * RETRY_FACTOR).clamp(RETRY, LONGEST_REST);
+            Some(((replica.partition.id(), version), Instant::now() + rest))
+        }
+    }
+}
+
+/// Carries out on its own files what leaders have chosen.
 pub(super) async fn compact(node: Arc<Node>) {
     let mut failed: BTreeMap<PartitionId, Instant> = BTreeMap::new();
     loop {
         failed.retain(|_, at| at.elapsed() < RETRY);
         let (metadata, mut has_worked) = (node.view().metadata.clone(), false);
         for (id, held) in metadata.assignments() {
-            if held.cleaning.compacted == Offset(0) || failed.contains_key(&id) {
+            let may_have_sieves =
+                metadata.topic_by_id(id.topic).is_some_and(|it| it.pipeline_version.0 > 0);
+            if held.cleaning.compacted == Offset(0) && !may_have_sieves || failed.contains_key(&id)
+            {
                 continue;
             }
             let Ok(replica) = node.view().replica(id) else { continue };

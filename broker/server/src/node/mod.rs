@@ -9,10 +9,12 @@ mod follow;
 mod loading;
 mod plans;
 mod plugin_logs;
+mod positions;
 mod probation;
 mod reconcile;
 mod reports;
 mod slot;
+mod throttle;
 mod view;
 
 use std::collections::BTreeMap;
@@ -34,8 +36,10 @@ use weirlog_quorum::Quorum;
 use weirlog_records::{BrokerEpoch, NodeId, PipelineVersion, ProducerId, Timestamp, TopicId};
 use weirlog_wire::peer::Peers;
 
+pub(crate) use cleaner::SIFTINGS;
 pub(crate) use folders::FolderError;
 pub(crate) use loading::Purpose;
+pub(crate) use positions::Positions;
 pub(crate) use view::{Absent, TopicView, View};
 
 use crate::admin::FillProgress;
@@ -66,6 +70,7 @@ pub(crate) struct Node {
     pub coordinator: Coordinator,
     pub fetch_sessions: FetchSessions,
     pub plugin_logs: plugin_logs::PluginLogs,
+    pub cleaning: cleaner::Shared,
     /// The fills that this node leads.
     pub fills: parking_lot::Mutex<BTreeMap<(TopicId, PipelineVersion), FillProgress>>,
     /// Tells this process from any other that runs, or ran, under the same id.
@@ -138,6 +143,7 @@ impl Node {
             coordinator: Coordinator::default(),
             fetch_sessions: FetchSessions::default(),
             plugin_logs: Default::default(),
+            cleaning: cleaner::Shared::new(&config),
             fills: Default::default(),
             prepared: Default::default(),
             incarnation,
@@ -172,6 +178,8 @@ impl Node {
         self.spawn(follow::run(self.clone(), epoch));
         self.spawn(reports::run(self.clone(), epoch));
         self.spawn(cleaner::choose(self.clone()));
+        self.spawn(cleaner::retain(self.clone()));
+        self.spawn(cleaner::sift(self.clone()));
         self.spawn(cleaner::compact(self.clone()));
         self.spawn(fills::run(self.clone()));
         self.spawn(probation::run(self.clone()));
@@ -307,6 +315,15 @@ impl Node {
     /// Runs a task until it ends or the node stops.
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         self.tasks.spawn(self.stopped.clone().run_until_cancelled_owned(task));
+    }
+
+    /// Runs a task to its end even if the caller stops waiting. There is no outcome if the node stops.
+    pub async fn see_through<T: Send + 'static>(
+        &self,
+        task: impl Future<Output = T> + Send + 'static,
+    ) -> Result<T, String> {
+        let outcome = self.tasks.spawn(self.stopped.clone().run_until_cancelled_owned(task)).await;
+        outcome.ok().flatten().ok_or_else(|| "the node is stopping".to_owned())
     }
 
     /// Runs work that waits for the disk on a thread of its own. Once begun, it finishes.

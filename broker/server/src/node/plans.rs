@@ -21,6 +21,7 @@ impl Node {
             partitions: topic.partitions.len() as u32,
             version: topic.pipeline_version,
             stages,
+            cleaners: topic.pipeline.as_ref().map(|pipeline| pipeline.cleaners).unwrap_or_default(),
             dead_letter_topics: dead_letter_topics.filter_map(last_partition).collect(),
         }
     }

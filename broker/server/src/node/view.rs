@@ -87,6 +87,16 @@ impl View {
 }
 
 impl TopicView {
+    /// The replicas that are open here.
+    pub fn held(&self) -> impl Iterator<Item = Arc<Replica>> {
+        self.replicas.iter().flatten().cloned()
+    }
+
+    /// Those of them that lead.
+    pub fn led(&self) -> impl Iterator<Item = Arc<Replica>> {
+        self.held().filter(|replica| replica.partition.leader_epoch().is_some())
+    }
+
     pub fn replica(&self, index: PartitionIndex) -> Result<Arc<Replica>, Absent> {
         usize::try_from(index.0)
             .ok()

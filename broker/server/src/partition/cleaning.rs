@@ -1,12 +1,16 @@
 //! What is to be removed, by Kafka's rules. A leader chooses, the metadata commits the choice, and then
 //! every replica carries it out on its own files.
 
+use serde::{Deserialize, Serialize};
+use weirlog_abi::Kind;
 use weirlog_cluster::settings::TopicConfig;
 use weirlog_cluster::{Cleaning, Mark};
 use weirlog_log::Summary;
-use weirlog_records::{Offset, Timestamp};
+use weirlog_pipeline::Cleaner;
+use weirlog_records::{Offset, PipelineVersion, Timestamp};
 
 use super::{Now, Partition, PartitionError, Rejection, State};
+use crate::admin::Trouble;
 
 /// Which rules to apply.
 #[derive(Clone, Copy, Debug)]
@@ -15,13 +19,26 @@ pub struct Rules {
     pub retention: bool,
     /// Those of `cleanup.policy=compact`.
     pub compaction: bool,
+    /// How soon.
+    pub haste: Haste,
+}
+
+/// Why a partition is being cleaned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Haste {
+    /// Its timer has run out, and it compacts only if enough is new.
+    WhenDue,
+    /// Someone asks for it.
+    Now,
+    /// Someone asks for it, whatever the stages' caps.
+    Forced,
 }
 
 impl Partition {
     /// On a leader, what to ask of the controller so that the log starts at `start`, or with none at its end.
     pub fn delete_before(&self, start: Option<Offset>) -> Result<Cleaning, PartitionError> {
         let state = self.state()?;
-        let (leadership, done) = (state.leadership()?, state.cleaning());
+        let (leadership, done) = (state.leadership()?, state.choice()?);
         if !state.plan.config.deletes {
             return Err(Rejection::Undeletable.into());
         }
@@ -33,13 +50,25 @@ impl Partition {
         if start < Offset(0) || !is_known(start) {
             return Err(PartitionError::OutOfRange);
         }
-        let start = done.start.max(start);
-        // A segment may end in offsets that hold no record, and so above the new start.
-        let emptied = state.log.segments().take_while(|segment| {
-            segment.records_end <= start && segment.offsets.end <= state.log.committed()
-        });
-        let dropped = emptied.fold(done.dropped.max(start), |end, s| end.max(s.offsets.end));
-        Ok(Cleaning { epoch: leadership.epoch, start, dropped, ..done })
+        Ok(state.starting_at(done.start.max(start), done))
+    }
+
+    /// Begins a new segment, if the present one has a write below `offset`.
+    pub(crate) fn seal_below(&self, offset: Offset) -> Result<(), PartitionError> {
+        Ok(self.state()?.log.seal_below(offset)?)
+    }
+
+    /// Notes what became of a stage's last pass under this version, for [`Partition::status`].
+    pub(crate) fn note_trouble(
+        &self,
+        stage: Kind,
+        version: PipelineVersion,
+        trouble: Option<Trouble>,
+    ) {
+        if let Ok(mut state) = self.state() {
+            state.troubles.remove(&stage);
+            state.troubles.extend(trouble.map(|trouble| (stage, (version, trouble))));
+        }
     }
 
     /// On a leader, what to ask of the controller if these rules call for anything more to go.
@@ -47,18 +76,20 @@ impl Partition {
         let state = self.state().ok()?;
         let (config, log) = (&state.plan.config, &state.log);
         let leadership = state.leadership.as_ref()?;
-        let done = Cleaning { epoch: leadership.epoch, ..state.cleaning() };
+        let done = state.choice().ok()?;
         let segments: Vec<_> = log.segments().filter(|s| s.offsets.end > done.dropped).collect();
         let mut next = done;
         if rules.retention && config.deletes {
             for segment in expired(&segments, config, now.wall) {
                 if segment.offsets.end <= log.committed() {
-                    next.start = next.start.max(segment.records_end);
+                    if segment.records > 0 {
+                        next.start = next.start.max(segment.records_end);
+                    }
                     next.dropped = segment.offsets.end;
                 }
             }
         }
-        if rules.compaction && config.compacted {
+        if rules.compaction && config.compacted && state.plan.cleaners.compaction.is_none() {
             // The last record always stays, so that the end which consumers see never moves back.
             let last_record = log.readable_end() + -1;
             let own = log.compacted().end;
@@ -73,16 +104,19 @@ impl Partition {
                 }
             }
             if own >= done.compacted
-                && let Some(end) = compactable(&segments, done.compacted, config, now.wall)
+                && let Some(end) = compactable(&segments, done.compacted, config, rules.haste, now.wall)
+                && let end = end.min(state.delivered())
+                // Or a replica might let a record supersede others that a sieve is about to remove.
+                && end >= log.sieves_end()
             {
-                next.compacted = done.compacted.max(end.min(state.delivered()));
+                next.compacted = done.compacted.max(end);
             }
         }
         (next != done).then_some(next)
     }
 }
 
-fn age_ms(then: Timestamp, now: Timestamp) -> i64 {
+pub(super) fn age_ms(then: Timestamp, now: Timestamp) -> i64 {
     now.0.saturating_sub(then.0)
 }
 
@@ -98,15 +132,18 @@ fn expired<'s>(segments: &'s [Summary], config: &TopicConfig, now: Timestamp) ->
 }
 
 /// How far to compact, if enough has been written above `compacted`, or has waited for long enough.
-fn compactable(
+pub(super) fn compactable(
     segments: &[Summary],
     compacted: Offset,
     config: &TopicConfig,
+    haste: Haste,
     now: Timestamp,
 ) -> Option<Offset> {
     let (clean, dirty) =
         segments.split_at(segments.partition_point(|s| s.offsets.end <= compacted));
-    let is_overdue = |s: &Summary| age_ms(s.first_append, now) >= config.max_compaction_lag_ms;
+    let is_overdue = |s: &Summary| {
+        haste != Haste::WhenDue || age_ms(s.first_append, now) >= config.max_compaction_lag_ms
+    };
     let is_ripe = |segment: &&Summary| {
         let lag_ms = config.min_compaction_lag_ms;
         (segment.is_sealed || is_overdue(segment))
@@ -120,7 +157,37 @@ fn compactable(
     ripe.last().filter(|_| is_due).map(|last| last.offsets.end)
 }
 
+/// Holds a pass back if it would delete more than its stage allows.
+pub(super) fn check_cap(cleaner: &Cleaner, going: u64, held: u64) -> Result<(), PartitionError> {
+    match cleaner.max_delete.filter(|cap| !cap.allows(going, held)) {
+        None => Ok(()),
+        Some(cap) => Err(PartitionError::StageHeld(format!(
+            "it would delete {going} of {held} records, and max_delete is {cap}; raise that, or run `weirlog topic clean --force`"
+        ))),
+    }
+}
+
 impl State {
+    /// On a leader, what it builds its next choice on.
+    pub(super) fn choice(&self) -> Result<Cleaning, PartitionError> {
+        Ok(Cleaning {
+            epoch: self.leadership()?.epoch,
+            version: self.plan.version,
+            ..self.cleaning()
+        })
+    }
+
+    /// The choice after `done` that has the log start at `start`.
+    pub(super) fn starting_at(&self, start: Offset, done: Cleaning) -> Cleaning {
+        // A segment may end in offsets that hold no record, and so above the new start.
+        let emptied = self.log.segments().take_while(|segment| {
+            (segment.records == 0 || segment.records_end <= start)
+                && segment.offsets.end <= self.log.committed()
+        });
+        let dropped = emptied.fold(done.dropped.max(start), |end, s| end.max(s.offsets.end));
+        Cleaning { start, dropped, ..done }
+    }
+
     /// What the metadata has removed from this log.
     pub(super) fn cleaning(&self) -> Cleaning {
         self.cleaning.within(self.log.end_of_epoch(self.cleaning.epoch).offset)

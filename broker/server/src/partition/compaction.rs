@@ -1,5 +1,5 @@
-//! Compacts a replica's files as far as the metadata says. What is left depends only on the log and
-//! on those two offsets, so every replica ends up with the same records, however many passes it missed.
+//! Compacts a replica's files: by key as far as the metadata says, and by each [sieve](super::sieve) in
+//! its journal. What is left depends only on those, so every replica ends up with the same records.
 //!
 //! The steps are: [`Partition::seal_for_compaction`]; a checkpoint; [`Partition::begin_pass`]; and then
 //! [`Partition::rewrite`] and [`Partition::swap`] for each run of segments. Runs go from the front, so
@@ -11,19 +11,33 @@ use weirlog_log::{Compacted, Progress, Rewrite};
 use weirlog_records::{Batch, Offset, Record};
 
 use super::keys::Keys;
+use super::sieve::Sieve;
 use super::{Partition, PartitionError, State};
 
-/// One pass over the log, with as many keys as fit in memory.
+/// Is told how many bytes are about to be read or written. It may wait, and says whether to go on.
+pub trait Pace: Fn(usize) -> bool {}
+impl<F: Fn(usize) -> bool> Pace for F {}
+
+/// One pass over the log.
 pub struct Pass {
-    keys: Keys,
-    /// The keys are those of the records up to here.
+    rule: Rule,
+    /// It removes no record from here on.
     end: Offset,
-    purged: Offset,
     /// Where the next run begins.
     next: Offset,
-    /// The first tombstone that it has kept, if any is below `end`.
-    first_tombstone: Offset,
     generation: u64,
+}
+
+enum Rule {
+    /// With as many keys as fit in memory.
+    ByKey {
+        keys: Keys,
+        purged: Offset,
+        /// The first tombstone that it has kept, if any is below the pass's end.
+        first_tombstone: Offset,
+    },
+    /// With the journal's sieves up to this offset.
+    BySieve(Sieve, Offset),
 }
 
 /// A run of segments that was rewritten, and waits to take their place.
@@ -34,15 +48,19 @@ pub struct Rewritten {
 }
 
 impl Pass {
-    /// A record without a key supersedes nothing, and stays.
+    /// By key, a record without one supersedes nothing, and stays.
     fn keeps(&mut self, offset: Offset, record: &Record<'_>) -> bool {
+        let (keys, purged, first_tombstone) = match &mut self.rule {
+            Rule::BySieve(sieve, _) => return sieve.keeps(offset),
+            Rule::ByKey { keys, purged, first_tombstone } => (keys, *purged, first_tombstone),
+        };
         let Some(key) = record.body.key.filter(|_| offset < self.end) else { return true };
         let is_tombstone = record.body.value.is_none();
-        if self.keys.latest(key) > Some(offset) || is_tombstone && offset < self.purged {
+        if keys.latest(key) > Some(offset) || is_tombstone && offset < purged {
             return false;
         }
         if is_tombstone {
-            self.first_tombstone = self.first_tombstone.min(offset);
+            *first_tombstone = offset.min(*first_tombstone);
         }
         true
     }
@@ -52,28 +70,50 @@ impl Partition {
     /// Says whether there is compaction to do, and if so begins a new segment above it.
     pub fn seal_for_compaction(&self) -> Result<bool, PartitionError> {
         let mut state = self.state()?;
+        if state.sieves_due().is_some() {
+            return Ok(true);
+        }
         let Some(end) = state.compaction_due() else { return Ok(false) };
         state.log.seal_below(end)?;
         Ok(true)
     }
 
-    /// Reads the keys that supersede others, hashed under `secret`. It is `None` if there is nothing to
-    /// do, or the segments are not ready for it. It blocks, until `goes_on` says no.
+    /// The offset after its last sieve.
+    pub fn sieves_end(&self) -> Result<Offset, PartitionError> {
+        Ok(self.state()?.log.sieves_end())
+    }
+
+    /// Whether this replica has carried out all that it has been told of, and the sieves below `sieves_end`.
+    pub fn is_compacted(&self, sieves_end: Offset) -> Result<bool, PartitionError> {
+        let state = self.state()?;
+        Ok(state.is_compacted() && state.log.sieved() >= sieves_end)
+    }
+
+    /// Reads the next sieve, or else the keys that supersede others, hashed under `secret`. It is `None`
+    /// if there is nothing to do, or the segments are not ready for it. It blocks.
     pub fn begin_pass(
         &self,
         secret: &[u8; 16],
-        goes_on: impl Fn() -> bool,
+        goes_on: impl Pace,
     ) -> Result<Option<Pass>, PartitionError> {
         let state = self.state()?;
-        let Some(due) = state.compaction_due() else { return Ok(None) };
-        let settled = state.delivered().min(state.log.checkpoint_end());
-        let mut below = state.log.segments().take_while(|segment| segment.offsets.start < due);
-        if !below.all(|segment| segment.is_sealed && segment.offsets.end <= settled) {
-            return Ok(None);
+        let (generation, next) = (state.generation, Offset(0));
+        if let Some(places) = state.sieves_due() {
+            // Below the checkpoint, no crash can take the sieve back.
+            if places.end > state.log.checkpoint_end() {
+                return Ok(None);
+            }
+            let entries = state.log.entries_within(places.clone())?;
+            drop(state);
+            let (sieve, sieved) = Sieve::read(entries, places)?;
+            let end = sieve.offsets.end;
+            let pass = Pass { rule: Rule::BySieve(sieve, sieved), end, next, generation };
+            return Ok(self.state()?.is_settled_below(end).then_some(pass));
         }
-        drop(below);
+        let Some(due) = state.compaction_due().filter(|due| state.is_settled_below(*due)) else {
+            return Ok(None);
+        };
         let (from, purged) = (state.log.compacted().end, state.cleaning().purged);
-        let generation = state.generation;
         drop(state);
 
         let (mut keys, mut end) = (Keys::new(secret, self.limits.cleaner_buffer_bytes), due);
@@ -92,41 +132,96 @@ impl Partition {
             Ok(true)
         })?;
         keys.sort();
-        Ok(Some(Pass { keys, end, purged, next: Offset(0), first_tombstone: end, generation }))
+        let rule = Rule::ByKey { keys, purged, first_tombstone: end };
+        Ok(Some(Pass { rule, end, next, generation }))
     }
 
-    /// Rewrites the next run of segments, if the pass has one. It blocks, until `goes_on` says no.
+    /// Rewrites the next run of segments, if the pass has one. It blocks.
     pub fn rewrite(
         &self,
         pass: &mut Pass,
-        goes_on: impl Fn() -> bool,
+        goes_on: impl Pace,
     ) -> Result<Option<Rewritten>, PartitionError> {
-        let mut state = self.state()?;
         let generation = pass.generation;
-        state.check_generation(generation)?;
-        let Some((run, is_last)) = state.next_run(pass.next..pass.end) else {
-            if pass.next == Offset(0) {
-                state.log.compacted_nothing(pass.end);
-                state.changed = true;
-            }
-            return Ok(None);
-        };
+        let Some((run, is_last)) = self.next_run(pass, &goes_on)? else { return Ok(None) };
+        let state = self.state()?;
         let (mut rewrite, before) =
             (state.log.rewrite(run.start, generation), state.log.compacted());
         drop(state);
 
         let mut scratch = Vec::new();
-        self.read_batches(run.clone(), generation, goes_on, |batch| {
+        self.read_batches(run.clone(), generation, &goes_on, |batch| {
             let kept = batch.retain(&mut scratch, |offset, record| pass.keeps(offset, record));
-            kept.map_err(unreadable)?.map_or(Ok(()), |kept| rewrite.push(&kept))?;
+            if let Some(kept) = kept.map_err(unreadable)? {
+                goes_on(kept.header().size_bytes).then_some(()).ok_or(OVERTAKEN)?;
+                rewrite.push(&kept)?;
+            }
             Ok(true)
         })?;
         rewrite.sync()?;
         pass.next = run.end;
-        let after = Compacted { end: pass.end, first_tombstone: pass.first_tombstone };
-        let progress =
-            Progress::Compacted { end: run.end, compacted: if is_last { after } else { before } };
+        let compacted = match pass.rule {
+            Rule::ByKey { first_tombstone, .. } if is_last => {
+                Compacted { end: pass.end, first_tombstone }
+            }
+            _ => before,
+        };
+        let progress = Progress::Compacted { end: run.end, compacted };
         Ok(Some(Rewritten { rewrite, progress, generation }))
+    }
+
+    /// The next run to rewrite, and whether it is the last. If there is none, it ends the pass.
+    fn next_run(
+        &self,
+        pass: &mut Pass,
+        goes_on: impl Pace,
+    ) -> Result<Option<(Range<Offset>, bool)>, PartitionError> {
+        loop {
+            let mut state = self.state()?;
+            state.check_generation(pass.generation)?;
+            let Some((run, is_last)) = state.next_run(pass.next..pass.end) else {
+                match pass.rule {
+                    Rule::BySieve(_, sieved) => state.log.sieved_to(sieved),
+                    Rule::ByKey { .. } if pass.next == Offset(0) => {
+                        state.log.compacted_nothing(pass.end)
+                    }
+                    Rule::ByKey { .. } => return Ok(None),
+                }
+                state.changed = true;
+                return Ok(None);
+            };
+            let is_one_compacted_segment = run.end <= state.log.floor()
+                && state.log.segments().any(|segment| segment.offsets == run);
+            drop(state);
+            match &pass.rule {
+                Rule::BySieve(sieve, _)
+                    if is_one_compacted_segment
+                        && !self.loses_any(&run, sieve, pass.generation, &goes_on)? =>
+                {
+                    pass.next = run.end;
+                }
+                _ => return Ok(Some((run, is_last))),
+            }
+        }
+    }
+
+    fn loses_any(
+        &self,
+        run: &Range<Offset>,
+        sieve: &Sieve,
+        generation: u64,
+        goes_on: impl Pace,
+    ) -> Result<bool, PartitionError> {
+        let (mut scratch, mut loses) = (Vec::new(), false);
+        self.read_batches(run.clone(), generation, goes_on, |batch| {
+            for record in batch.records(&mut scratch, usize::MAX).map_err(unreadable)? {
+                loses |= !sieve.keeps(
+                    batch.header().base_offset + record.map_err(unreadable)?.offset_delta.into(),
+                );
+            }
+            Ok(!loses)
+        })?;
+        Ok(loses)
     }
 
     /// Puts a rewritten run in place. No checkpoint may be in the writing. It blocks. A failure of the
@@ -142,17 +237,17 @@ impl Partition {
     }
 
     /// Shows `visit` the batches from the start of `offsets` to the end of their last segment, until it says no.
-    fn read_batches(
+    pub(super) fn read_batches(
         &self,
         offsets: Range<Offset>,
         generation: u64,
-        goes_on: impl Fn() -> bool,
+        goes_on: impl Pace,
         mut visit: impl FnMut(&Batch<'_>) -> Result<bool, PartitionError>,
     ) -> Result<(), PartitionError> {
         let mut entries = self.state()?.log.entries_within(offsets)?;
         while let Some((_, batch)) = entries.read()? {
             self.state()?.check_generation(generation)?;
-            if !goes_on() {
+            if !goes_on(batch.as_ref().map_or(0, |batch| batch.header().size_bytes)) {
                 return Err(OVERTAKEN);
             }
             if !batch.map_or(Ok(true), |batch| visit(&batch))? {
@@ -163,10 +258,10 @@ impl Partition {
     }
 }
 
-const OVERTAKEN: PartitionError =
+pub(super) const OVERTAKEN: PartitionError =
     PartitionError::Busy("the log changed while it was being compacted");
 
-fn unreadable(cause: weirlog_records::BatchError) -> PartitionError {
+pub(super) fn unreadable(cause: weirlog_records::BatchError) -> PartitionError {
     PartitionError::Unavailable(cause.to_string())
 }
 
@@ -175,13 +270,39 @@ impl State {
         if self.generation == generation { Ok(()) } else { Err(OVERTAKEN) }
     }
 
-    /// How far to compact, if the files are behind the metadata and hold all that it speaks of.
-    fn compaction_due(&self) -> Option<Offset> {
+    /// Whether the files are as far as the metadata and the journal say.
+    pub(super) fn is_compacted(&self) -> bool {
+        !self.is_behind_by_key() && self.log.sieved() >= self.log.sieves_end() && self.is_whole()
+    }
+
+    fn is_behind_by_key(&self) -> bool {
         let (wanted, done) = (self.cleaning(), self.log.compacted());
-        let end = wanted.compacted.max(done.end);
-        let is_behind = done.end < end || done.first_tombstone < wanted.purged;
-        let is_whole = self.log.gap().is_none() && self.lacks_ids_from.is_none();
-        (is_behind && is_whole && end <= self.log.committed()).then_some(end)
+        done.end < wanted.compacted || done.first_tombstone < wanted.purged
+    }
+
+    fn is_whole(&self) -> bool {
+        self.log.gap().is_none() && self.lacks_ids_from.is_none()
+    }
+
+    /// How far to compact by key, if the files are behind the metadata and hold all that it speaks of.
+    fn compaction_due(&self) -> Option<Offset> {
+        let end = self.cleaning().compacted.max(self.log.compacted().end);
+        let follows_sieves = self.log.pending_sieves().all(|places| places.start >= end);
+        let is_ready = self.is_whole() && follows_sieves && end <= self.log.committed();
+        (self.is_behind_by_key() && is_ready).then_some(end)
+    }
+
+    /// The offsets of the next sieves to carry out, if they are committed.
+    fn sieves_due(&self) -> Option<Range<Offset>> {
+        let places = self.log.pending_sieves().next()?;
+        (self.is_whole() && places.end <= self.log.committed()).then_some(places)
+    }
+
+    /// Whether the segments that begin below `end` are sealed, checkpointed and delivered.
+    fn is_settled_below(&self, end: Offset) -> bool {
+        let settled = self.delivered().min(self.log.checkpoint_end());
+        let mut below = self.log.segments().take_while(|segment| segment.offsets.start < end);
+        below.all(|segment| segment.is_sealed && segment.offsets.end <= settled)
     }
 
     /// The first segments that begin among `offsets` and fit in one, and whether they are the last.

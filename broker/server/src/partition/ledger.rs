@@ -47,7 +47,11 @@ impl Ledger {
                 self.redriven.insert(letters.partition, Offset(0)..deleted);
                 self.redriven.insert(letters.partition, letters.from..letters.end);
             }
-            Origin::Producer(None) | Origin::Clock | Origin::Fill(_) | Origin::Consumer => {}
+            Origin::Producer(None)
+            | Origin::Clock
+            | Origin::Fill(_)
+            | Origin::Consumer
+            | Origin::Sieve { .. } => {}
         }
         for leaving in &entry.leaving {
             let position = Position { epoch: entry.context.epoch, offset: leaving.last_offset };

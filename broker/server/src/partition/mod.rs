@@ -3,6 +3,7 @@
 //! Nothing here is asynchronous or reads a clock. Writing takes the partition's one [`Pen`], which is
 //! held while plugins run; the lock inside is held only briefly, so readers never wait for a plugin.
 
+mod amount;
 mod checkpoint;
 mod cleaning;
 mod compaction;
@@ -15,8 +16,12 @@ mod open;
 mod outbox;
 mod page;
 mod plan;
+mod ranking;
 mod read;
 mod replication;
+mod retention;
+mod sieve;
+mod sifting;
 mod snapshot;
 mod write;
 
@@ -24,15 +29,18 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+use weirlog_abi::Kind;
 use weirlog_cluster::settings::{Fsync, NodeConfig};
 use weirlog_cluster::{Assignment, Broker, Cleaning, Isr, SequenceError};
 use weirlog_dedup::{IdStore, IdWindow};
 use weirlog_log::{Log, LogError, SyncJob};
-use weirlog_records::{LeaderEpoch, NodeId, Offset, PartitionId, Timestamp, WindowTime};
+use weirlog_records::{
+    LeaderEpoch, NodeId, Offset, PartitionId, PipelineVersion, Timestamp, WindowTime,
+};
 
 pub use checkpoint::Captured;
-pub use cleaning::Rules;
-pub use compaction::{Pass, Rewritten};
+pub use cleaning::{Haste, Rules};
+pub use compaction::{Pace, Pass, Rewritten};
 pub(crate) use fill::{Derived, Found};
 pub use intake::{BadRecord, Flaw, Offer, Rejection};
 use ledger::Ledger;
@@ -44,9 +52,12 @@ pub(crate) use plan::letter_partition;
 pub use plan::{Plan, Stages};
 pub use read::{Located, Moment};
 pub use replication::{News, Supply, Want};
+pub use sifting::{Findings, Sifting};
 use snapshot::Copying;
 pub use snapshot::Records;
 pub use write::Receipt;
+
+use crate::admin::Trouble;
 
 /// The time, on both of a node's clocks.
 #[derive(Clone, Copy, Debug)]
@@ -70,7 +81,7 @@ pub enum PartitionError {
     OutOfRange,
     #[error("the new leader does not yet know how much is committed")]
     EndUnknown,
-    #[error("the new leader has yet to compact away records whose tombstones are gone")]
+    #[error("the new leader has yet to remove records that the last one had removed")]
     Uncompacted,
     /// The replica must be wiped and copied again. It takes an unclean election, or more losses than
     /// `min.insync.replicas` allows for.
@@ -88,6 +99,12 @@ pub enum PartitionError {
     /// Nothing was appended, and waiting a moment will not help.
     #[error("{0}")]
     Unavailable(String),
+    /// The retention or compaction plugin has failed.
+    #[error("nothing was deleted: {0}")]
+    StageFault(String),
+    /// That plugin declines to answer, or its answer is over its cap.
+    #[error("nothing was deleted: {0}")]
+    StageHeld(String),
     #[error(transparent)]
     Log(#[from] LogError),
     #[error(transparent)]
@@ -126,6 +143,8 @@ struct State {
     copying: Option<Copying>,
     /// As the metadata has it.
     cleaning: Cleaning,
+    /// What went wrong in each cleaning stage's last pass here, and under which version.
+    troubles: BTreeMap<Kind, (PipelineVersion, Trouble)>,
     plan: Arc<Plan>,
     /// The leadership that the metadata last named, and its leader.
     epoch: LeaderEpoch,
@@ -145,6 +164,8 @@ struct Leadership {
     isr: Isr,
     /// The window's time when this leadership began, and the monotonic clock then.
     clock_origin: (WindowTime, u64),
+    /// The end of the sieves that earlier leaders wrote, and may have carried out, and their reach.
+    inherited_sieves: (Offset, Offset),
 }
 
 impl Partition {
@@ -169,6 +190,7 @@ impl Partition {
                 epoch,
                 isr: Isr::new(self.id, self.node, state.log.committed(), state.log.end()),
                 clock_origin: (state.log.window().now, now.monotonic_ms),
+                inherited_sieves: (state.log.sieves_end(), state.log.sieves_reach()),
             });
             leadership.isr.assign(
                 assignment,

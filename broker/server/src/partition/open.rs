@@ -67,6 +67,7 @@ impl Partition {
             lacks_ids_from,
             copying: None,
             cleaning: Cleaning::default(),
+            troubles: Default::default(),
             plan,
             epoch: LeaderEpoch(-1),
             leader: None,

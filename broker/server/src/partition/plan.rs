@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use weirlog_abi::Kind;
+use weirlog_cluster::Cleaners;
 use weirlog_cluster::settings::TopicConfig;
-use weirlog_pipeline::{Pipeline, Source};
+use weirlog_pipeline::{Cleaner, Pipeline, Source};
 use weirlog_records::{Offset, PartitionId, PartitionIndex, PipelineVersion};
 
 use super::PartitionError;
@@ -18,7 +20,9 @@ pub struct Plan {
     pub version: PipelineVersion,
     /// Its pipeline.
     pub stages: Stages,
-    /// Its dead-letter topics, each as its last partition.
+    /// Which of those stages remove records.
+    pub cleaners: Cleaners,
+    /// Its dead-letter topics, each as its last partition. It has some if a stage judges what is sent.
     pub dead_letter_topics: Vec<PartitionId>,
 }
 
@@ -36,8 +40,18 @@ pub enum Stages {
 }
 
 impl Plan {
-    /// Its pipeline, if it has one, or why no record can be judged now.
+    /// Its pipeline, if that judges what is sent, or why no record can be judged now.
     pub(crate) fn pipeline(&self) -> Result<Option<&Arc<Pipeline>>, PartitionError> {
+        if self.dead_letter_topics.is_empty() { Ok(None) } else { self.loaded() }
+    }
+
+    /// Its retention or its compaction stage.
+    pub(super) fn cleaner(&self, kind: Kind) -> Result<&Cleaner, PartitionError> {
+        let cleaner = self.loaded()?.and_then(|pipeline| pipeline.cleaner(kind));
+        cleaner.ok_or(PartitionError::Busy("the stage has been removed"))
+    }
+
+    fn loaded(&self) -> Result<Option<&Arc<Pipeline>>, PartitionError> {
         match &self.stages {
             Stages::None => Ok(None),
             Stages::Loading => Err(PartitionError::Busy("the topic's pipeline is being compiled")),

@@ -1,6 +1,5 @@
 //! What consumers see of a partition: committed records only, and never a hole at the end.
 
-use weirlog_cluster::Cleaning;
 use weirlog_log::Span;
 use weirlog_records::{LeaderEpoch, Offset, Position, Timestamp};
 
@@ -40,11 +39,11 @@ impl Partition {
     ) -> Result<Located, PartitionError> {
         let state = self.state()?;
         state.check_epoch(epoch)?;
-        let (log, Cleaning { start, purged, .. }) = (&state.log, state.cleaning());
+        let (log, start) = (&state.log, state.cleaning().start);
         if offset < start || offset > log.end() {
             return Err(PartitionError::OutOfRange);
         }
-        if offset.max(log.compacted().end) < purged {
+        if offset < state.withheld_below() {
             return Err(PartitionError::Uncompacted);
         }
         // A consumer inside the trailing hole is at the end, and must not be told that it is past it.
@@ -114,10 +113,17 @@ impl Partition {
         Ok(self.state()?.cleaning().start)
     }
 
+    /// Whether consumers are waiting for it to be compacted.
+    pub fn withholds_records(&self) -> bool {
+        self.state().is_ok_and(|state| state.withheld_below() > Offset(0))
+    }
+
     /// Its figures.
     pub fn status(&self) -> Result<PartitionStatus, PartitionError> {
         let state = self.state()?;
         let start_offset = state.cleaning().start;
+        let is_current = |version| state.leadership.is_some() && version == state.plan.version;
+        let troubles = state.troubles.values().filter(|(version, _)| is_current(*version));
         Ok(PartitionStatus {
             start_offset,
             end_offset: state.log.readable_end().max(start_offset),
@@ -125,11 +131,22 @@ impl Partition {
             size_bytes: state.log.size_bytes(),
             undelivered_parcels: state.ledger.outbox.pending().count(),
             tally: state.log.tally(),
+            troubles: troubles.map(|(_, trouble)| trouble.clone()).collect(),
         })
     }
 }
 
 impl State {
+    /// A leader serves nothing below this offset, where it may still have records that an earlier one
+    /// had removed, or had removed the tombstones of.
+    fn withheld_below(&self) -> Offset {
+        let Some(leadership) = &self.leadership else { return Offset(0) };
+        let purged =
+            Some(self.cleaning().purged).filter(|purged| self.log.compacted().end < *purged);
+        let (sieves_end, reach) = leadership.inherited_sieves;
+        purged.max((self.log.sieved() < sieves_end).then_some(reach)).unwrap_or_default()
+    }
+
     /// The epoch under which this replica leads, if the caller has no other in mind.
     pub(super) fn check_epoch(
         &self,

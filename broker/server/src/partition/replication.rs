@@ -121,6 +121,12 @@ impl Partition {
         if let Some((from, end)) = want.records {
             let leadership = state.leadership.as_mut().ok_or(PartitionError::NotLeader)?;
             leadership.isr.copies_records(follower.0, now.monotonic_ms);
+            if state.log.pending_sieves().next().is_some_and(|places| places.start < end) {
+                // The follower starts above a sieve, and must not copy what that removes. Its floor was
+                // a leader's, so all below it is committed.
+                state.log.commit(end);
+                return Err(PartitionError::Uncompacted);
+            }
             drop(state);
             return Ok(Supply { want, news: self.supply_records(from..end, max_bytes)? });
         }

@@ -52,7 +52,7 @@ impl Partition {
     pub fn is_light(&self, bytes: &[u8]) -> bool {
         let is_compressed =
             BatchHeader::parse(bytes).is_ok_and(|header| header.codec() != Ok(Codec::None));
-        !is_compressed && self.state().is_ok_and(|state| matches!(state.plan.stages, Stages::None))
+        !is_compressed && self.state().is_ok_and(|state| matches!(state.plan.pipeline(), Ok(None)))
     }
 
     /// Whether this replica leads, and holds all that the batch's producer sent before it.
@@ -319,7 +319,8 @@ impl State {
     ) -> Result<Entry, PartitionError> {
         let config = &self.plan.config;
         // Only sealed segments are compacted, so none may stay open for longer than the lag allows.
-        let lag_ms = if config.compacted { config.max_compaction_lag_ms } else { i64::MAX };
+        let compacts = config.compacted || self.plan.cleaners.compaction.is_some();
+        let lag_ms = if compacts { config.max_compaction_lag_ms } else { i64::MAX };
         let segment_ms = config.segment_ms.min(lag_ms);
         let jitter_ms = config.segment_jitter_ms.min(segment_ms);
         let roll = RollPolicy { segment_bytes: config.segment_bytes, segment_ms, jitter_ms };

@@ -3,6 +3,7 @@
 //!
 //! Messages are MessagePack with named fields, so a later release can add fields.
 
+mod cleaning;
 mod deliver;
 mod fetch;
 mod ids;
@@ -10,6 +11,7 @@ mod leader;
 mod letters;
 mod ping;
 mod pipelines;
+mod preview;
 mod records;
 mod topics;
 
@@ -25,6 +27,7 @@ use weirlog_cluster::Broker;
 use weirlog_records::NodeId;
 use weirlog_wire::peer::{Lane, PeerError, Peers};
 
+pub(crate) use cleaning::{ByPartition, CleanNow, Commits, Stocktake};
 pub(crate) use fetch::{Feeds, Fetch, POLL};
 pub(crate) use ids::{Admit, Derive, Find, Knows};
 pub(crate) use leader::Inquiry;
@@ -32,6 +35,7 @@ use leader::{Addressed, Answered, Leader};
 pub(crate) use letters::{GiveUp, TakeBack, Taken};
 pub(crate) use ping::{PING_WAIT, Ping};
 pub(crate) use pipelines::{Checkup, Filling, Overheard, Prepare};
+pub(crate) use preview::Foresee;
 pub(crate) use records::{Bounds, Read, Settle};
 pub(crate) use topics::{CatchUp, Survey};
 
@@ -136,6 +140,7 @@ pub(crate) fn dispatch(
     }
     among! {
         Ping, Fetch, CatchUp, Survey, Prepare, Checkup, Filling, Overheard,
+        Commits, Stocktake, CleanNow, Foresee,
         Addressed<Shipment>, Addressed<Settle>, Addressed<Bounds>, Addressed<Read>,
         Addressed<Derive>, Addressed<Admit>, Addressed<Knows>, Addressed<Find>,
         Addressed<Taken>, Addressed<TakeBack>, Addressed<GiveUp>,

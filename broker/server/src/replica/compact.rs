@@ -2,30 +2,44 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
+use tokio::time::{Instant, sleep};
+use weirlog_records::Offset;
+
+use super::upkeep::COMMIT_WAIT;
 use super::{Failure, Replica, WaitError};
 use crate::node::Node;
-use crate::partition::PartitionError;
+use crate::partition::{Pace, PartitionError};
+
+/// How long a replica may wait for the writes that it has yet to act on.
+const STALL: Duration = Duration::from_secs(30);
+const POLL: Duration = Duration::from_millis(20);
 
 impl Replica {
-    /// Runs one pass, if the files are behind the metadata and ready for it. Says whether it ran.
+    /// Runs one pass, if the files are behind and ready for it. Says whether it ran. It must not be
+    /// cancelled while the node runs on, or the next pass would begin beside its thread.
     pub async fn compact(self: &Arc<Self>, node: &Arc<Node>) -> Result<bool, WaitError> {
         if !self.partition.seal_for_compaction()? {
             return Ok(false);
         }
-        self.checkpoint(node, super::upkeep::COMMIT_WAIT).await?;
-        let (replica, draining) = (self.clone(), node.draining.clone());
+        self.checkpoint(node, COMMIT_WAIT).await?;
+        let _turn = node.cleaning.rewriting.lock().await;
+        let (replica, pace) = (self.clone(), self.pace(node));
         let secret = node.view().metadata.identity().id_key;
-        let begin = move || replica.partition.begin_pass(&secret, || !draining.is_cancelled());
+        let begin = move || replica.partition.begin_pass(&secret, pace);
         let Some(mut pass) = node.on_disk(begin).await? else { return Ok(false) };
         loop {
-            let (replica, draining) = (self.clone(), node.draining.clone());
-            let rewrite =
-                move || (replica.partition.rewrite(&mut pass, || !draining.is_cancelled()), pass);
+            let (replica, pace) = (self.clone(), self.pace(node));
             let rewritten;
-            (rewritten, pass) = node.on_disk(rewrite).await;
+            (rewritten, pass) =
+                node.on_disk(move || (replica.partition.rewrite(&mut pass, pace), pass)).await;
             self.has_news_for_leader.store(true, Ordering::Relaxed);
-            let Some(rewritten) = rewritten? else { return Ok(true) };
+            let Some(rewritten) = rewritten? else {
+                // Consumers or a follower may have been waiting for the pass.
+                self.stir(node);
+                return Ok(true);
+            };
             let (replica, turn) = (self.clone(), self.checkpointing.clone().lock_owned().await);
             let swapped = node.on_disk(move || (replica.partition.swap(rewritten), turn).0).await;
             if let Err(error @ PartitionError::Log(_)) = &swapped {
@@ -34,6 +48,45 @@ impl Replica {
             // A follower may have been reading the segments that have gone.
             self.stir(node);
             swapped?;
+        }
+    }
+
+    /// Runs passes until none is left, and the sieves below `sieves_end` are carried out.
+    pub async fn compact_fully(
+        self: &Arc<Self>,
+        node: &Arc<Node>,
+        sieves_end: Offset,
+    ) -> Result<(), WaitError> {
+        let mut deadline = Instant::now() + STALL;
+        while !self.partition.is_compacted(sieves_end)? {
+            match self.compact(node).await {
+                Ok(true) => deadline = Instant::now() + STALL,
+                Ok(false) | Err(WaitError::Partition(PartitionError::Busy(_)))
+                    if Instant::now() < deadline =>
+                {
+                    sleep(POLL).await;
+                }
+                Ok(false) | Err(WaitError::TimedOut) => {
+                    return Err(PartitionError::Busy(
+                        "it waits for writes to be copied, committed or delivered",
+                    )
+                    .into());
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    /// The node's throttle, which is lifted while consumers wait for this replica.
+    pub fn pace(self: &Arc<Self>, node: &Arc<Node>) -> impl Pace + Send + use<> {
+        let (replica, node) = (self.clone(), node.clone());
+        move |bytes| {
+            let is_stopping = || node.draining.is_cancelled();
+            node.cleaning
+                .throttle
+                .wait(bytes, || is_stopping() || replica.partition.withholds_records());
+            !is_stopping()
         }
     }
 

@@ -6,6 +6,7 @@
 mod compact;
 mod courier;
 mod follow;
+mod stages;
 mod upkeep;
 
 use std::collections::BTreeSet;
@@ -19,6 +20,7 @@ use tokio::sync::{Mutex, Notify, OwnedMutexGuard, Semaphore};
 use tokio::time::{Instant, timeout_at};
 use weirlog_records::{NodeId, PartitionId, Position};
 
+pub(crate) use self::upkeep::COMMIT_WAIT;
 use crate::node::Node;
 use crate::partition::{Now, Offer, Partition, PartitionError, Pen, Receipt, Shipment};
 
@@ -36,6 +38,8 @@ pub(crate) struct Replica {
     progress: Notify,
     /// Held while a checkpoint is being written, so that closing can wait for it.
     checkpointing: Arc<Mutex<()>>,
+    /// Held through a pass of the compaction stage, so that the next builds on it.
+    sifting: Mutex<()>,
     tasks: parking_lot::Mutex<Tasks>,
     has_news_for_leader: AtomicBool,
 }
@@ -75,7 +79,7 @@ impl Replica {
         topic_threads: Arc<Semaphore>,
     ) -> Replica {
         let pen = Arc::new(Mutex::new(Some(pen)));
-        let (progress, checkpointing, tasks, has_news_for_leader) = Default::default();
+        let (progress, checkpointing, sifting, tasks, has_news_for_leader) = Default::default();
         Replica {
             partition,
             name,
@@ -83,6 +87,7 @@ impl Replica {
             topic_threads,
             progress,
             checkpointing,
+            sifting,
             tasks,
             has_news_for_leader,
         }

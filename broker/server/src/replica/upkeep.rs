@@ -10,7 +10,7 @@ use crate::node::Node;
 use crate::partition::PartitionError;
 
 /// How long a checkpoint waits for the writes below it to commit.
-pub(super) const COMMIT_WAIT: Duration = Duration::from_secs(10);
+pub(crate) const COMMIT_WAIT: Duration = Duration::from_secs(10);
 
 impl Replica {
     /// Syncs whatever has been written, even if the topic's `fsync` mode does not wait for that.
@@ -90,7 +90,7 @@ impl Replica {
         }
     }
 
-    pub(super) async fn checkpoint(
+    pub async fn checkpoint(
         self: &Arc<Self>,
         node: &Arc<Node>,
         commit_wait: Duration,

@@ -150,6 +150,79 @@ fn a_replica_that_was_away_while_a_tombstone_was_purged_does_not_bring_its_recor
     }
 }
 
+/// A cluster with the compaction stage, in which C leads a partition with a record that it drops.
+fn with_a_doomed_record() -> (Sim, PartitionId, [Record; 2]) {
+    let mut sim = Sim::new(1, Options { compacts: true, has_cleaners: true, ..Options::default() });
+    let id = sim.partition(PLAIN, 0);
+    let [first, doomed, last] = [1, 12, 2].map(|key| Record { kind: Kind::Anonymous, key });
+    let producer = sim.producer(id);
+    sim.produce(producer, &[first, doomed, last]);
+    sim.run_until("it is acknowledged", |sim| sim.unacknowledged() == 0);
+    (sim, id, [first, last])
+}
+
+#[test]
+fn a_replica_that_skips_a_sieve_copies_its_records_afresh() {
+    let (mut sim, id, kept) = with_a_doomed_record();
+    sim.hold_compaction(A, true);
+    sim.run_for(2000);
+    sim.kill(A);
+    sim.hold_compaction(A, false);
+    sim.run_until("it has gone", |sim| sim.count(Mark::StageRemovedRecord) > 0);
+    // A second pass rewrites the segment that has the first one's sieve.
+    let producer = sim.producer(id);
+    sim.produce(producer, &[Record { kind: Kind::Anonymous, key: 25 }]);
+    sim.run_until("the second pass", |sim| sim.count(Mark::SieveWritten) > 1);
+    sim.run_for(3000);
+
+    sim.start(A);
+    sim.run_until("it is back in sync", |sim| sim.assignment(id).isr.contains(&A));
+    assert!(sim.count(Mark::SnapshotTaken) > 0);
+    sim.commit(Command::Reassign(vec![(id, Some(vec![A]))]));
+    sim.run_until("it serves", |sim| sim.served(A, id).is_some());
+    assert_eq!(sim.served(A, id).unwrap(), kept);
+    sim.finish();
+}
+
+#[test]
+fn a_new_leader_serves_nothing_that_the_last_had_sieved() {
+    let (mut sim, id, kept) = with_a_doomed_record();
+    [A, B].into_iter().for_each(|node| sim.hold_compaction(node, true));
+    sim.run_until("it has gone", |sim| sim.served(C, id).is_some_and(|served| served == kept));
+    sim.kill(C);
+    await_leader(&mut sim, id, A);
+    sim.run_for(1000);
+    assert_eq!(sim.served(A, id), None);
+    [A, B].into_iter().for_each(|node| sim.hold_compaction(node, false));
+    sim.run_until("it serves", |sim| sim.served(A, id).is_some());
+    assert_eq!(sim.served(A, id).unwrap(), kept);
+    sim.finish();
+}
+
+#[test]
+fn a_copy_that_began_above_a_sieve_waits_for_a_leader_that_has_yet_to_carry_it_out() {
+    let options = Options { nodes: 4, compacts: true, has_cleaners: true, ..Options::default() };
+    let mut sim = Sim::new(1, options);
+    let (id, record) = (sim.partition(PLAIN, 0), |key| Record { kind: Kind::Anonymous, key });
+    [A, D].into_iter().for_each(|node| sim.hold_compaction(node, true));
+    let producer = sim.producer(id);
+    for (passes, keys) in [(1, [1, 12]), (2, [2, 25])] {
+        sim.produce(producer, &keys.map(record));
+        sim.run_until("the pass", |sim| sim.count(Mark::SieveWritten) == passes);
+    }
+    sim.run_for(3000);
+    sim.commit(Command::Reassign(vec![(id, Some(vec![C, D, A, B]))]));
+    sim.run_until("it takes a snapshot", |sim| sim.count(Mark::SnapshotTaken) > 0);
+    sim.stall_fetches(true);
+    sim.kill(C);
+    await_leader(&mut sim, id, D);
+    sim.stall_fetches(false);
+    sim.run_for(2000);
+    assert!(!sim.assignment(id).isr.contains(&B));
+    [A, D].into_iter().for_each(|node| sim.hold_compaction(node, false));
+    sim.finish();
+}
+
 #[test]
 fn a_replica_that_is_half_way_through_a_snapshot_loses_an_election_by_logs() {
     let mut sim = Sim::new(1, Options { compacts: true, ..Options::default() });

@@ -9,7 +9,7 @@ use weirlog_sim::{Mark, run};
 
 const DEFAULT_SEEDS: Range<u64> = 0..200;
 
-fn seeds() -> Range<u64> {
+pub fn seeds() -> Range<u64> {
     let number = |text: &str| text.parse::<u64>().expect("a seed is a whole number");
     match (env::var("WEIRLOG_SIM_SEED"), env::var("WEIRLOG_SIM_SEEDS")) {
         (Ok(seed), _) => number(&seed)..number(&seed) + 1,

@@ -129,7 +129,7 @@ impl Fates {
             vec![grouped(count), share(count, self.received), fate.to_owned()]
         };
         let mut rows = vec![row(self.stored, "stored")];
-        if let Some(pipeline) = &self.pipeline {
+        if let Some(pipeline) = self.pipeline.as_ref().filter(|pipeline| pipeline.judges()) {
             let sinks = pipeline.dead_letter_topics.join(", ");
             rows.push(row(self.duplicates, "caught as duplicates"));
             rows.push(row(self.dead_lettered, &format!("dead-lettered to {sinks}")));

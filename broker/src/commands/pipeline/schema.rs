@@ -29,6 +29,8 @@ pub fn schema() -> Value {
         "dead_letter": stage("Accepts, drops or rejects each record", Kind::DeadLetter, dead_letter),
         "dedup": stage("Gives each record an id, by which its copies are caught", Kind::Dedup, dedup),
         "partitioner": stage("Gives each record a partition", Kind::Partitioner, json!({})),
+        "retention": cleaner("Names where each partition's log starts. The topic must state retention.ms", Kind::Retention),
+        "compaction": cleaner("Takes the place of compaction by key. The topic must state cleanup.policy", Kind::Compaction),
         "rollback": rollback(),
     });
     let topics = json!({
@@ -84,6 +86,16 @@ fn stage(description: &str, kind: Kind, mut keys: Value) -> Value {
     });
     keys["limits"] = table("What the plugin may use", &[], limits);
     table(description, &["plugin"], keys)
+}
+
+fn cleaner(description: &str, kind: Kind) -> Value {
+    let cap = json!({ "max_delete": {
+        "description": "A pass that would delete more of a partition deletes nothing: a number of records, or a share as in \"25%\"",
+        "type": ["integer", "string"], "pattern": "%\\s*$", "minimum": 0,
+    }});
+    let mut stage = stage(description, kind, cap);
+    stage["properties"].as_object_mut().map(|keys| keys.remove("on_error"));
+    stage
 }
 
 fn rollback() -> Value {

@@ -22,6 +22,8 @@ pub fn stage_rows(pipeline: &PipelineSpec) -> impl Iterator<Item = Vec<String>> 
             let scope = if dedup.scope == Scope::Partition { " in each partition" } else { "" };
             details.push(format!("for {}{scope}", duration(dedup.window_ms)));
         }
+        let cap = pipeline.cleaner(kind).and_then(|cleaner| cleaner.max_delete);
+        details.extend(cap.map(|cap| format!("at most {cap} a pass")));
         vec![kind.to_string(), stage.plugin.clone(), details.join(" ")]
     })
 }
@@ -38,7 +40,8 @@ pub fn pipeline_json(version: PipelineVersion, pipeline: &PipelineSpec) -> Value
             "plugin": stage.plugin,
             "module": stage.module.to_string(),
             "config": serde_json::from_str::<Value>(&stage.config).ok(),
-            "on_error": stage.on_error,
+            "on_error": pipeline.cleaner(kind).is_none().then_some(stage.on_error),
+            "max_delete": pipeline.cleaner(kind).and_then(|cleaner| cleaner.max_delete),
             "limits": stage.limits,
         })
     });
@@ -81,7 +84,9 @@ pub(super) fn version(
     let (at, how) = (moment::show(authorship.at), cause(authorship.cause));
     say(escape(&format!("Made at {at} by {}: {how}", authorship.by)))?;
     let Some(pipeline) = pipeline else { return say("\nIt has no stage.") };
-    say(format!("Dead letters go to {}", pipeline.dead_letter_topics.join(", ")))?;
+    if pipeline.judges() {
+        say(format!("Dead letters go to {}", pipeline.dead_letter_topics.join(", ")))?;
+    }
     say(file::write_stages(topic, pipeline).trim_end())
 }
 

@@ -1,6 +1,7 @@
 //! `weirlog plan`: runs a file's pipelines beside the active ones, over real records, and reports the
 //! difference. The broker runs them, under its own limits, and stores nothing.
 
+mod cleaning;
 mod comparison;
 mod records;
 mod report;
@@ -11,6 +12,7 @@ use std::path::PathBuf;
 use serde_json::json;
 use weirlog_server::admin::{Effect, Manner};
 
+use self::cleaning::Cleaning;
 use self::report::Report;
 use self::trial::Trying;
 use super::{Connection, Patience, apply, topic_name};
@@ -64,7 +66,12 @@ pub async fn run(args: Args, json: bool) -> anyhow::Result<()> {
                 records::from_letters(&mut trying, bootstrap, args.last, patience).await?;
             }
         }
-        reports.push(Report::new(effect, args.input(), trying.finish().await?));
+        let found = trying.finish().await?;
+        let cleaning = match effect.before {
+            Some(_) => Cleaning::foresee(client, &effect.after).await?,
+            None => None,
+        };
+        reports.push(Report::new(effect, args.input(), found, cleaning));
     }
     if json {
         return say_json(&json!({ "topics": reports }));

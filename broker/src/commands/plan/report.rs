@@ -6,6 +6,7 @@ use serde::Serialize;
 use weirlog_pipeline::PipelineSpec;
 use weirlog_server::admin::Effect;
 
+use super::cleaning::Cleaning;
 use super::comparison::{Comparison, Examples, Fates, Refusal, Share};
 use crate::commands::apply::limits_of_dedup;
 use crate::input::Input;
@@ -32,6 +33,8 @@ pub struct Report {
     newly_stored: u64,
     /// The commonest first.
     newly_refused: Vec<Reason>,
+    /// What the proposed stages would remove from the topic as it is.
+    cleaning: Option<Cleaning>,
     dangers: Vec<String>,
     notes: Vec<String>,
 }
@@ -45,7 +48,12 @@ struct Reason {
 }
 
 impl Report {
-    pub fn new(effect: &Effect, input: Option<Input>, found: Comparison) -> Report {
+    pub fn new(
+        effect: &Effect,
+        input: Option<Input>,
+        found: Comparison,
+        cleaning: Option<Cleaning>,
+    ) -> Report {
         let (topic, keys_moved) = (effect.after.name.clone(), found.keys_moved());
         let mut newly_refused: Vec<_> = found
             .newly_refused
@@ -78,6 +86,7 @@ impl Report {
             ids_changed: found.ids_changed,
             newly_stored: found.newly_stored,
             newly_refused,
+            cleaning,
             dangers: effect.dangers.clone(),
             notes,
         }
@@ -107,6 +116,7 @@ impl Report {
             self.print_reasons()?;
             self.print_load()?;
         }
+        self.cleaning.iter().try_for_each(Cleaning::print)?;
         say("")?;
         self.dangers
             .iter()

@@ -1,6 +1,7 @@
-//! `weirlog topic`: lists, describes, creates, alters and deletes topics.
+//! `weirlog topic`: lists, describes, creates, alters, cleans and deletes topics.
 
 mod alter;
+mod clean;
 
 use bytesize::ByteSize;
 use kafka_protocol::ResponseError;
@@ -12,9 +13,12 @@ use weirlog_cluster::groups::OFFSETS_TOPIC;
 use weirlog_cluster::settings::{Fsync, Settings, check_topic_setting, why_ignored};
 use weirlog_pipeline::PipelineSpec;
 use weirlog_records::Tally;
-use weirlog_server::admin::{self, DeleteTopic, PartitionReport, PartitionStatus, TopicReport};
+use weirlog_server::admin::{
+    self, DeleteTopic, PartitionReport, PartitionStatus, TopicReport, Trouble,
+};
 use weirlog_wire::Client;
 
+pub use self::clean::PASS_TIMEOUT;
 use super::pipeline::{pipeline_json, stage_rows};
 use super::{Connection, setting, topic_name};
 use crate::client;
@@ -50,6 +54,8 @@ enum Action {
     Create(Create),
     /// Add partitions to a topic, or change its settings
     Alter(alter::Args),
+    /// Run retention and compaction now, and wait for every replica that is up
+    Clean(clean::Args),
     /// Delete a topic and its records
     Delete {
         /// The topic
@@ -103,6 +109,7 @@ pub async fn run(Args { action, connection }: Args, json: bool) -> anyhow::Resul
             say(format!("Created topic {} with {partitions}.", topic.name))
         }
         Action::Alter(args) => alter::run(client, args, json).await,
+        Action::Clean(args) => clean::run(client, args, json).await,
         Action::Delete { topic, force } => {
             client::describe(client, &topic).await?;
             admin::call(client, &DeleteTopic { topic: topic.clone(), force }).await?;
@@ -220,9 +227,9 @@ fn describe(topic: &TopicReport) -> anyhow::Result<()> {
         say(escape(&format!("  {name} = {value}{remark}")))?;
     }
     if let Some(pipeline) = &topic.pipeline {
-        let (version, dead_letters) =
-            (topic.pipeline_version, pipeline.dead_letter_topics.join(", "));
-        say(format!("\nPipeline version {version}, with dead letters to {dead_letters}"))?;
+        let sinks = format!(", with dead letters to {}", pipeline.dead_letter_topics.join(", "));
+        let sinks = if pipeline.judges() { &sinks } else { "" };
+        say(format!("\nPipeline version {}{sinks}", topic.pipeline_version))?;
         say(table(2, &[], stage_rows(pipeline)))?;
     }
     let sum = tally(topic);
@@ -234,7 +241,14 @@ fn describe(topic: &TopicReport) -> anyhow::Result<()> {
     let heading = ["PARTITION", "LEADER", "REPLICAS", "IN SYNC", "START", "END", "STORED", "SIZE"]
         .map(String::from);
     let rows = topic.partitions.iter().map(partition_row);
-    say(table(0, &[0, 1, 2, 3, 4, 5, 6, 7], [heading.to_vec()].into_iter().chain(rows)))
+    say(table(0, &[0, 1, 2, 3, 4, 5, 6, 7], [heading.to_vec()].into_iter().chain(rows)))?;
+    for PartitionReport { index, status, .. } in &topic.partitions {
+        for Trouble { stage, is_fault, text, .. } in status.iter().flat_map(|it| &it.troubles) {
+            let kind = if *is_fault { "fault" } else { "note" };
+            say(escape(&format!("{kind}: partition {index}, {stage}: {text}")))?;
+        }
+    }
+    Ok(())
 }
 
 fn partition_row(partition: &PartitionReport) -> Vec<String> {

@@ -1,8 +1,8 @@
-"""A dedup plugin that shares no code with the bundled ones, at any size."""
+"""Plugins that share no code with the bundled ones."""
 
 from wasmtime import wat2wasm
 
-# Its id is the value of a record's first header.
+# A dedup plugin, whose id is the value of a record's first header.
 FIRST_HEADER = """
   (memory (export "memory") 1)
   (func (export "weirlog_v1_kind") (result i32) (i32.const 2))
@@ -23,12 +23,22 @@ FIRST_HEADER = """
       (local.set $verdict (i32.add (local.get $verdict) (i32.load offset=28 (local.get $call))))
       (br_if $next (local.tee $left (i32.sub (local.get $left) (i32.const 1))))))
 """
+TRAPPING_COMPACTION = """(module (memory (export "memory") 4)
+  (func (export "weirlog_v1_kind") (result i32) (i32.const 5))
+  (func (export "weirlog_v1_buffer") (param i32) (result i32) (i32.const 8))
+  (func (export "weirlog_v1_configure") (param i32 i32 i32) (result i32) (i32.const 0))
+  (func (export "weirlog_v1_call") (param i32) unreachable))
+"""
 BALLAST_STEP = """
   (if (i32.load offset={at} (local.get 0))
     (then (local.set 0 (i32.mul (i32.xor (local.get 0) (i32.const {salt})) (i32.const {at})))))
 """
 STEPS_IN_A_FUNCTION = 50
 FUNCTION_BYTES = 1000
+
+
+def trapping_compaction() -> bytes:
+    return bytes(wat2wasm(TRAPPING_COMPACTION))
 
 
 def first_header(salt: int = 0, size_bytes: int = 0) -> bytes:

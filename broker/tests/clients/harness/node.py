@@ -133,12 +133,12 @@ class Node:
                 at += 12 + length
         return counts
 
-    def holds(self, topic: str, text: bytes) -> bool:
-        """Whether the text is in any of the topic's segments, which a cleaner may be replacing."""
+    def holds(self, topic: str, text: bytes, files: str = "*.log") -> bool:
+        """Whether the text is in any of the topic's files, which a cleaner may be replacing."""
         while True:
             with suppress(FileNotFoundError):
-                segments = list(self.data.glob(f"logs/{topic}-*/*.log"))
-                return any(text in segment.read_bytes() for segment in segments)
+                paths = list(self.data.glob(f"logs/{topic}-*/{files}"))
+                return any(text in path.read_bytes() for path in paths)
 
     def log_digests(self, topic: str) -> dict[str, str]:
         """A hash of each partition's batches, wherever its segments begin and end."""

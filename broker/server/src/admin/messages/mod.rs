@@ -1,6 +1,7 @@
 //! The requests and answers of Weirlog's own APIs. They travel as MessagePack with named fields, so a
 //! later release can add fields.
 
+mod cleaning;
 mod letters;
 mod pipelines;
 
@@ -15,6 +16,7 @@ use weirlog_records::{
 };
 use weirlog_wire::PRIVATE_KEY_BASE;
 
+pub use cleaning::*;
 pub use letters::*;
 pub use pipelines::*;
 
@@ -56,6 +58,8 @@ keys! {
     17: LocateLetters => LetterPlaces,
     18: Redrive => RedriveStep,
     19: SendLetter => String,
+    20: Clean => Vec<Cleaned>,
+    21: Preview => Vec<Result<Forecast, String>>,
 }
 
 /// A piece of a module. Pieces come in order, on one connection.
@@ -130,7 +134,7 @@ pub struct PartitionReport {
 }
 
 /// A leader's figures for one partition.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct PartitionStatus {
     /// The first offset.
     pub start_offset: Offset,
@@ -144,6 +148,8 @@ pub struct PartitionStatus {
     pub undelivered_parcels: usize,
     /// What became of its records, since it was created.
     pub tally: Tally,
+    /// What went wrong in the last passes of its retention and compaction stages.
+    pub troubles: Vec<Trouble>,
 }
 
 /// Asks about the cluster's nodes, and the health of its partitions.

@@ -100,7 +100,7 @@ pub fn piped_with(change: impl FnOnce(&mut PipelineSpec)) -> TopicSpec {
         dedup: Some(DedupSpec { stage: stage.clone(), window_ms: 3_600_000, scope: Scope::Topic }),
         partitioner: Some(stage),
         dead_letter_topics: vec!["dead".into()],
-        rollback: None,
+        ..PipelineSpec::default()
     };
     change(&mut pipeline);
     TopicSpec { partitions: Some(2), pipeline: Some(pipeline), ..plain() }

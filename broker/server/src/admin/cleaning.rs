@@ -1,0 +1,104 @@
+//! Cleans a topic on request, or foresees what stages would remove from it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use weirlog_cluster::Topic;
+use weirlog_pipeline::PipelineSpec;
+use weirlog_records::{NodeId, PartitionIndex};
+
+use super::apply::current;
+use super::{Amount, Clean, Cleaned, Failure, Forecast, Preview, Removal, find};
+use crate::node::Node;
+use crate::partition::Haste;
+use crate::peers::{Bounds, ByPartition, CleanNow, Foresee, Question, Settle, Stocktake};
+
+/// A throttled pass over a large log takes hours. A node that dies is fenced, which ends the wait.
+const PASS_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// What each live node has answered.
+struct Answers<T>(BTreeMap<NodeId, Result<ByPartition<T>, String>>);
+
+impl<T: Clone> Answers<T> {
+    async fn gather<Q: Question<Answer = ByPartition<T>> + Clone>(
+        node: &Arc<Node>,
+        question: Q,
+    ) -> Self {
+        let answers = node.ask_all(question, PASS_TIMEOUT).await.into_iter();
+        Answers(
+            answers.map(|(id, answer)| (id, answer.map_err(|error| error.to_string()))).collect(),
+        )
+    }
+
+    fn of_replica(&self, node: NodeId, index: PartitionIndex) -> Result<T, String> {
+        let answer = self.0.get(&node).ok_or("it is down or cannot be reached")?.as_ref()?;
+        answer.get(&index).ok_or("its replica is not open")?.clone()
+    }
+
+    /// The answer of whichever node led the partition when it was asked.
+    fn of_leader(&self, topic: &Topic, index: PartitionIndex) -> Result<T, String> {
+        let mut answers = self.0.values().flatten().filter_map(|answer| answer.get(&index));
+        let first = answers.clone().next();
+        answers.find(|answer| answer.is_ok()).or(first).cloned().unwrap_or_else(|| {
+            let leader = topic.partitions[index.0 as usize].leader;
+            let failure = leader.and_then(|leader| self.0.get(&leader)?.as_ref().err());
+            Err(failure.map_or("it has no leader that answers", String::as_str).to_owned())
+        })
+    }
+}
+
+pub(super) async fn clean(node: Arc<Node>, request: Clean) -> Result<Vec<Cleaned>, Failure> {
+    let metadata = current(&node).await?;
+    let (topic, node) = (find(&metadata, &request.topic)?, &node);
+    let end = async |id| {
+        // Records on their way are not cleaned. If they cannot be delivered, the rest still are.
+        let _ = node.ask_leader_once(id, Settle::All).await;
+        Some((id.index, node.ask_leader(id, Bounds { within_ms: None }).await.ok()?.end))
+    };
+    let ids: Vec<_> = topic.assignments().map(|(id, _)| id).collect();
+    let ends = join_all(ids.into_iter().map(end)).await.into_iter().flatten().collect();
+    let as_of_now = async || Ok::<_, Failure>((topic.id, current(node).await?.revision()));
+
+    let stocktake = Stocktake { topic: as_of_now().await?, ends, sieves: None };
+    let before = Answers::gather(node, stocktake.clone()).await;
+    let haste = if request.force { Haste::Forced } else { Haste::Now };
+    let led = Answers::gather(node, CleanNow(as_of_now().await?, haste)).await;
+    let indexes = || topic.assignments().map(|(id, _)| id.index);
+    let sieves =
+        indexes().filter_map(|index| Some((index, led.of_leader(topic, index).ok()?.0))).collect();
+    let stocktake = Stocktake { topic: as_of_now().await?, sieves: Some(sieves), ..stocktake };
+    let counted: Vec<_> = stocktake.ends.keys().copied().collect();
+    let after = Answers::gather(node, stocktake).await;
+
+    let removal = |replica, index| {
+        let ((start_offset, kept), (_, held)) =
+            (after.of_replica(replica, index)?, before.of_replica(replica, index)?);
+        if !counted.contains(&index) {
+            return Err("its partition had no leader".to_owned());
+        }
+        let (records, bytes) =
+            (held.records.saturating_sub(kept.records), held.bytes.saturating_sub(kept.bytes));
+        Ok(Removal { removed: Amount { records, bytes }, kept, start_offset })
+    };
+    let cleaned = topic.assignments().map(|(id, held)| Cleaned {
+        index: id.index,
+        troubles: led.of_leader(topic, id.index).map(|(_, troubles)| troubles),
+        replicas: held.replicas.iter().map(|node| (*node, removal(*node, id.index))).collect(),
+    });
+    Ok(cleaned.collect())
+}
+
+pub(super) async fn preview(
+    node: Arc<Node>,
+    request: Preview,
+) -> Result<Vec<Result<Forecast, String>>, Failure> {
+    let metadata = current(&node).await?;
+    let topic = find(&metadata, &request.topic)?;
+    let PipelineSpec { retention, compaction, .. } = request.pipeline;
+    let stages = PipelineSpec { retention, compaction, ..PipelineSpec::default() };
+    let question = Foresee((topic.id, metadata.revision()), request.topic, stages);
+    let answers = Answers::gather(&node, question).await;
+    Ok(topic.assignments().map(|(id, _)| answers.of_leader(topic, id.index)).collect())
+}
