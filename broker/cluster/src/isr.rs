@@ -171,6 +171,14 @@ impl Isr {
             .then(|| heirs.map(|(_, follower)| follower.compacted).fold(own, Offset::min))
     }
 
+    /// Whether a follower is working its way into the ISR.
+    pub fn has_newcomer(&self, now_ms: u64) -> bool {
+        let outsiders = self.followers.values().filter(|follower| !follower.is_member);
+        let mut calls =
+            outsiders.filter_map(|it| it.copied_ms.max(it.end.map(|_| it.last_fetch.0)));
+        calls.any(|ms| now_ms.saturating_sub(ms) < COPY_PATIENCE_MS)
+    }
+
     /// The change to send to the controller now, if there is one. Call it a few times a second.
     pub fn change(&mut self, lag_max_ms: u64, now_ms: u64) -> Option<IsrChange> {
         let keeps_up = |follower: &Follower| {

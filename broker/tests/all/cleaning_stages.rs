@@ -140,6 +140,18 @@ fn a_record_that_cannot_be_read_stays_with_its_tombstone_and_is_reported() {
 }
 
 #[test]
+fn records_that_are_too_young_to_be_judged_are_reported() {
+    let broker = Broker::start();
+    broker.apply(&(keep_last(1) + "config.'min.compaction.lag.ms' = '1h'")).ok();
+    send(&broker, &["a", "b"]);
+    assert!(broker.run("topic clean t").ok().contains("from offset 0 on were not judged"));
+    assert_eq!(broker.run("topic clean t --json").json()["complete"], false);
+    broker.run("topic alter t --unset min.compaction.lag.ms").ok();
+    assert_eq!(broker.run("topic clean t --json").json()["complete"], true);
+    assert_eq!(broker.values("t"), ["b"]);
+}
+
+#[test]
 fn removing_or_rolling_back_a_stage_deletes_nothing_unasked() {
     let broker = Broker::start();
     let retention = "retention = { plugin = 'builtin:consumed', config.groups = ['g'] }";

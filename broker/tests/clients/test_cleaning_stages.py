@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 import pytest
+from confluent_kafka import TopicPartition
 
 from harness import dns
 from harness.admin import Admin
@@ -91,6 +92,9 @@ def test_deletion_follows_the_slow_group_up_to_the_hard_cap(cluster: Cluster, ad
         cluster.weirlog("topic", "clean", "t")
     send(cluster, "t", numbered(range(10, 20)))
     cluster.weirlog("group", "reset", "fast", "--topic", "t", "--to-latest")
+    with Confluent(cluster.bootstrap).consumer("slow") as consumer:
+        consumer.commit(offsets=[TopicPartition("t", 0, 1000)], asynchronous=False)
+    assert clean(cluster) == [20] * 3, "the log has never reached that offset"
     cluster.weirlog("group", "reset", "slow", "--topic", "t", "--to-offset", "4")
     eventually("the start to follow", lambda: admin.starts("t") == {0: 4}, ASKING_PAUSE_S)
     assert clean(cluster) == [16] * 3

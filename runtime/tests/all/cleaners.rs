@@ -51,11 +51,12 @@ fn event_time_goes_by_the_streams_time_which_no_single_record_moves() {
     for (spans, expected) in [
         (&[(1, 2), (2, 3), (3, 4)][..], 0),
         (&[(1, 2), (2, 6), (9, 10)], 10),
-        (&[(1, 1), (9, 9)], 10),
+        (&[(1, 1), (9, 9), (9, 9)], 10),
         // Neither a time in the future nor today's purges a backfill.
         (&[(1, 2), (2, far), (3, 4)], 0),
         (&[(1, 2), (far, far), (far, far)], 0),
         (&[(1, 2), (2, TODAY), (3, 4)], 0),
+        (&[(1, 2), (2, 3), (TODAY, TODAY)], 0),
         // A time in the future pins nothing, and a segment with it stays while it may be young.
         (&[(1, far), (2, 3), (9, 10)], 20),
         (&[(far, far), (2, 3), (9, 10)], 20),

@@ -176,3 +176,19 @@ fn tombstones_wait_for_a_copy_until_it_ends_or_is_given_up() {
     isr.compacted(NodeId(3), Offset(5), Offset(0));
     assert_eq!(isr.compacted_everywhere(Offset(5), 2000), Some(Offset(4)));
 }
+
+#[test]
+fn a_follower_is_a_newcomer_from_its_first_request_until_it_joins_or_gives_up() {
+    let mut leader = Leader::new(2, 5, 5);
+    leader.learn(|world| world.fence(&[3]));
+    leader.learn(|world| world.restart(3, Left::Everything));
+    leader.fetch(2, 5);
+    assert!(!leader.isr.has_newcomer(0));
+    leader.isr.copies_records(NodeId(3), 0);
+    assert_eq!([1000, 100_000].map(|now_ms| leader.isr.has_newcomer(now_ms)), [true, false]);
+    leader.isr.compacted(NodeId(3), Offset(0), Offset(0));
+    leader.fetch(3, 2);
+    assert!(leader.isr.has_newcomer(0));
+    leader.fetch(3, 5);
+    assert!(leader.ask() && !leader.isr.has_newcomer(0));
+}

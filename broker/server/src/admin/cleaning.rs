@@ -5,15 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use weirlog_abi::Kind;
 use weirlog_cluster::Topic;
 use weirlog_pipeline::PipelineSpec;
-use weirlog_records::{NodeId, PartitionIndex};
+use weirlog_records::{NodeId, Offset, PartitionIndex};
 
 use super::apply::current;
-use super::{Amount, Clean, Cleaned, Failure, Forecast, Preview, Removal, find};
+use super::{Amount, Clean, Cleaned, Failure, Forecast, Preview, Removal, Trouble, find};
 use crate::node::Node;
 use crate::partition::Haste;
-use crate::peers::{Bounds, ByPartition, CleanNow, Foresee, Question, Settle, Stocktake};
+use crate::peers::{Bounds, ByPartition, CleanNow, Foresee, Question, Settle, Stocktake, Swept};
 
 /// A throttled pass over a large log takes hours. A node that dies is fenced, which ends the wait.
 const PASS_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
@@ -53,7 +54,7 @@ pub(super) async fn clean(node: Arc<Node>, request: Clean) -> Result<Vec<Cleaned
     let metadata = current(&node).await?;
     let (topic, node) = (find(&metadata, &request.topic)?, &node);
     let end = async |id| {
-        // Records on their way are not cleaned. If they cannot be delivered, the rest still are.
+        // If records on their way cannot be delivered, the segments before them are still cleaned.
         let _ = node.ask_leader_once(id, Settle::All).await;
         Some((id.index, node.ask_leader(id, Bounds { within_ms: None }).await.ok()?.end))
     };
@@ -66,16 +67,17 @@ pub(super) async fn clean(node: Arc<Node>, request: Clean) -> Result<Vec<Cleaned
     let haste = if request.force { Haste::Forced } else { Haste::Now };
     let led = Answers::gather(node, CleanNow(as_of_now().await?, haste)).await;
     let indexes = || topic.assignments().map(|(id, _)| id.index);
-    let sieves =
-        indexes().filter_map(|index| Some((index, led.of_leader(topic, index).ok()?.0))).collect();
+    let sieves = indexes()
+        .filter_map(|index| Some((index, led.of_leader(topic, index).ok()?.sieves_end)))
+        .collect();
     let stocktake = Stocktake { topic: as_of_now().await?, sieves: Some(sieves), ..stocktake };
-    let counted: Vec<_> = stocktake.ends.keys().copied().collect();
+    let ends = stocktake.ends.clone();
     let after = Answers::gather(node, stocktake).await;
 
     let removal = |replica, index| {
         let ((start_offset, kept), (_, held)) =
             (after.of_replica(replica, index)?, before.of_replica(replica, index)?);
-        if !counted.contains(&index) {
+        if !ends.contains_key(&index) {
             return Err("its partition had no leader".to_owned());
         }
         let (records, bytes) =
@@ -84,10 +86,21 @@ pub(super) async fn clean(node: Arc<Node>, request: Clean) -> Result<Vec<Cleaned
     };
     let cleaned = topic.assignments().map(|(id, held)| Cleaned {
         index: id.index,
-        troubles: led.of_leader(topic, id.index).map(|(_, troubles)| troubles),
+        troubles: led.of_leader(topic, id.index).map(|it| troubles(it, ends.get(&id.index))),
         replicas: held.replicas.iter().map(|node| (*node, removal(*node, id.index))).collect(),
     });
     Ok(cleaned.collect())
+}
+
+/// What went wrong in a partition whose records reached to `end` when the cleaning began.
+fn troubles(Swept { judged_end, mut troubles, .. }: Swept, end: Option<&Offset>) -> Vec<Trouble> {
+    if let Some(from) = judged_end.filter(|from| Some(from) < end) {
+        let text = format!(
+            "the records from offset {from} on were not judged: their first segment is younger than min.compaction.lag.ms, or holds a record that is not yet delivered"
+        );
+        troubles.push(Trouble::remark(Kind::Compaction, text));
+    }
+    troubles
 }
 
 pub(super) async fn preview(

@@ -9,12 +9,12 @@ use futures_util::{StreamExt, stream};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at, sleep};
 use weirlog_cluster::settings::NodeConfig;
-use weirlog_cluster::{Cleaners, Command};
+use weirlog_cluster::{Assignment, Cleaners, Command};
 use weirlog_records::{Offset, PartitionId, PipelineVersion};
 
 use super::Node;
 use super::throttle::Throttle;
-use crate::partition::{Haste, PartitionError, Rules};
+use crate::partition::{Haste, Pace, PartitionError, Rules};
 use crate::replica::{Replica, WaitError};
 
 /// A node that is started again and again must still get to its first check.
@@ -35,13 +35,16 @@ pub(crate) struct Shared {
     pub rewriting: Mutex<()>,
     /// The same for the buffer of the compaction stage.
     ranking: Arc<Mutex<()>>,
-    pub throttle: Throttle,
+    throttle: Throttle,
+    /// When the node last looked whether consumers wait for any of its replicas, and what it found.
+    has_waiters: parking_lot::Mutex<(Instant, bool)>,
 }
 
 impl Shared {
     pub(super) fn new(config: &NodeConfig) -> Shared {
         let (rewriting, ranking) = Default::default();
-        Shared { rewriting, ranking, throttle: Throttle::new(config.cleaner_bytes_per_second) }
+        let throttle = Throttle::new(config.cleaner_bytes_per_second);
+        Shared { rewriting, ranking, throttle, has_waiters: (Instant::now(), false).into() }
     }
 }
 
@@ -50,6 +53,25 @@ impl Node {
     pub async fn rank<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
         let turn = self.cleaning.ranking.clone().lock_owned().await;
         self.on_disk(move || (work(), turn).0).await
+    }
+
+    /// The throttle. It is lifted while consumers wait for any pass, as theirs may be next in line.
+    pub fn pace(self: &Arc<Self>) -> impl Pace + Send + use<> {
+        let node = self.clone();
+        move |bytes| {
+            let is_stopping = || node.draining.is_cancelled();
+            node.cleaning.throttle.wait(bytes, || is_stopping() || node.has_waiters());
+            !is_stopping()
+        }
+    }
+
+    fn has_waiters(&self) -> bool {
+        let mut known = self.cleaning.has_waiters.lock();
+        if known.0.elapsed() >= COMPACT_INTERVAL {
+            let found = self.view().replicas().any(|it| it.partition.withholds_records());
+            *known = (Instant::now(), found);
+        }
+        known.1
     }
 
     /// The partitions that it leads, of the topics that have such stages.
@@ -132,7 +154,7 @@ async fn try_sifting(
 ) -> Option<((PartitionId, PipelineVersion), Instant)> {
     let started = Instant::now();
     match replica.sift(&node, Haste::WhenDue).await {
-        Ok(()) | Err(WaitError::Partition(PartitionError::NotLeader | PartitionError::Busy(_))) => {
+        Ok(_) | Err(WaitError::Partition(PartitionError::NotLeader | PartitionError::Busy(_))) => {
             None
         }
         Err(_) => {
@@ -148,16 +170,25 @@ pub(super) async fn compact(node: Arc<Node>) {
     loop {
         failed.retain(|_, at| at.elapsed() < RETRY);
         let (metadata, mut has_worked) = (node.view().metadata.clone(), false);
-        for (id, held) in metadata.assignments() {
-            let may_have_sieves =
+        let may_have_work = |(id, held): &(PartitionId, &Assignment)| {
+            let has_had_pipeline =
                 metadata.topic_by_id(id.topic).is_some_and(|it| it.pipeline_version.0 > 0);
-            if held.cleaning.compacted == Offset(0) && !may_have_sieves || failed.contains_key(&id)
-            {
-                continue;
-            }
+            (held.cleaning.compacted > Offset(0) || has_had_pipeline) && !failed.contains_key(id)
+        };
+        let mut left: Vec<_> =
+            metadata.assignments().filter(may_have_work).map(|it| it.0).collect();
+        while let Some(id) = left.pop() {
             let Ok(replica) = node.view().replica(id) else { continue };
             match replica.compact(&node).await {
-                Ok(has_run) => has_worked |= has_run,
+                Ok(false) => {}
+                Ok(true) => {
+                    has_worked = true;
+                    // Those that consumers wait for go next.
+                    let view = node.view();
+                    left.sort_by_cached_key(|id| {
+                        view.replica(*id).is_ok_and(|it| it.partition.withholds_records())
+                    });
+                }
                 Err(WaitError::TimedOut) => drop(failed.insert(id, Instant::now())),
                 Err(WaitError::Partition(PartitionError::NotLeader | PartitionError::Busy(_))) => {}
                 Err(error) => {

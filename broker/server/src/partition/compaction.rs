@@ -10,6 +10,7 @@ use std::ops::Range;
 use weirlog_log::{Compacted, Progress, Rewrite};
 use weirlog_records::{Batch, Offset, Record};
 
+use super::cleaning::age_ms;
 use super::keys::Keys;
 use super::sieve::Sieve;
 use super::{Partition, PartitionError, State};
@@ -310,9 +311,12 @@ impl State {
         let mut left =
             self.log.segments().filter(|s| offsets.contains(&s.offsets.start)).peekable();
         let first = left.next()?;
-        let (mut run, mut bytes) = (first.offsets, first.log_bytes);
+        let (mut run, mut bytes, config) = (first.offsets, first.log_bytes, &self.plan.config);
+        // A segment expires by its newest record, so old records that joined it would outlive their time.
+        let expires = config.deletes || self.plan.cleaners.retention;
         while let Some(next) = left.next_if(|next| {
-            bytes + next.log_bytes <= self.plan.config.segment_bytes
+            bytes + next.log_bytes <= config.segment_bytes
+                && (!expires || age_ms(first.first_append, next.last_append) <= config.segment_ms)
                 && next.offsets.end - run.start <= i64::from(i32::MAX)
         }) {
             (run.end, bytes) = (next.offsets.end, bytes + next.log_bytes);

@@ -34,10 +34,10 @@ impl Partition {
     }
 
     /// Where `cleaner` would have the log start. A fault, or more than its cap, is an error. It blocks.
-    pub(crate) fn find_start(
+    pub(crate) fn find_start<'g>(
         &self,
         cleaner: &Cleaner,
-        groups: &[Group<'_>],
+        groups: &[Group<'g>],
         now: Now,
     ) -> Result<Offset, PartitionError> {
         let state = self.state()?;
@@ -45,7 +45,14 @@ impl Partition {
         let end = state.log.readable_end().min(state.delivered()).max(old);
         let held: Vec<_> =
             state.log.segments().filter(|s| s.records > 0 && s.records_end > old).collect();
+        let reserved_end = state.log.end();
         drop(state);
+        // An offset that the log has never reached says nothing of what its group has read.
+        let believed = |group: &Group<'g>| match group.committed_offset {
+            offset if offset > reserved_end.0 => Group { committed_offset: old.0, ..*group },
+            _ => *group,
+        };
+        let groups = &groups.iter().map(believed).collect::<Vec<_>>();
         let segments = &held.iter().map(as_shown).collect::<Vec<_>>();
         let log =
             Log { now_ms: now.wall.0, start_offset: old.0, end_offset: end.0, segments, groups };

@@ -9,6 +9,7 @@ use std::ops::Range;
 use roaring::RoaringTreemap;
 use weirlog_abi::Kind;
 use weirlog_abi::host::{Verdict, Verdicts};
+use weirlog_cluster::settings::TopicConfig;
 use weirlog_cluster::{Cleaning, Mark, Sifted};
 use weirlog_log::Origin;
 use weirlog_pipeline::Cleaner;
@@ -18,7 +19,7 @@ use super::cleaning::{Haste, age_ms, check_cap, compactable};
 use super::compaction::{OVERTAKEN, Pace, unreadable};
 use super::ranking::{Ranking, Role};
 use super::sieve::Sieve;
-use super::{Now, Partition, PartitionError, Pen, Receipt};
+use super::{Now, Partition, PartitionError, Pen, Receipt, State};
 use crate::admin::Amount;
 
 /// How many of the records that go are remembered, to be shown.
@@ -27,6 +28,9 @@ const SAMPLES: usize = 3;
 /// much, or as much as the buffer.
 const KEPT_BYTES: usize = 64 << 20;
 const KEPT_CHECK_RECORDS: u64 = 1 << 20;
+/// A replica that is left behind by a pass copies everything again. So passes wait for one that is
+/// catching up, until the log is ten times its compacted size or `max.compaction.lag.ms` has passed.
+const DIRTY_RATIO_WITH_NEWCOMER: f64 = 0.9;
 
 /// A pass that is due.
 pub struct Sifting {
@@ -37,6 +41,13 @@ pub struct Sifting {
     purged: Offset,
     /// What the metadata is to say afterwards.
     next: Sifted,
+}
+
+impl Sifting {
+    /// The offset below which it judges every record.
+    pub(crate) fn end(&self) -> Offset {
+        self.offsets.end.max(self.offsets.start)
+    }
 }
 
 /// What a pass has found.
@@ -74,7 +85,7 @@ impl Partition {
     pub fn due_sifting(&self, haste: Haste, now: Now) -> Result<Option<Sifting>, PartitionError> {
         let state = self.state()?;
         let Some(stage) = state.plan.cleaners.compaction else { return Ok(None) };
-        let (done, config, log) = (state.choice()?, &state.plan.config, &state.log);
+        let (done, mut config, log) = (state.choice()?, state.plan.config, &state.log);
         // A sieve names all that stays, so it must come after every earlier removal.
         if !state.is_compacted() {
             return Err(PartitionError::Busy("an earlier compaction is still being carried out"));
@@ -88,15 +99,26 @@ impl Partition {
         let purged = if has_aged { std::mem::take(&mut next.aging).offset } else { Offset(0) };
 
         let segments: Vec<_> = log.segments().filter(|s| s.offsets.end > done.dropped).collect();
-        let ripe = compactable(&segments, next.end, config, haste, now.wall);
+        let has_newcomer = state.leadership()?.isr.has_newcomer(now.monotonic_ms);
+        if has_newcomer {
+            let ratio = config.min_cleanable_dirty_ratio.max(DIRTY_RATIO_WITH_NEWCOMER);
+            config = TopicConfig { min_cleanable_dirty_ratio: ratio, ..config };
+        }
         let from = next.end;
-        next.end = ripe.map_or(from, |end| from.max(end.min(state.delivered())));
+        if let Some(ripe) = compactable(&segments, from, &config, haste, now.wall) {
+            // A segment cannot be rewritten until all of it is delivered, and would hold up the whole sieve.
+            let limit = ripe.min(state.delivered());
+            let ends = segments.iter().map(|segment| segment.offsets.end);
+            next.end = ends.filter(|end| *end <= limit).fold(from, Offset::max);
+        }
         let has_news = segments.iter().any(|segment| {
             segment.records > 0 && segment.records_end > from && segment.offsets.start < next.end
         });
-        if !(has_news && next.end > from || purged > Offset(0) || haste != Haste::WhenDue) {
+        let purges = purged > Offset(0) && !has_newcomer;
+        if !(has_news && next.end > from || purges || haste != Haste::WhenDue) {
             return Ok(None);
         }
+        state.check_can_commit(now)?;
         let cleaner = state.plan.cleaner(Kind::Compaction)?.capped(haste != Haste::Forced);
         Ok(Some(Sifting {
             cleaner,
@@ -114,6 +136,7 @@ impl Partition {
         secret: &[u8; 16],
         goes_on: impl Pace,
     ) -> Result<Findings, PartitionError> {
+        let goes_on = |bytes| self.state().is_ok_and(|state| state.wants(pass)) && goes_on(bytes);
         self.find_losers(&pass.cleaner, pass.offsets.clone(), pass.purged, secret, goes_on)
     }
 
@@ -127,9 +150,11 @@ impl Partition {
         self.make_do(pen)?;
         let state = self.state()?;
         let basis = state.basis()?;
-        if (basis.epoch, basis.plan.cleaners.compaction) != (pass.epoch, Some(pass.next.stage)) {
+        if !state.wants(pass) {
             return Err(OVERTAKEN);
         }
+        // The next leader would withhold records until the sieve was committed.
+        state.check_can_commit(now)?;
         drop(state);
         let mut receipt = basis.receipt(basis.base);
         let origin = Origin::Sieve { reach: findings.sieve.offsets.end };
@@ -190,6 +215,14 @@ impl Partition {
             ranking.finish(purged, |offset, bytes| findings.lose(offset, bytes), &pace)?;
         check_cap(cleaner, findings.going.records, judged)?;
         Ok(findings)
+    }
+}
+
+impl State {
+    /// Whether the leadership and the stage that a pass began under still stand.
+    fn wants(&self, pass: &Sifting) -> bool {
+        self.check_epoch(Some(pass.epoch)).is_ok()
+            && self.plan.cleaners.compaction == Some(pass.next.stage)
     }
 }
 

@@ -177,10 +177,8 @@ impl Partition {
         all_replicas: bool,
         now: Now,
     ) -> Result<(), PartitionError> {
-        if all_replicas && !state.leadership()?.isr.can_commit(now.monotonic_ms) {
-            return Err(PartitionError::Busy(
-                "fewer replicas are in sync than min.insync.replicas",
-            ));
+        if all_replicas {
+            state.check_can_commit(now)?;
         }
         if state.ledger.outbox.weight_bytes() >= self.limits.outbox_max_bytes {
             return Err(PartitionError::Busy(
@@ -310,6 +308,12 @@ impl Pen {
 }
 
 impl State {
+    /// Refuses a write that could not be committed now.
+    pub(super) fn check_can_commit(&self, now: Now) -> Result<(), PartitionError> {
+        let too_few = PartitionError::Busy("fewer replicas are in sync than min.insync.replicas");
+        self.leadership()?.isr.can_commit(now.monotonic_ms).then_some(()).ok_or(too_few)
+    }
+
     /// The one way into the log, for a leader and a follower alike. The caller then has the window follow.
     pub(super) fn append(
         &mut self,

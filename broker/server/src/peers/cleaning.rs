@@ -7,12 +7,13 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
+use weirlog_abi::Kind;
 use weirlog_records::{NodeId, Offset, PartitionId, PartitionIndex, TopicId};
 use weirlog_wire::peer::Lane;
 
 use super::Question;
 use crate::admin::{Amount, Trouble};
-use crate::node::{Node, Positions, SIFTINGS, TopicView};
+use crate::node::{Node, SIFTINGS, TopicView};
 use crate::partition::{Haste, PartitionError, Rules};
 use crate::replica::{COMMIT_WAIT, Replica, WaitError};
 
@@ -69,7 +70,10 @@ where
     F: Future<Output = Result<T, WaitError>> + Send + 'static,
 {
     let name = node.quorum.metadata().topic_by_id(topic).map(|topic| topic.name.clone());
-    node.catch_up_to(revision, Instant::now() + CATCH_UP, |it| name.as_deref() == Some(it)).await;
+    let is_it = |other: &str| name.as_deref() == Some(other);
+    if !node.catch_up_to(revision, Instant::now() + CATCH_UP, is_it).await {
+        return Err("its node is behind with the topic's latest changes".to_owned());
+    }
     let replicas = chosen(node.view().topic_by_id(topic).ok_or("the topic does not exist")?);
     let (on, work) = (node.clone(), Arc::new(work));
     let insist = move |replica: Arc<Replica>| {
@@ -144,19 +148,23 @@ async fn take_stock(
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct CleanNow(pub (TopicId, u64), pub Haste);
 
+/// What a leader has done on request.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Swept {
+    pub sieves_end: Offset,
+    /// If the compaction stage ran, the offset below which it judged every record.
+    pub judged_end: Option<Offset>,
+    pub troubles: Vec<Trouble>,
+}
+
 impl Question for CleanNow {
     const KIND: u16 = 22;
     const LANE: Lane = Lane::Delivery;
-    /// The end of the partition's sieves, and what went wrong in its stages.
-    type Answer = ByPartition<(Offset, Vec<Trouble>)>;
+    type Answer = ByPartition<Swept>;
 
     async fn answer(self, node: Arc<Node>, _: NodeId) -> Result<Self::Answer, String> {
         let CleanNow(topic, haste) = self;
-        let census = node.census_of(topic.0).await;
-        let clean = move |node, replica: Arc<Replica>| {
-            let groups = census.of(replica.partition.id());
-            clean_now(node, replica, groups, haste)
-        };
+        let clean = move |node, replica| clean_now(node, replica, haste);
         on_each(node, topic, |topic| topic.led().collect(), clean).await
     }
 }
@@ -164,24 +172,19 @@ impl Question for CleanNow {
 async fn clean_now(
     node: Arc<Node>,
     replica: Arc<Replica>,
-    groups: Result<Positions, String>,
     haste: Haste,
-) -> Result<(Offset, Vec<Trouble>), WaitError> {
-    let partition = &replica.partition;
-    let view = node.view();
+) -> Result<Swept, WaitError> {
+    let (partition, id) = (&replica.partition, replica.partition.id());
     let cleaners =
-        view.topic_by_id(partition.id().topic).ok_or(PartitionError::NotLeader)?.plan.cleaners;
-    // A stage that fails is in the status, and the other still runs.
-    let unless_noted = |error| match error {
-        WaitError::Partition(PartitionError::StageFault(_) | PartitionError::StageHeld(_)) => {
-            Ok(())
-        }
-        error => Err(error),
-    };
+        node.view().topic_by_id(id.topic).ok_or(PartitionError::NotLeader)?.plan.cleaners;
+    let mut troubles = Vec::new();
     if cleaners.retention {
+        // Hours may have passed on the partitions before this one, so each has a census of its own.
+        let groups = node.census([id].into()).await.of(id);
         match replica.retain(&node, groups, haste).await {
             Ok(Some(choice)) => replica.choose(&node, choice).await?,
-            outcome => outcome.map(drop).or_else(unless_noted)?,
+            Ok(None) => {}
+            Err(error) => troubles.push(Trouble::of(Kind::Retention, &error).ok_or(error)?),
         }
     }
     replica.compact_fully(&node, Offset(0)).await?;
@@ -190,6 +193,15 @@ async fn clean_now(
     {
         replica.choose(&node, choice).await?;
     }
-    replica.sift(&node, haste).await.or_else(unless_noted)?;
-    Ok((partition.sieves_end()?, partition.status()?.troubles))
+    let judged_end = match replica.sift(&node, haste).await {
+        Ok(judged) => judged.map(|judged| {
+            troubles.extend(judged.remark);
+            judged.end
+        }),
+        Err(error) => {
+            troubles.push(Trouble::of(Kind::Compaction, &error).ok_or(error)?);
+            None
+        }
+    };
+    Ok(Swept { sieves_end: partition.sieves_end()?, judged_end, troubles })
 }

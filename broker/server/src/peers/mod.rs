@@ -27,7 +27,7 @@ use weirlog_cluster::Broker;
 use weirlog_records::NodeId;
 use weirlog_wire::peer::{Lane, PeerError, Peers};
 
-pub(crate) use cleaning::{ByPartition, CleanNow, Commits, Stocktake};
+pub(crate) use cleaning::{ByPartition, CleanNow, Commits, Stocktake, Swept};
 pub(crate) use fetch::{Feeds, Fetch, POLL};
 pub(crate) use ids::{Admit, Derive, Find, Knows};
 pub(crate) use leader::Inquiry;

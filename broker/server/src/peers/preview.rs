@@ -48,7 +48,7 @@ async fn foresee(
     pipeline: Arc<Pipeline>,
     groups: Result<Positions, String>,
 ) -> Result<Forecast, WaitError> {
-    let (now, pace) = (node.now(), replica.pace(&node));
+    let (now, pace) = (node.now(), node.pace());
     let secret = node.view().metadata.identity().id_key;
     let work = move || {
         let partition = &replica.partition;
@@ -56,14 +56,22 @@ async fn foresee(
         let mut forecast =
             Forecast { held: partition.amount(offsets.clone())?, ..Forecast::default() };
         if let Some(cleaner) = pipeline.cleaner(Kind::Retention) {
-            forecast.retention = Some(outlook(cleaner, forecast.held.records, |cleaner| {
+            let mut start = offsets.start;
+            let outlook = outlook(cleaner, forecast.held.records, |cleaner| {
                 let groups = groups.map_err(PartitionError::StageHeld)?;
-                let start = partition.find_start(cleaner, &groups.as_shown(), now)?;
-                let doomed = std::mem::replace(&mut offsets.start, start)..start;
-                let (going, samples) =
-                    (partition.amount(doomed.clone())?, samples(partition, doomed)?);
-                Ok(Outlook { going, samples, remark: None })
-            })?);
+                start = partition.find_start(cleaner, &groups.as_shown(), now)?;
+                let going = partition.amount(offsets.start..start)?;
+                Ok(Outlook {
+                    going,
+                    samples: samples(partition, offsets.start..start)?,
+                    remark: None,
+                })
+            })?;
+            // Any remark here is that nothing would go.
+            if outlook.remark.is_none() {
+                offsets.start = start;
+            }
+            forecast.retention = Some(outlook);
         }
         if let Some(cleaner) = pipeline.cleaner(Kind::Compaction) {
             let left = partition.amount(offsets.clone())?.records;

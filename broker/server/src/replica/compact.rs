@@ -10,7 +10,7 @@ use weirlog_records::Offset;
 use super::upkeep::COMMIT_WAIT;
 use super::{Failure, Replica, WaitError};
 use crate::node::Node;
-use crate::partition::{Pace, PartitionError};
+use crate::partition::PartitionError;
 
 /// How long a replica may wait for the writes that it has yet to act on.
 const STALL: Duration = Duration::from_secs(30);
@@ -25,12 +25,12 @@ impl Replica {
         }
         self.checkpoint(node, COMMIT_WAIT).await?;
         let _turn = node.cleaning.rewriting.lock().await;
-        let (replica, pace) = (self.clone(), self.pace(node));
+        let (replica, pace) = (self.clone(), node.pace());
         let secret = node.view().metadata.identity().id_key;
         let begin = move || replica.partition.begin_pass(&secret, pace);
         let Some(mut pass) = node.on_disk(begin).await? else { return Ok(false) };
         loop {
-            let (replica, pace) = (self.clone(), self.pace(node));
+            let (replica, pace) = (self.clone(), node.pace());
             let rewritten;
             (rewritten, pass) =
                 node.on_disk(move || (replica.partition.rewrite(&mut pass, pace), pass)).await;
@@ -76,18 +76,6 @@ impl Replica {
             }
         }
         Ok(())
-    }
-
-    /// The node's throttle, which is lifted while consumers wait for this replica.
-    pub fn pace(self: &Arc<Self>, node: &Arc<Node>) -> impl Pace + Send + use<> {
-        let (replica, node) = (self.clone(), node.clone());
-        move |bytes| {
-            let is_stopping = || node.draining.is_cancelled();
-            node.cleaning
-                .throttle
-                .wait(bytes, || is_stopping() || replica.partition.withholds_records());
-            !is_stopping()
-        }
     }
 
     /// Whether what it would tell its leader has changed without a write, since the last call.

@@ -18,6 +18,33 @@ use crate::partition::{Haste, PartitionError};
 /// How long a node may take to act on a choice that it has had committed.
 const VIEW_WAIT: Duration = Duration::from_secs(10);
 
+/// What came of a pass of the compaction stage.
+pub(crate) struct Judged {
+    /// It judged every record below this offset.
+    pub end: Offset,
+    pub remark: Option<Trouble>,
+}
+
+impl Trouble {
+    /// Something to know of a pass that ran.
+    pub(crate) fn remark(stage: Kind, text: String) -> Trouble {
+        Trouble { stage: stage_name(stage).to_owned(), is_fault: false, stops_it: false, text }
+    }
+
+    /// Why a pass deleted nothing, unless it only has to be tried again.
+    pub(crate) fn of(stage: Kind, error: &WaitError) -> Option<Trouble> {
+        use PartitionError::{Busy, NotLeader, StageFault};
+        match error {
+            WaitError::TimedOut | WaitError::Partition(NotLeader | Busy(_)) => None,
+            WaitError::Partition(error) => Some(Trouble {
+                is_fault: matches!(error, StageFault(_)),
+                stops_it: true,
+                ..Trouble::remark(stage, error.to_string())
+            }),
+        }
+    }
+}
+
 impl Replica {
     /// Asks the retention stage for the next choice, given the `groups` or why they are unknown.
     pub async fn retain(
@@ -41,27 +68,30 @@ impl Replica {
 
     /// Runs a pass of the compaction stage if one is due, until its own files show it. It must not
     /// be cancelled while the node runs on.
-    pub async fn sift(self: &Arc<Self>, node: &Arc<Node>, haste: Haste) -> Result<(), WaitError> {
+    pub async fn sift(
+        self: &Arc<Self>,
+        node: &Arc<Node>,
+        haste: Haste,
+    ) -> Result<Option<Judged>, WaitError> {
         let _turn = self.sifting.lock().await;
         let version = self.version(node);
         let outcome = self.run_sifting(node, haste).await;
-        if let Some(outcome) = outcome.as_ref().map(Option::clone).transpose() {
-            self.note(node, (Kind::Compaction, version), outcome);
+        if let Some(outcome) = outcome.as_ref().map(Option::as_ref).transpose() {
+            self.note(node, (Kind::Compaction, version), outcome.map(|it| it.remark.clone()));
         }
-        outcome.map(drop)
+        outcome
     }
 
-    /// If a pass ran, it gives what there is to remark on it.
     async fn run_sifting(
         self: &Arc<Self>,
         node: &Arc<Node>,
         haste: Haste,
-    ) -> Result<Option<Option<String>>, WaitError> {
+    ) -> Result<Option<Judged>, WaitError> {
         if haste != Haste::WhenDue {
             self.compact_fully(node, Offset(0)).await?;
         }
         let Some(pass) = self.partition.due_sifting(haste, node.now())? else { return Ok(None) };
-        let (replica, pace) = (self.clone(), self.pace(node));
+        let (replica, pace) = (self.clone(), node.pace());
         let secret = node.view().metadata.identity().id_key;
         let sift = move || {
             Ok::<_, PartitionError>(Arc::new((replica.partition.sift(&pass, &secret, pace)?, pass)))
@@ -78,7 +108,8 @@ impl Replica {
         self.compact_fully(node, Offset(0)).await?;
         let (findings, pass) = &*found;
         self.choose(node, self.partition.sifted(pass, findings, node.now())?).await?;
-        Ok(Some(findings.remark()))
+        let remark = findings.remark().map(|text| Trouble::remark(Kind::Compaction, text));
+        Ok(Some(Judged { end: pass.end(), remark }))
     }
 
     /// Has a choice committed, and waits until this replica knows of it.
@@ -103,21 +134,15 @@ impl Replica {
         &self,
         node: &Node,
         (kind, version): (Kind, PipelineVersion),
-        outcome: Result<Option<String>, &WaitError>,
+        outcome: Result<Option<Trouble>, &WaitError>,
     ) {
-        use PartitionError::{Busy, NotLeader, StageFault};
-        let (text, is_fault, stops_it) = match outcome {
-            Ok(remark) => (remark, false, false),
-            Err(WaitError::TimedOut | WaitError::Partition(NotLeader | Busy(_))) => return,
-            Err(WaitError::Partition(error)) => {
-                (Some(error.to_string()), matches!(error, StageFault(_)), true)
-            }
+        let trouble = match outcome.map_err(|error| Trouble::of(kind, error)) {
+            Err(None) => return,
+            Ok(trouble) | Err(trouble) => trouble,
         };
-        let stage = stage_name(kind).to_owned();
-        if let Some(text) = text.as_ref().filter(|_| is_fault) {
+        if let Some(Trouble { stage, text, is_fault: true, .. }) = &trouble {
             node.warn(format_args!("{}: its {stage} stage has failed, and {text}", self.name));
         }
-        let trouble = text.map(|text| Trouble { stage, is_fault, stops_it, text });
         self.partition.note_trouble(kind, version, trouble);
     }
 }

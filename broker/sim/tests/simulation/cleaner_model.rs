@@ -16,7 +16,7 @@ use weirlog_records::{
     Batch, BatchBuilder, Codec, ModuleHash, NodeId, Offset, PartitionId, Timestamp, encode_body,
 };
 use weirlog_server::partition::{
-    Haste, Moment, Now, Offer, Partition, PartitionError, Pen, Plan, Stages, Storage,
+    Haste, Moment, Now, Offer, Partition, PartitionError, Pen, Plan, Rules, Stages, Storage,
 };
 use weirlog_sim::Random;
 
@@ -350,4 +350,24 @@ fn a_pass_that_keeps_more_than_one_entry_can_name_is_carried_out_whole() {
     bench.clean(&mut false).unwrap();
     assert_eq!(bench.partition().committed(), Some(Offset(150_002)), "there are two entries");
     assert!(bench.read() == model);
+}
+
+#[test]
+fn compaction_never_joins_old_records_to_a_segment_that_would_keep_them_past_retention() {
+    let mut bench = Bench::new(1 << 20, 1 << 20, Dice(0));
+    let day_ms = 24 * 60 * 60 * 1000;
+    bench.config =
+        TopicConfig { segment_ms: day_ms, retention_ms: Some(3 * day_ms as u64), ..bench.config };
+    bench.assign();
+    bench.produce(&[(Some(1), Some(0)), (Some(2), Some(0))], Codec::None);
+    bench.now.wall.0 += 2 * day_ms;
+    let young = bench.produce(&[(Some(2), Some(1)), (Some(2), Some(2))], Codec::None);
+    bench.clean(&mut false).unwrap();
+    assert_eq!(bench.read().len(), 2);
+
+    bench.now.wall.0 += 2 * day_ms;
+    let rules = Rules { retention: true, compaction: false, haste: Haste::WhenDue };
+    bench.assignment.cleaning = bench.partition().next_cleaning(rules, bench.now).unwrap();
+    bench.assign();
+    assert_eq!(bench.read(), young.into_iter().skip(1).collect());
 }

@@ -66,8 +66,10 @@ fn as_json(topic: &str, partitions: &[Cleaned]) -> Value {
             "replicas": replicas.collect::<Value>(),
         })
     });
-    let is_complete =
-        |it: &Cleaned| !was_stopped(it) && it.replicas.iter().all(|(_, it)| it.is_ok());
+    let is_complete = |it: &Cleaned| {
+        it.troubles.as_ref().is_ok_and(Vec::is_empty)
+            && it.replicas.iter().all(|(_, it)| it.is_ok())
+    };
     json!({
         "topic": topic,
         "complete": partitions.iter().all(is_complete),

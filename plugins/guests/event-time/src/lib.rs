@@ -23,7 +23,8 @@ fn newest(segment: &Segment) -> Option<i64> {
 
 fn stream_time(segments: &[Segment]) -> Option<i64> {
     let witnesses = |segment: &Segment| {
-        let has_two = segment.last_offset > segment.first_offset;
+        // Equal times may be one record's.
+        let has_two = segment.min_event_ms < segment.max_event_ms;
         [newest(segment), believed(segment.min_event_ms, segment).filter(|_| has_two)]
     };
     let mut times: Vec<i64> = segments.iter().flat_map(witnesses).flatten().collect();
