@@ -34,6 +34,14 @@ impl Sim {
                 short(id)
             );
             left.retain(|record| found.contains(record) || !may_be_sieved.contains(&record.0));
+            // A record outlives compaction by key if the stage first removed all that superseded it.
+            let sieved = &may_be_sieved - &found.iter().map(|(at, _)| *at).collect();
+            let history = self.history_after(id, &sieved);
+            left.extend(
+                found.iter().filter(|(at, serial)| history.get(at) == Some(&(*serial, false))),
+            );
+            left.sort();
+            left.dedup();
         }
         let floor = logs.iter().map(Log::floor).max().unwrap_or_default();
         for (node, log) in held.replicas.iter().zip(&logs) {

@@ -189,13 +189,22 @@ impl Sim {
 
     /// The records that consumers have got, and whether the metadata lets compaction remove each.
     pub(crate) fn history(&self, id: PartitionId) -> BTreeMap<Offset, (usize, bool)> {
+        self.history_after(id, &BTreeSet::new())
+    }
+
+    /// The same, if a stage removed these records first, so that they supersede no other.
+    pub(crate) fn history_after(
+        &self,
+        id: PartitionId,
+        sieved: &BTreeSet<Offset>,
+    ) -> BTreeMap<Offset, (usize, bool)> {
         let (cleaning, mut later_keys) = (self.assignment(id).cleaning, BTreeSet::new());
         let serials =
             self.oracle.histories.get(&id).into_iter().flat_map(|h| h.serials.iter().rev());
         let judge = |(at, serial): (&Offset, &usize)| {
             let sent = self.oracle.sent[*serial];
-            let is_superseded =
-                *at < cleaning.compacted && !later_keys.insert(sent.record.table_key());
+            let is_superseded = sieved.contains(at)
+                || *at < cleaning.compacted && !later_keys.insert(sent.record.table_key());
             (*at, (*serial, is_superseded || self.is_tombstone(sent) && *at < cleaning.purged))
         };
         serials.map(judge).collect()

@@ -221,6 +221,10 @@ impl Bench {
         let partition = self.partition();
         while partition.seal_for_compaction()? {
             partition.capture(self.now)?.map_or(Ok(()), |it| partition.write_checkpoint(&it))?;
+            // The checkpoint may have dropped a sieve along with all that it speaks of.
+            if !partition.seal_for_compaction()? {
+                break;
+            }
             let mut pass = partition.begin_pass(&[1; 16], |_| true)?.expect("all is settled");
             while let Some(rewritten) = partition.rewrite(&mut pass, |_| true)? {
                 partition.swap(rewritten)?;
