@@ -85,8 +85,9 @@ fn writes(log: &Log, floor: Offset) -> Vec<impl PartialEq + use<>> {
     let writes = std::iter::from_fn(|| {
         let (entry, batch) = entries.read().expect("a replica's writes are whole")?;
         let (context, bytes) = (entry.context, batch.map(|batch| batch.to_vec()));
-        let journaled = context.journaled.then_some((context.origin, context.window, entry.tally));
-        Some((entry.base, entry.reserved, context.epoch, entry.ids, journaled, bytes))
+        // A replica that has once kept a journal keeps it, so another may only imply the same entry.
+        let effects = (context.origin, context.window, entry.tally);
+        Some((entry.base, entry.reserved, context.epoch, entry.ids, effects, bytes))
     });
     writes.collect()
 }
