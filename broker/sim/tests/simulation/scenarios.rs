@@ -169,10 +169,11 @@ fn a_replica_that_skips_a_sieve_copies_its_records_afresh() {
     sim.kill(A);
     sim.hold_compaction(A, false);
     sim.run_until("it has gone", |sim| sim.count(Mark::StageRemovedRecord) > 0);
-    // A second pass rewrites the segment that has the first one's sieve.
-    let producer = sim.producer(id);
-    sim.produce(producer, &[Record { kind: Kind::Anonymous, key: 25 }]);
-    sim.run_until("the second pass", |sim| sim.count(Mark::SieveWritten) > 1);
+    // Compaction by key rewrites the sieve's segment. A second sieve would make up for the first.
+    sim.swap_cleaners(false);
+    let (producer, later) = (sim.producer(id), Record { kind: Kind::Anonymous, key: 3 });
+    sim.produce(producer, &[later]);
+    sim.run_until("compaction by key", |sim| sim.assignment(id).cleaning.compacted > Offset(4));
     sim.run_for(3000);
 
     sim.start(A);
@@ -180,7 +181,7 @@ fn a_replica_that_skips_a_sieve_copies_its_records_afresh() {
     assert!(sim.count(Mark::SnapshotTaken) > 0);
     sim.commit(Command::Reassign(vec![(id, Some(vec![A]))]));
     sim.run_until("it serves", |sim| sim.served(A, id).is_some());
-    assert_eq!(sim.served(A, id).unwrap(), kept);
+    assert_eq!(sim.served(A, id).unwrap(), [kept[0], kept[1], later]);
     sim.finish();
 }
 
