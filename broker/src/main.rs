@@ -44,7 +44,7 @@ enum Command {
     Plan(plan::Args),
     /// Show a topic's pipeline and its versions, go back to one, or export one
     Pipeline(pipeline::Args),
-    /// List and inspect plugins, and read their logs
+    /// Make, build, test and inspect plugins, and read their logs
     Plugin(plugin::Args),
     /// Count, show, send and redrive a topic's dead letters
     Dlq(dlq::Args),
@@ -77,7 +77,7 @@ fn main() -> ExitCode {
         Command::Apply(args) => block_on(apply::run(args, json)),
         Command::Plan(args) => block_on(plan::run(args, json)),
         Command::Pipeline(args) => block_on(pipeline::run(args, json)),
-        Command::Plugin(args) => block_on(plugin::run(args, json)),
+        Command::Plugin(args) => plugin::run(args, json),
         Command::Dlq(args) => block_on(dlq::run(args, json)),
         Command::Dedup(args) => block_on(dedup::run(args, json)),
         Command::Produce(args) => block_on(produce::run(args, json)),

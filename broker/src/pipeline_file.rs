@@ -4,7 +4,7 @@ use std::path::Path;
 
 use bytes::Bytes;
 use weirlog_cluster::settings::{SettingError, check_topic_setting};
-use weirlog_pipeline::file::{self, Builtin, Catalog, PipelineFile, Reading};
+use weirlog_pipeline::file::{self, Builtin, Catalog, FileError, PipelineFile, Reading};
 use weirlog_records::ModuleHash;
 use weirlog_server::admin;
 
@@ -39,6 +39,16 @@ impl Catalog for Weirlog {
 /// Reads and checks a pipeline file.
 pub fn read(path: &Path) -> Reading {
     file::read(path, &Weirlog)
+}
+
+/// Reads a file that holds one stage's config, as JSON.
+pub fn read_config(path: &Path) -> Result<String, FileError> {
+    file::read_config(path, &Weirlog)
+}
+
+/// The same for a config that is given as text. Errors call it `name`.
+pub fn parse_config(name: &str, text: &str) -> Result<String, FileError> {
+    file::parse_config(name, text, &Weirlog)
 }
 
 /// The file's modules, as the broker takes them.

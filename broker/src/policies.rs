@@ -46,7 +46,8 @@ impl PolicyLoader for WasmLoader {
     }
 }
 
-fn limits(stated: LimitsSpec) -> Limits {
+/// The defaults, with what a stage states in their place.
+pub fn limits(stated: LimitsSpec) -> Limits {
     let default = Limits::default();
     Limits {
         memory_bytes: stated.memory_bytes.unwrap_or(default.memory_bytes),

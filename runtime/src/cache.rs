@@ -8,6 +8,7 @@ use std::{
     fs::{self, DirBuilder, File},
     hash::{Hash, Hasher},
     io::{self, Read, Write},
+    panic::{self, AssertUnwindSafe},
     path::{Path, PathBuf},
     sync::{Arc, OnceLock},
     time::SystemTime,
@@ -15,9 +16,14 @@ use std::{
 
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
-use wasmtime::{Engine, Module};
+use wasmtime::{Engine, Module, component::Component};
 
-use crate::{LoadError, SetupError, text::printable};
+use crate::{
+    LoadError, SetupError,
+    check::{self, Form},
+    component,
+    text::printable,
+};
 
 const MAX_MODULES_IN_MEMORY: usize = 16;
 const MAX_DISK_BYTES: u64 = 1 << 30;
@@ -26,7 +32,13 @@ const SUFFIX: &str = ".cwasm";
 /// The digest of the engine's settings and a module.
 type Key = [u8; 32];
 /// Filled by the first caller, so that others who want the same module wait and do not compile it.
-type Slot = Arc<OnceLock<Result<Module, LoadError>>>;
+type Slot = Arc<OnceLock<Result<Compiled, LoadError>>>;
+
+#[derive(Clone)]
+pub(crate) enum Compiled {
+    Module(Module),
+    Component(Component),
+}
 
 pub(crate) struct Cache {
     engine: Engine,
@@ -35,17 +47,37 @@ pub(crate) struct Cache {
     disk: Option<Disk>,
 }
 
+fn compile(engine: &Engine, wasm: &[u8], form: Form) -> Result<Compiled, LoadError> {
+    let compile = || {
+        let compiled = match form {
+            Form::Module => Module::from_binary(engine, wasm).map(Compiled::Module),
+            Form::Component => {
+                component::shape::check(wasm)?;
+                Component::from_binary(engine, wasm).map(Compiled::Component)
+            }
+        };
+        compiled.map_err(|error| {
+            LoadError::Invalid(printable(error.root_cause().to_string().as_bytes(), 512).into())
+        })
+    };
+    // The compiler panics on some valid input, such as a call between two memories of a component.
+    panic::catch_unwind(AssertUnwindSafe(compile))
+        .unwrap_or_else(|_| Err(LoadError::Invalid("the compiler failed on it".into())))
+}
+
 impl Cache {
     pub fn open(engine: Engine, dir: Option<&Path>) -> Result<Self, SetupError> {
         let disk = dir.map(Disk::open).transpose()?;
         Ok(Self { engine, recent: Mutex::default(), disk })
     }
 
-    pub fn compile(&self, wasm: &[u8]) -> Result<Module, LoadError> {
+    pub fn compile(&self, wasm: &[u8]) -> Result<Compiled, LoadError> {
+        let form = check::preamble(wasm)?;
         let mut hasher = KeyHasher(Sha256::new_with_prefix(Sha256::digest(wasm)));
         self.engine.precompile_compatibility_hash().hash(&mut hasher);
         let key = hasher.0.finalize().into();
-        let compiled = self.slot(key).get_or_init(|| self.read_or_compile(&key, wasm)).clone();
+        let compiled =
+            self.slot(key).get_or_init(|| self.read_or_compile(&key, wasm, form)).clone();
         // A failure may have been the machine's, such as a lack of memory, so it is not kept.
         compiled.inspect_err(|_| self.recent.lock().retain(|(other, _)| *other != key))
     }
@@ -61,13 +93,12 @@ impl Cache {
         slot
     }
 
-    fn read_or_compile(&self, key: &Key, wasm: &[u8]) -> Result<Module, LoadError> {
-        if let Some(module) = self.disk.as_ref().and_then(|disk| disk.read(&self.engine, key)) {
+    fn read_or_compile(&self, key: &Key, wasm: &[u8], form: Form) -> Result<Compiled, LoadError> {
+        if let Some(module) = self.disk.as_ref().and_then(|disk| disk.read(&self.engine, key, form))
+        {
             return Ok(module);
         }
-        let module = Module::from_binary(&self.engine, wasm).map_err(|error| {
-            LoadError::Invalid(printable(error.root_cause().to_string().as_bytes(), 512).into())
-        })?;
+        let module = compile(&self.engine, wasm, form)?;
         if let Some(disk) = &self.disk
             && let Err(error) = disk.write(key, &module)
         {
@@ -96,7 +127,7 @@ impl Disk {
         self.dir.join(hex::encode(key) + SUFFIX)
     }
 
-    fn read(&self, engine: &Engine, key: &Key) -> Option<Module> {
+    fn read(&self, engine: &Engine, key: &Key, form: Form) -> Option<Compiled> {
         let path = self.path(key);
         let file = File::open(&path).ok()?;
         let mut bytes = Vec::new();
@@ -109,14 +140,25 @@ impl Disk {
         // Marks it as used. Failing to only makes its eviction earlier.
         let _ = file.set_modified(SystemTime::now());
         #[expect(unsafe_code, reason = "loading machine code cannot be checked by the compiler")]
-        // SAFETY: the checksum shows that these are the bytes which `Module::serialize` gave for
+        // SAFETY: the checksum shows that these are the bytes which `serialize` gave for
         // this key, and they are our own copy, which no later write to the file can change.
-        unsafe { Module::deserialize(engine, code) }.ok()
+        unsafe {
+            match form {
+                Form::Module => Module::deserialize(engine, code).map(Compiled::Module).ok(),
+                Form::Component => {
+                    Component::deserialize(engine, code).map(Compiled::Component).ok()
+                }
+            }
+        }
     }
 
     /// Nothing is synced: a file that a crash tears fails its checksum.
-    fn write(&self, key: &Key, module: &Module) -> io::Result<()> {
-        let code = module.serialize().map_err(|error| io::Error::other(error.to_string()))?;
+    fn write(&self, key: &Key, compiled: &Compiled) -> io::Result<()> {
+        let code = match compiled {
+            Compiled::Module(module) => module.serialize(),
+            Compiled::Component(component) => component.serialize(),
+        };
+        let code = code.map_err(|error| io::Error::other(error.to_string()))?;
         let sum = checksum(key, &code);
         let room = MAX_DISK_BYTES.checked_sub((sum.len() + code.len()) as u64);
         self.shrink_to(room.ok_or(io::ErrorKind::FileTooLarge)?)?;

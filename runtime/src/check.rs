@@ -3,7 +3,7 @@
 use wasmtime::{ExternType, InstancePre, Linker, Module, UnknownImportError, ValType};
 use weirlog_abi::wire::VERSION;
 
-use crate::{LoadError, instance::State, text::printable};
+use crate::{LoadError, sandbox::State, text::printable};
 
 /// The largest module that is compiled.
 pub const MAX_MODULE_BYTES: usize = 32 << 20;
@@ -19,12 +19,19 @@ pub(crate) const CALL: &str = "weirlog_v1_call";
 const FUNCTIONS: [(&str, usize, usize); 5] =
     [(KIND, 0, 1), (BUFFER, 1, 1), (CONFIGURE, 3, 1), (CALL, 1, 0), (INITIALIZE, 0, 0)];
 
+/// The two forms of a WebAssembly file.
+#[derive(Clone, Copy)]
+pub(crate) enum Form {
+    Module,
+    Component,
+}
+
 /// What can be told without compiling.
-pub(crate) fn preamble(module: &[u8]) -> Result<(), LoadError> {
+pub(crate) fn preamble(module: &[u8]) -> Result<Form, LoadError> {
     match module {
         _ if module.len() > MAX_MODULE_BYTES => Err(LoadError::TooBig(module.len())),
-        [0, b'a', b's', b'm', _, _, 1, 0, ..] => Err(LoadError::Component),
-        [0, b'a', b's', b'm', ..] => Ok(()),
+        [0, b'a', b's', b'm', _, _, 1, 0, ..] => Ok(Form::Component),
+        [0, b'a', b's', b'm', ..] => Ok(Form::Module),
         _ => Err(LoadError::NotWasm),
     }
 }

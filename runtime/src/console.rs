@@ -8,14 +8,16 @@ use std::{
 
 use parking_lot::Mutex;
 
-use crate::text::printable;
+use crate::{backtrace, text::printable};
 
 const MAX_LINE_BYTES: usize = 1024;
 const MAX_LINES_PER_PERIOD: u32 = 100;
+/// After a panic message, a line that begins so is a frame of the guest's own backtrace.
+const FRAME_PREFIX: &[u8] = b"    at ";
 const PERIOD: Duration = Duration::from_secs(10);
 
-/// Hears each line that gets into the log, and whether it tells of a fault.
-pub type Listener = Arc<dyn Fn(&str, bool) + Send + Sync>;
+/// Hears each line that gets into the log. One that tells of a fault comes with its backtrace.
+pub type Listener = Arc<dyn Fn(&str, Option<&[String]>) + Send + Sync>;
 
 /// Where a plugin's words go.
 pub struct Log<'a> {
@@ -51,10 +53,15 @@ impl Logger {
         }
     }
 
-    pub fn fault(&self, cause: &str) {
+    pub fn fault(&self, cause: &str, backtrace: &[String]) {
         let Some(skipped) = self.faults.lock().take(Instant::now()) else { return };
-        tracing::warn!(plugin = %self.label, skipped = (skipped > 0).then_some(skipped), "{cause}");
-        self.tell(cause, true, skipped);
+        tracing::warn!(
+            plugin = %self.label,
+            skipped = (skipped > 0).then_some(skipped),
+            at = backtrace.first(),
+            "{cause}",
+        );
+        self.tell(cause, Some(backtrace), skipped);
     }
 
     fn line(&self, line: &[u8]) {
@@ -66,15 +73,15 @@ impl Logger {
             skipped = (skipped > 0).then_some(skipped),
             "{line}",
         );
-        self.tell(&line, false, skipped);
+        self.tell(&line, None, skipped);
     }
 
-    fn tell(&self, line: &str, is_fault: bool, skipped: u64) {
+    fn tell(&self, line: &str, backtrace: Option<&[String]>, skipped: u64) {
         let Some(listener) = &self.listener else { return };
         if skipped > 0 {
-            listener(&format!("({skipped} more were left out)"), is_fault);
+            listener(&format!("({skipped} more were left out)"), backtrace.map(|_| &[][..]));
         }
-        listener(line, is_fault);
+        listener(line, backtrace);
     }
 }
 
@@ -110,11 +117,12 @@ pub(crate) struct Console {
     logger: Arc<Logger>,
     unfinished: [Vec<u8>; 2],
     last_words: Vec<u8>,
+    frames: Vec<String>,
 }
 
 impl Console {
     pub fn new(logger: Arc<Logger>) -> Self {
-        Self { logger, unfinished: Default::default(), last_words: Vec::new() }
+        Self { logger, unfinished: Default::default(), last_words: Vec::new(), frames: Vec::new() }
     }
 
     pub fn write(&mut self, stream: Stream, bytes: &[u8]) {
@@ -130,27 +138,40 @@ impl Console {
     /// Forgets what earlier calls said, which explains nothing about the next.
     pub fn begin_call(&mut self) {
         self.last_words.clear();
+        self.frames.clear();
     }
 
-    /// This call's panic message, or else its last line on standard error.
-    pub fn last_words(&mut self) -> Option<String> {
+    pub fn add_frame(&mut self, frame: &[u8]) {
+        if self.frames.len() < backtrace::MAX_FRAMES {
+            self.frames.push(backtrace::frame(frame));
+        }
+    }
+
+    /// This call's panic message, or else its last line on standard error, and the frames it gave.
+    pub fn last_words(&mut self) -> (Option<String>, Vec<String>) {
         self.end_line(Stream::Output);
         self.end_line(Stream::Error);
-        (!self.last_words.is_empty()).then(|| printable(&self.last_words, MAX_LINE_BYTES).into())
+        let words = (!self.last_words.is_empty())
+            .then(|| printable(&self.last_words, MAX_LINE_BYTES).into());
+        (words, mem::take(&mut self.frames))
     }
 
     fn end_line(&mut self, stream: Stream) {
-        let line = &mut self.unfinished[stream as usize];
-        if line.is_empty() {
-            return;
+        let line = mem::take(&mut self.unfinished[stream as usize]);
+        let is_error = stream == Stream::Error;
+        // What follows a panic message must not replace it.
+        let has_panicked =
+            [&b"panic"[..], b"fatal error"].iter().any(|it| self.last_words.starts_with(it));
+        match line.strip_prefix(FRAME_PREFIX) {
+            Some(frame) if is_error && has_panicked => self.add_frame(frame),
+            _ if line.is_empty() => {}
+            _ => {
+                self.logger.line(&line);
+                if is_error && !has_panicked {
+                    self.last_words = line;
+                }
+            }
         }
-        self.logger.line(line);
-        // Go follows its message with a stack trace, which must not replace it.
-        let is_panic = |line: &[u8]| line.starts_with(b"panic") || line.starts_with(b"fatal error");
-        if stream == Stream::Error && !is_panic(&self.last_words) {
-            mem::swap(&mut self.last_words, line);
-        }
-        line.clear();
     }
 }
 

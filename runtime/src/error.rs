@@ -31,9 +31,9 @@ pub enum LoadError {
     /// It lacks WebAssembly's magic number.
     #[error("the file is not WebAssembly; give the .wasm file that the plugin's build wrote")]
     NotWasm,
-    /// It is a component.
-    #[error("the file is a WebAssembly component; build the plugin as a core module")]
-    Component,
+    /// It is a component of another world.
+    #[error("the component is not a Weirlog plugin: {0}; build it with an SDK or see docs/abi.md")]
+    World(String),
     /// It is damaged, or uses a feature that is turned off.
     #[error("the module is not valid WebAssembly: {0}; build it again")]
     Invalid(String),

@@ -21,6 +21,8 @@ pub(crate) enum Fault {
     Exit(u32),
     #[error("trapped ({0})")]
     Trap(String),
+    #[error("panicked: {0}")]
+    Panic(String),
     /// Another fault, and what the guest said of it on standard error.
     #[error("{0}: {1}")]
     Explained(Box<Fault>, String),

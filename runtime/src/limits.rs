@@ -8,7 +8,13 @@ use crate::fault::Fault;
 pub(crate) const STACK_BYTES: usize = 512 << 10;
 /// Fuel to instantiate and configure a guest.
 pub(crate) const START_FUEL: u64 = 1_000_000_000;
-const MAX_TABLES: usize = 4;
+/// What a guest pays to call the host, and for each byte that the host then touches.
+pub(crate) const FUEL_PER_IMPORT: u64 = 1_000;
+pub(crate) const FUEL_PER_IMPORTED_BYTE: u64 = 16;
+// A component has several of each.
+const MAX_INSTANCES: usize = 256;
+const MAX_MEMORIES: usize = 4;
+const MAX_TABLES: usize = 8;
 pub(crate) const MAX_TABLE_ELEMENTS: usize = 100_000;
 
 /// The bounds on one plugin. A unit of fuel is about one instruction, or one byte copied.
@@ -51,20 +57,33 @@ impl Limits {
 
 /// Stops a guest that grows too far. A plain refusal would surface as the guest's own, vaguer trap.
 pub(crate) struct Growth {
-    pub memory_bytes: u64,
+    limit_bytes: u64,
+    /// Over all of its memories.
+    pub used_bytes: u64,
+}
+
+impl Growth {
+    pub fn new(limits: Limits) -> Self {
+        Self { limit_bytes: limits.memory_bytes, used_bytes: 0 }
+    }
 }
 
 impl ResourceLimiter for Growth {
     fn memory_growing(
         &mut self,
-        _: usize,
+        present: usize,
         wanted: usize,
-        _: Option<usize>,
+        own_limit: Option<usize>,
     ) -> wasmtime::Result<bool> {
-        if wanted as u64 > self.memory_bytes {
-            return Err(Fault::Memory { wanted: wanted as u64, limit: self.memory_bytes }.into());
+        let total = self.used_bytes.saturating_add((wanted - present) as u64);
+        if total > self.limit_bytes {
+            return Err(Fault::Memory { wanted: total, limit: self.limit_bytes }.into());
         }
-        Ok(true)
+        let is_allowed = own_limit.is_none_or(|limit| wanted <= limit);
+        if is_allowed {
+            self.used_bytes = total;
+        }
+        Ok(is_allowed)
     }
 
     fn table_growing(
@@ -77,6 +96,14 @@ impl ResourceLimiter for Growth {
             return Err(Fault::Table { wanted }.into());
         }
         Ok(true)
+    }
+
+    fn instances(&self) -> usize {
+        MAX_INSTANCES
+    }
+
+    fn memories(&self) -> usize {
+        MAX_MEMORIES
     }
 
     fn tables(&self) -> usize {

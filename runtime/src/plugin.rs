@@ -12,7 +12,7 @@ use weirlog_abi::{
 };
 
 use crate::{
-    LoadError,
+    LoadError, Usage,
     fault::Fault,
     instance::{Instance, Recipe},
     pool::{Pool, Seat},
@@ -30,6 +30,7 @@ pub struct Plugin {
 /// A call that faulted.
 struct Failure {
     fault: Fault,
+    backtrace: Vec<String>,
     on_fresh_instance: bool,
 }
 
@@ -42,6 +43,11 @@ impl Plugin {
     /// The parts of a record that it reads. A caller may leave the others out.
     pub fn fields(&self) -> Fields {
         self.fields
+    }
+
+    /// What it has used since it was loaded. It is whole only while no call is under way.
+    pub fn usage(&self) -> Usage {
+        self.pool.usage()
     }
 
     /// Replaces what is in `out` with one checked verdict for each of `records`.
@@ -62,9 +68,9 @@ impl Plugin {
             window_bytes =
                 match self.ask(&mut lease.seat, &slice, |reply| reply.verdicts(call, out)) {
                     Ok(()) => max_bytes.min(2 * window_bytes.max(slice.size_bytes())),
-                    Err(Failure { fault, on_fresh_instance }) => {
-                        if on_fresh_instance && slice.len() == 1 {
-                            out.push(Verdict::Fault(&self.report(&fault)));
+                    Err(failure) => {
+                        if failure.on_fresh_instance && slice.len() == 1 {
+                            out.push(Verdict::Fault(&self.report(&failure)));
                         }
                         0
                     }
@@ -81,7 +87,7 @@ impl Plugin {
         let mut ask = || self.ask(&mut lease.seat, log, |reply| reply.retention(log));
         ask()
             .or_else(|failure| if failure.on_fresh_instance { Err(failure) } else { ask() })
-            .unwrap_or_else(|failure| Retention::Fault(self.report(&failure.fault)))
+            .unwrap_or_else(|failure| Retention::Fault(self.report(&failure)))
     }
 
     /// Makes one call on the instance in `seat`, or on a new one. A fault empties the seat.
@@ -91,28 +97,32 @@ impl Plugin {
         request: &impl Request,
         read: impl FnOnce(Reply<'_>) -> Result<T, Fault>,
     ) -> Result<T, Failure> {
-        let mut instance = match seat.take() {
+        let mut instance = match seat.instance.take() {
             Some(instance) => instance,
-            None => self.restart().map_err(|fault| Failure { fault, on_fresh_instance: true })?,
+            None => self.restart()?,
         };
         let on_fresh_instance = instance.is_fresh();
-        let answer = instance.call(request).and_then(read);
-        let answer = answer.map_err(|fault| Failure { fault, on_fresh_instance })?;
-        *seat = Some(instance);
+        let answer = instance.call(request, &mut seat.usage, read).map_err(|fault| {
+            seat.usage.faulted_calls += 1;
+            Failure { fault, backtrace: instance.backtrace(), on_fresh_instance }
+        })?;
+        seat.instance = Some(instance);
         Ok(answer)
     }
 
     /// A start that worked once can fail again only for want of the machine's own memory.
     #[cold]
-    fn restart(&self) -> Result<Box<Instance>, Fault> {
-        Ok(Box::new(Instance::start(&self.recipe).map_err(Fault::Restart)?.0))
+    fn restart(&self) -> Result<Box<Instance>, Failure> {
+        Instance::start(&self.recipe).map(|(instance, _)| Box::new(instance)).map_err(|error| {
+            Failure { fault: Fault::Restart(error), backtrace: Vec::new(), on_fresh_instance: true }
+        })
     }
 
     #[cold]
-    fn report(&self, fault: &Fault) -> String {
+    fn report(&self, Failure { fault, backtrace, .. }: &Failure) -> String {
         let mut text = format!("the plugin {fault}");
         text.truncate(text.floor_char_boundary(MAX_REASON_BYTES));
-        self.recipe.logger.fault(&text);
+        self.recipe.logger.fault(&text, backtrace);
         text
     }
 

@@ -1,13 +1,21 @@
 //! A plugin's instances. There are never more than `MAX_INSTANCES`, however many threads call.
 
+use std::mem;
+
 use parking_lot::{Condvar, Mutex};
 
-use crate::instance::Instance;
+use crate::{Usage, instance::Instance};
 
 const MAX_INSTANCES: usize = 8;
 
-/// A place for one instance, empty until one is needed and after a fault.
-pub(crate) type Seat = Option<Box<Instance>>;
+/// A place for one instance.
+#[derive(Default)]
+pub(crate) struct Seat {
+    /// None until one is needed, and after a fault.
+    pub instance: Option<Box<Instance>>,
+    /// That of all the instances that have sat here.
+    pub usage: Usage,
+}
 
 pub(crate) struct Pool {
     /// A stack, so that a lone caller always gets the same warm instance.
@@ -17,8 +25,14 @@ pub(crate) struct Pool {
 
 impl Pool {
     pub fn new(first: Instance) -> Self {
-        let seats = (1..MAX_INSTANCES).map(|_| None).chain([Some(Box::new(first))]);
+        let first = Seat { instance: Some(Box::new(first)), ..Seat::default() };
+        let seats = (1..MAX_INSTANCES).map(|_| Seat::default()).chain([first]);
         Self { free: Mutex::new(seats.collect()), returned: Condvar::new() }
+    }
+
+    /// Seats that are taken are left out.
+    pub fn usage(&self) -> Usage {
+        self.free.lock().iter().map(|seat| seat.usage).fold(Usage::default(), Usage::plus)
     }
 
     /// Takes a seat, and waits for one if other threads have them all.
@@ -40,7 +54,7 @@ pub(crate) struct Lease<'a> {
 
 impl Drop for Lease<'_> {
     fn drop(&mut self) {
-        self.pool.free.lock().push(self.seat.take());
+        self.pool.free.lock().push(mem::take(&mut self.seat));
         self.pool.returned.notify_one();
     }
 }

@@ -71,8 +71,16 @@ fn copy_ends<const N: usize>(to: &mut [u8], from: &[u8]) {
     to[tail..][..N].copy_from_slice(&from[tail..][..N]);
 }
 
+/// What a request asks, for a guest that has no buffer.
+pub(crate) enum Question<'a> {
+    Records { call: Call<'a>, records: &'a [Record<'a>], fields: Fields },
+    Log(&'a Log<'a>),
+}
+
 /// One call into a guest.
 pub(crate) trait Request {
+    fn question(&self) -> Question<'_>;
+
     /// The bytes that it takes in the guest's buffer.
     fn size_bytes(&self) -> usize;
 
@@ -137,6 +145,10 @@ impl<'a> Slice<'a> {
 }
 
 impl Request for Slice<'_> {
+    fn question(&self) -> Question<'_> {
+        Question::Records { call: self.call, records: self.records, fields: self.fields }
+    }
+
     fn size_bytes(&self) -> usize {
         self.size_bytes
     }
@@ -225,7 +237,7 @@ type Parts<'a> = (Option<&'a [u8]>, Option<&'a [u8]>, &'a [Header<'a>]);
 
 /// The key, value and headers, as far as the plugin asked for them.
 #[inline(always)]
-fn wanted<'a>(record: &Record<'a>, fields: Fields) -> Parts<'a> {
+pub(crate) fn wanted<'a>(record: &Record<'a>, fields: Fields) -> Parts<'a> {
     (
         if fields.contains(Fields::KEY) { record.key } else { None },
         if fields.contains(Fields::VALUE) { record.value } else { None },
@@ -239,6 +251,10 @@ fn length(bytes: Option<&[u8]>) -> usize {
 }
 
 impl Request for Log<'_> {
+    fn question(&self) -> Question<'_> {
+        Question::Log(self)
+    }
+
     fn size_bytes(&self) -> usize {
         wire::Call::SIZE + wire::Verdict::SIZE + self.load().1
     }

@@ -11,13 +11,12 @@ use crate::{
     check::MEMORY,
     console::{Console, Stream},
     fault::Fault,
-    instance::State,
+    limits::{FUEL_PER_IMPORT, FUEL_PER_IMPORTED_BYTE},
+    sandbox::State,
 };
 
 const MODULE: &str = "wasi_snapshot_preview1";
 
-const FUEL_PER_CALL: u64 = 1_000;
-const FUEL_PER_BYTE: u64 = 16;
 /// One `fd_write` takes no more than this, and reports a short write.
 const MAX_WRITE_BYTES: usize = 16 << 10;
 const MAX_WRITE_PIECES: u32 = 64;
@@ -104,7 +103,7 @@ pub(crate) fn linker(engine: &Engine) -> Result<Linker<State>> {
 
 /// Runs a host function, settles its fuel and gives its `errno`.
 fn enter(mut caller: Caller<'_, State>, body: impl FnOnce(&mut Guest) -> Outcome) -> Result<u32> {
-    let fuel = caller.get_fuel()?.checked_sub(FUEL_PER_CALL).ok_or(Trap::OutOfFuel)?;
+    let fuel = caller.get_fuel()?.checked_sub(FUEL_PER_IMPORT).ok_or(Trap::OutOfFuel)?;
     let (memory, state) = match caller.get_export(MEMORY) {
         Some(Extern::Memory(memory)) => memory.data_and_store_mut(&mut caller),
         _ => (&mut [][..], caller.data_mut()),
@@ -133,8 +132,10 @@ impl Guest<'_> {
         let start = address as usize;
         let end = start.checked_add(length).filter(|&end| end <= self.memory.len());
         let end = end.ok_or(Failure::BadAddress)?;
-        self.fuel =
-            self.fuel.checked_sub(length as u64 * FUEL_PER_BYTE).ok_or(Failure::OutOfFuel)?;
+        self.fuel = self
+            .fuel
+            .checked_sub(length as u64 * FUEL_PER_IMPORTED_BYTE)
+            .ok_or(Failure::OutOfFuel)?;
         Ok(start..end)
     }
 

@@ -22,3 +22,4 @@ pub use spec::{
     Cap, CleanerSpec, DedupSpec, LimitsSpec, OnError, PipelineSpec, RollbackSpec, Scope, StageSpec,
     TopicSpec,
 };
+pub use view::{HeaderTable, mix};

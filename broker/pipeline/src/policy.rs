@@ -23,8 +23,9 @@ pub trait Policy: Send + Sync {
     }
 }
 
-/// Hears each line that a plugin logs, escaped and at a bounded rate, and whether it tells of a fault.
-pub type Listener = Arc<dyn Fn(&str, bool) + Send + Sync>;
+/// Hears each line that a plugin logs, escaped and at a bounded rate. One that tells of a fault comes
+/// with its backtrace, innermost first.
+pub type Listener = Arc<dyn Fn(&str, Option<&[String]>) + Send + Sync>;
 
 /// Turns modules into policies.
 pub trait PolicyLoader: Send + Sync {

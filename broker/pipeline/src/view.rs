@@ -4,7 +4,7 @@ use weirlog_abi::host;
 use weirlog_records::Record;
 
 /// The finaliser of SplitMix64.
-pub(crate) fn mix(bits: u64) -> u64 {
+pub fn mix(bits: u64) -> u64 {
     let bits = bits.wrapping_add(0x9e37_79b9_7f4a_7c15);
     let bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     let bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
@@ -12,12 +12,13 @@ pub(crate) fn mix(bits: u64) -> u64 {
 }
 
 /// All the headers of a batch in one allocation.
-pub(crate) struct HeaderTable<'a> {
+pub struct HeaderTable<'a> {
     headers: Vec<host::Header<'a>>,
     starts: Vec<usize>,
 }
 
 impl<'a> HeaderTable<'a> {
+    /// Gathers the headers of `records`.
     pub fn new(records: &[Record<'a>]) -> HeaderTable<'a> {
         let (mut headers, mut starts) = (Vec::new(), Vec::with_capacity(records.len() + 1));
         for record in records {

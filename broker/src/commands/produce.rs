@@ -77,6 +77,7 @@ pub async fn run(args: Args, json: bool) -> anyhow::Result<()> {
         whole_records: args.records || named_so,
         key_pointer: args.key_pointer,
         headers: args.header,
+        first_timestamp: None,
     };
     let target = Target {
         bootstrap: &args.connection.bootstrap,

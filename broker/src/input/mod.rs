@@ -51,6 +51,8 @@ pub struct Input {
     pub key_pointer: Option<Pointer>,
     /// Added after each record's own headers.
     pub headers: Vec<(String, String)>,
+    /// If set, a line without a timestamp gets this and a second for each line before, not the time.
+    pub first_timestamp: Option<Timestamp>,
 }
 
 /// Splits a name such as `orders.records.jsonl.gz` into its topic and whether it holds whole records.
@@ -109,7 +111,9 @@ impl Input {
             .map(|(key, value)| Header { key: key.as_bytes(), value: Some(value.as_bytes()) });
         let mut body = Vec::with_capacity(text.len() + 16);
         encode_body(&mut body, key.as_deref(), value, own.chain(added));
-        let timestamp = whole.timestamp.unwrap_or_else(now);
+        let by_line =
+            self.first_timestamp.map(|first| Timestamp(first.0 + (line as i64 - 1) * 1000));
+        let timestamp = whole.timestamp.or(by_line).unwrap_or_else(now);
         let in_seconds = LIKELY_SECONDS.contains(&timestamp.0);
         let doubt = is_opening.then_some(SPREAD_JSON).or(in_seconds.then_some(SECONDS));
         Ok(Outgoing { line, timestamp, body, doubt })

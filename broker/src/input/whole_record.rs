@@ -84,9 +84,10 @@ fn bytes(what: &str, field: Value) -> Result<Option<Vec<u8>>, String> {
     }
 }
 
+/// Bytes as JSON: a string if they are UTF-8.
 #[derive(Serialize)]
 #[serde(untagged)]
-enum Data<'a> {
+pub enum Data<'a> {
     Text(&'a str),
     Binary { base64: String },
 }

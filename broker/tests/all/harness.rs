@@ -60,6 +60,7 @@ impl Folder {
     pub fn weirlog(&self, args: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_weirlog"));
         command.env_clear().current_dir(self.0.path()).args(args.split_whitespace());
+        command.env("XDG_CACHE_HOME", self.path(".cache"));
         command
     }
 
@@ -188,6 +189,11 @@ impl Output {
     #[track_caller]
     pub fn ok(&self) -> String {
         assert_eq!(self.status, Some(0), "{}", self.stderr);
+        self.text()
+    }
+
+    /// Standard output, whatever the status.
+    pub fn text(&self) -> String {
         String::from_utf8_lossy(&self.stdout).into_owned()
     }
 

@@ -17,6 +17,7 @@ mod log;
 mod members;
 mod pipelines;
 mod plans;
+mod plugin_tools;
 mod plugins;
 mod round_trips;
 mod serve;

@@ -20,10 +20,10 @@ fn assert_fails_to_start(guest: Guest, words: &str) {
 }
 
 #[test]
-fn files_that_are_not_core_modules_are_told_apart() {
+fn files_that_are_not_plugins_are_told_apart() {
     assert_eq!(refusal(b""), LoadError::NotWasm);
     assert_eq!(refusal(PARTITIONER.text().as_bytes()), LoadError::NotWasm);
-    assert_eq!(refusal(b"\0asm\x0d\0\x01\0"), LoadError::Component);
+    assert!(matches!(refusal(b"\0asm\x0d\0\x01\0"), LoadError::World(_)));
     assert_eq!(refusal(&vec![0; MAX_MODULE_BYTES + 1]), LoadError::TooBig(MAX_MODULE_BYTES + 1));
     let module = wat::parse_str(PARTITIONER.text()).unwrap();
     assert!(matches!(refusal(&module[..module.len() / 2]), LoadError::Invalid(_)));

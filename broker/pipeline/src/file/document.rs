@@ -94,14 +94,18 @@ impl Document<'_> {
 pub fn read_toml<T>(path: &Path, read: impl FnOnce(&Entry<'_>) -> T) -> Result<T, FileError> {
     let text =
         read_text(path).map_err(|cause| FileError::Unreadable { path: path.to_owned(), cause })?;
+    parse_toml(path, &text, read)
+}
+
+pub(super) fn parse_toml<T>(
+    path: &Path,
+    text: &str,
+    read: impl FnOnce(&Entry<'_>) -> T,
+) -> Result<T, FileError> {
     let line_starts = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1));
-    let document = Document {
-        path,
-        text: &text,
-        line_starts: line_starts.collect(),
-        problems: RefCell::default(),
-    };
-    let root = DeTable::parse(&text).map_err(|error| {
+    let document =
+        Document { path, text, line_starts: line_starts.collect(), problems: RefCell::default() };
+    let root = DeTable::parse(text).map_err(|error| {
         let at = error.span().map_or(0, |span| span.start);
         let mut problem = document.problem(at, "", format!("not TOML: {}", error.message()));
         problem.message.push_str(syntax_hint(&problem.excerpt));

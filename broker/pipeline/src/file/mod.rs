@@ -1,6 +1,7 @@
 //! Reads a pipeline file into specs. A file is taken whole or not at all, and a refusal lists every
 //! problem in it, each with its line.
 
+mod config;
 mod document;
 mod entry;
 mod rollback;
@@ -14,6 +15,7 @@ mod write;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+pub use config::{holds_topics, parse_config, read_config};
 pub use document::{FileError, Problem, read_toml};
 pub use entry::{Entry, nearest};
 pub use stage::BUILTIN_PREFIX;
@@ -85,12 +87,7 @@ pub struct Reading {
 
 /// Reads the pipeline file at `path`, and the files that it names.
 pub fn read(path: &Path, catalog: &dyn Catalog) -> Reading {
-    let mut reader = Reader {
-        catalog,
-        folder: path.parent().unwrap_or(Path::new("")),
-        files: vec![path.to_owned()],
-        found: PipelineFile::default(),
-    };
+    let mut reader = Reader::new(path, catalog);
     let checked = read_toml(path, |root| reader.root(root));
     Reading { result: checked.map(|()| reader.found), files: reader.files }
 }
@@ -101,4 +98,11 @@ struct Reader<'a> {
     folder: &'a Path,
     files: Vec<PathBuf>,
     found: PipelineFile,
+}
+
+impl<'a> Reader<'a> {
+    fn new(path: &'a Path, catalog: &'a dyn Catalog) -> Reader<'a> {
+        let folder = path.parent().unwrap_or(Path::new(""));
+        Reader { catalog, folder, files: vec![path.to_owned()], found: PipelineFile::default() }
+    }
 }

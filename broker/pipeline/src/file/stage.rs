@@ -111,7 +111,7 @@ impl Reader<'_> {
     }
 
     /// The config as JSON, with each `x_file` replaced by `x` and that file's text.
-    fn config(&mut self, table: Option<Entry<'_>>) -> String {
+    pub(super) fn config(&mut self, table: Option<Entry<'_>>) -> String {
         let mut config = serde_json::Map::new();
         for entry in table.iter().flat_map(Entry::table) {
             let (name, value) = match entry.name().strip_suffix("_file") {

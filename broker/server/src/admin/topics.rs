@@ -76,6 +76,7 @@ fn partition_report(id: PartitionId, held: &Assignment, replicas: &Replicas) -> 
         index: id.index,
         leader: held.leader.filter(|_| status.is_ok()),
         leader_epoch: held.leader_epoch,
+        partition_epoch: held.version,
         replicas: held.replicas.clone(),
         isr: held.isr.clone(),
         status,

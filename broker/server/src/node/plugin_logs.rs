@@ -28,7 +28,7 @@ impl PluginLogs {
     ) -> Listener {
         let (topics, topic, plugin) = (self.0.clone(), topic.to_owned(), stage.plugin.clone());
         let module = stage.module;
-        Arc::new(move |text, is_fault| {
+        Arc::new(move |text, backtrace| {
             let mut topics = topics.lock();
             let lines = topics.entry(topic.clone()).or_default();
             let serial = lines.back().map_or(0, |last| last.serial + 1);
@@ -43,8 +43,9 @@ impl PluginLogs {
                 stage: stage_name(kind).to_owned(),
                 plugin: plugin.clone(),
                 module,
-                is_fault,
+                is_fault: backtrace.is_some(),
                 text: text.to_owned(),
+                backtrace: backtrace.unwrap_or_default().to_vec(),
             });
         })
     }

@@ -17,7 +17,7 @@ use self::nodes::Nodes;
 use self::summary::{Sent, Summary};
 use self::watch::Watch;
 use super::produce::{self, Target};
-use super::{DEFAULT_ADDRESS, address, apply};
+use super::{DEFAULT_ADDRESS, address, apply, plugin};
 use crate::exit::{explain, usage};
 use crate::input::{Input, parse_file_name};
 use crate::terminal::{counted, note, say, say_json};
@@ -67,6 +67,7 @@ pub fn run(args: &Args, json: bool) -> anyhow::Result<()> {
     }
     let samples = samples(&args.dir)?;
     let mut watch = Watch::new(args.dir.join(PIPELINE_FILE));
+    plugin::build::if_missing(&args.dir, watch.path())?;
     let file = if args.once || watch.path().exists() {
         watch.read()?
     } else {

@@ -87,7 +87,7 @@ impl Args {
             path: (path.as_os_str() != "-").then(|| path.to_owned()),
             whole_records: self.records || parse_file_name(path).is_some_and(|(_, whole)| whole),
             key_pointer: self.key_pointer.clone(),
-            headers: Vec::new(),
+            ..Input::default()
         })
     }
 

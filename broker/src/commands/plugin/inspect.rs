@@ -1,7 +1,5 @@
 //! `weirlog plugin inspect`: starts a module as a broker would, and says what it is.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, bail};
@@ -10,12 +8,12 @@ use bytesize::ByteSize;
 use serde_json::json;
 use weirlog_abi::wire::VERSION;
 use weirlog_pipeline::file::BUILTIN_PREFIX;
-use weirlog_runtime::{MAX_MODULE_BYTES, Runtime};
+use weirlog_runtime::Runtime;
 use weirlog_server::admin::{self, Download, ListModules, ModuleReport, ModuleUse};
 
 use super::list::users;
+use super::read_module;
 use crate::client;
-use crate::exit::usage;
 use crate::terminal::{say, say_json, table};
 
 const SHORTEST_HASH_CHARS: usize = 4;
@@ -43,7 +41,7 @@ pub async fn run(bootstrap: &str, name: &str, json: bool) -> anyhow::Result<()> 
         ("ABI version", VERSION.to_string()),
         ("SHA-256", hash),
         ("Size", ByteSize(module.len() as u64).to_string()),
-        ("Memory at start", ByteSize(found.memory_bytes as u64).to_string()),
+        ("Memory at start", ByteSize(found.memory_bytes).to_string()),
         ("Imports", imports),
     ];
     let rows = rows.into_iter().chain(uses.map(|uses| ("Used by", users(&uses))));
@@ -52,16 +50,8 @@ pub async fn run(bootstrap: &str, name: &str, json: bool) -> anyhow::Result<()> 
 
 /// The module's bytes, and its uses if it came from the cluster.
 async fn find(bootstrap: &str, name: &str) -> anyhow::Result<(Bytes, Option<Vec<ModuleUse>>)> {
-    if let Some(builtin) = name.strip_prefix(BUILTIN_PREFIX) {
-        let unknown =
-            || usage(format!("no plugin {builtin:?} is built in; see `weirlog plugin list`"));
-        return Ok((weirlog_plugins::find(builtin).ok_or_else(unknown)?.module.into(), None));
-    }
-    if Path::new(name).exists() {
-        let mut module = Vec::new();
-        let read = |file: File| file.take(MAX_MODULE_BYTES as u64 + 1).read_to_end(&mut module);
-        File::open(name).and_then(read).with_context(|| format!("cannot read {name:?}"))?;
-        return Ok((module.into(), None));
+    if name.starts_with(BUILTIN_PREFIX) || Path::new(name).exists() {
+        return Ok((read_module(name)?, None));
     }
     let no_file = || format!("there is no file {name:?}, and the cluster cannot be asked for it");
     let client = &mut client::connect(bootstrap).await.with_context(no_file)?;

@@ -56,13 +56,15 @@ pub async fn run(bootstrap: &str, args: Args, json: bool) -> anyhow::Result<()> 
 }
 
 fn print(line: &PluginLine, json: bool) -> anyhow::Result<()> {
-    let PluginLine { topic, node, at, stage, plugin, module, is_fault, text, .. } = line;
+    let PluginLine { topic, node, at, stage, plugin, module, is_fault, text, backtrace, .. } = line;
     if json {
         return say_json(&json!({
             "at": at, "node": node, "topic": topic, "stage": stage, "plugin": plugin,
             "module": module.to_string(), "fault": is_fault, "text": text,
+            "backtrace": backtrace,
         }));
     }
     let (at, kind) = (moment::show(*at), if *is_fault { "fault: " } else { "" });
-    say(escape(&format!("{at} node {node} {topic} {stage} {plugin}: {kind}{text}")))
+    say(escape(&format!("{at} node {node} {topic} {stage} {plugin}: {kind}{text}")))?;
+    backtrace.iter().try_for_each(|frame| say(escape(&format!("    at {frame}"))))
 }

@@ -1,10 +1,24 @@
-//! `weirlog plugin`: lists and inspects plugins, and reads their logs.
+//! `weirlog plugin`: makes, builds and tries plugins, and shows those in a cluster.
 
+pub mod build;
 mod inspect;
+mod language;
 mod list;
 mod logs;
+mod new;
+mod offline;
+
+use std::fs::File;
+use std::io::Read;
+
+use anyhow::Context;
+use bytes::Bytes;
+use weirlog_pipeline::file::BUILTIN_PREFIX;
+use weirlog_runtime::MAX_MODULE_BYTES;
 
 use super::Connection;
+use crate::block_on;
+use crate::exit::usage;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -16,6 +30,14 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
+    /// Write a plugin's project, with a unit test, sample records and a pipeline
+    New(new::Args),
+    /// Build a project's plugin.wasm with its language's toolchain
+    Build(build::Args),
+    /// Run a module on a file, and show its verdict on each record
+    Test(offline::test::Args),
+    /// Measure a module's time, fuel and memory on a file
+    Bench(offline::bench::Args),
     /// List the modules that the cluster holds, and the bundled plugins
     List,
     /// Check a module, and show what it is
@@ -27,11 +49,28 @@ enum Action {
     Logs(logs::Args),
 }
 
-pub async fn run(Args { action, connection }: Args, json: bool) -> anyhow::Result<()> {
+pub fn run(Args { action, connection }: Args, json: bool) -> anyhow::Result<()> {
     let bootstrap = &connection.bootstrap;
     match action {
-        Action::List => list::run(bootstrap, json).await,
-        Action::Inspect { module } => inspect::run(bootstrap, &module, json).await,
-        Action::Logs(args) => logs::run(bootstrap, args, json).await,
+        Action::New(args) => new::run(args, json),
+        Action::Build(args) => build::run(args, json),
+        Action::Test(args) => offline::test::run(&args, json),
+        Action::Bench(args) => offline::bench::run(&args, json),
+        Action::List => block_on(list::run(bootstrap, json)),
+        Action::Inspect { module } => block_on(inspect::run(bootstrap, &module, json)),
+        Action::Logs(args) => block_on(logs::run(bootstrap, args, json)),
     }
+}
+
+/// The bytes of a bundled plugin or of a file.
+fn read_module(name: &str) -> anyhow::Result<Bytes> {
+    if let Some(builtin) = name.strip_prefix(BUILTIN_PREFIX) {
+        let unknown =
+            || usage(format!("no plugin {builtin:?} is built in; see `weirlog plugin list`"));
+        return Ok(weirlog_plugins::find(builtin).ok_or_else(unknown)?.module.into());
+    }
+    let mut module = Vec::new();
+    let read = |file: File| file.take(MAX_MODULE_BYTES as u64 + 1).read_to_end(&mut module);
+    File::open(name).and_then(read).with_context(|| format!("cannot read {name:?}"))?;
+    Ok(module.into())
 }

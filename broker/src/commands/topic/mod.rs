@@ -295,6 +295,7 @@ fn description_json(topic: &TopicReport) -> Value {
             "index": partition.index,
             "leader": partition.leader,
             "leader_epoch": partition.leader_epoch,
+            "partition_epoch": partition.partition_epoch,
             "replicas": partition.replicas,
             "isr": partition.isr,
             "status": partition.status.as_ref().ok(),

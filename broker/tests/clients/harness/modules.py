@@ -29,6 +29,9 @@ TRAPPING_COMPACTION = """(module (memory (export "memory") 4)
   (func (export "weirlog_v1_configure") (param i32 i32 i32) (result i32) (i32.const 0))
   (func (export "weirlog_v1_call") (param i32) unreachable))
 """
+LOOPING_DEDUP = TRAPPING_COMPACTION.replace("const 5", "const 2").replace(
+    "unreachable", "(loop (br 0))"
+)
 BALLAST_STEP = """
   (if (i32.load offset={at} (local.get 0))
     (then (local.set 0 (i32.mul (i32.xor (local.get 0) (i32.const {salt})) (i32.const {at})))))
@@ -39,6 +42,10 @@ FUNCTION_BYTES = 1000
 
 def trapping_compaction() -> bytes:
     return bytes(wat2wasm(TRAPPING_COMPACTION))
+
+
+def looping_dedup() -> bytes:
+    return bytes(wat2wasm(LOOPING_DEDUP))
 
 
 def first_header(salt: int = 0, size_bytes: int = 0) -> bytes:

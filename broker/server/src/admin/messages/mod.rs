@@ -123,6 +123,8 @@ pub struct PartitionReport {
     pub leader: Option<NodeId>,
     /// The number of this leadership.
     pub leader_epoch: LeaderEpoch,
+    /// Counts every change to its leader, replicas or ISR.
+    pub partition_epoch: u32,
     /// The nodes that hold it.
     pub replicas: Vec<NodeId>,
     /// Those that are in sync.

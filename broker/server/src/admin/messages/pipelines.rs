@@ -224,6 +224,8 @@ pub struct PluginLine {
     pub is_fault: bool,
     /// The line, with control characters spelt out.
     pub text: String,
+    /// Where a fault happened, innermost first.
+    pub backtrace: Vec<String>,
 }
 
 /// Asks each of a topic's id windows for an id.

@@ -1,0 +1,167 @@
+// The module's entry: the guest's side of Weirlog's plugin ABI, for the plugin in ../plugin.ts.
+// A constant in `load` or `store` is a field's offset in the ABI.
+
+import "../plugin";
+import { Bytes } from "./bytes";
+import {
+  Compaction,
+  DeadLetter,
+  Dedup,
+  Partitioner,
+  Plugin,
+  Retention,
+  configure,
+  registered,
+} from "./plugin";
+import { Header, Kind, Log, Partitions, Record, Rejection, Segment } from "./types";
+import { Verdict } from "./verdict";
+
+const OP_VALIDATE = 1;
+const OP_IDENTIFY = 2;
+const OP_PLACE = 3;
+const OP_ROUTE = 4;
+const OP_RETAIN = 6;
+const TAG_TOPIC = 6;
+
+// Where a call has each of its tables.
+const RECORDS = 8;
+const VERDICTS = 20;
+const REJECTIONS = 40;
+const TOPICS = 52;
+const SEGMENTS = 64;
+const GROUPS = 76;
+
+const plugin = assert(registered, "no plugin is registered; call register in plugin.ts") as Plugin;
+const record = new Record();
+const key = new Bytes();
+const value = new Bytes();
+const partitions = new Partitions(1);
+/** What the latest verdicts point to, which the host reads after the call has returned. */
+const kept: ArrayBuffer[] = [];
+let buffer: usize = 0;
+
+export function weirlog_v1_kind(): Kind {
+  if (plugin instanceof Partitioner) return Kind.Partitioner;
+  if (plugin instanceof Dedup) return Kind.Dedup;
+  if (plugin instanceof DeadLetter) return Kind.DeadLetter;
+  return plugin instanceof Retention ? Kind.Retention : Kind.Compaction;
+}
+
+export function weirlog_v1_buffer(size: usize): usize {
+  if (buffer) heap.free(buffer);
+  buffer = heap.alloc(size);
+  return buffer;
+}
+
+export function weirlog_v1_configure(json: usize, length: usize, refusal: usize): i32 {
+  const message = configure(plugin, String.UTF8.decodeUnsafe(json, length));
+  if (message == null) return plugin.fields();
+  keep(refusal, Bytes.of(message as string));
+  return -1;
+}
+
+export function weirlog_v1_call(call: usize): void {
+  kept.length = 0;
+  const op = load<i32>(call, 4);
+  if (op == OP_RETAIN) return write(row(call + VERDICTS, 0), retain(call));
+  if (op == OP_ROUTE) return route(call);
+  partitions.count = load<u32>(call, 32);
+  partitions.chosen = load<u32>(call, 36);
+  for (let i = 0, records = count(call + RECORDS); i < records; i++) {
+    read(row(call + RECORDS, i));
+    write(row(call + VERDICTS, i), decide(op));
+  }
+}
+
+/** The host sends only the operations of the plugin's kind, so the casts need no check. */
+function decide(op: i32): Verdict {
+  if (op == OP_PLACE) return changetype<Partitioner>(plugin).place(record, partitions);
+  if (op == OP_IDENTIFY) return changetype<Dedup>(plugin).id(record);
+  if (op == OP_VALIDATE) return changetype<DeadLetter>(plugin).check(record);
+  return changetype<Compaction>(plugin).standing(record);
+}
+
+function route(call: usize): void {
+  const topics: string[] = [];
+  for (let i = 0; i < count(call + TOPICS); i++) topics.push(text(row(call + TOPICS, i)));
+  for (let i = 0; i < count(call + RECORDS); i++) {
+    read(row(call + RECORDS, i));
+    const cause = row(call + REJECTIONS, i);
+    const rejection = new Rejection(load<i32>(cause, 8), text(cause));
+    const verdict = row(call + VERDICTS, i);
+    store<u32>(verdict, TAG_TOPIC);
+    store<i32>(verdict, (plugin as DeadLetter).route(record, rejection, topics), 4);
+  }
+}
+
+function retain(call: usize): Verdict {
+  const log = new Log();
+  log.nowMs = load<i64>(call, 88);
+  log.startOffset = load<i64>(call, 96);
+  log.endOffset = load<i64>(call, 104);
+  for (let i = 0; i < count(call + SEGMENTS); i++) {
+    const segment = new Segment();
+    memory.copy(changetype<usize>(segment), row(call + SEGMENTS, i), offsetof<Segment>());
+    log.segments.push(segment);
+  }
+  for (let i = 0; i < count(call + GROUPS); i++) {
+    const group = row(call + GROUPS, i);
+    log.committed.set(text(group), load<i64>(group, 8));
+  }
+  return (plugin as Retention).start(log);
+}
+
+function count(table: usize): i32 {
+  return load<i32>(table, 4);
+}
+
+function row(table: usize, index: i32): usize {
+  return load<usize>(table) + index * load<u32>(table, 8);
+}
+
+function text(span: usize): string {
+  return String.UTF8.decodeUnsafe(load<usize>(span), load<usize>(span, 4));
+}
+
+/** Points `view` at a span's bytes. */
+function aim(view: Bytes, span: usize): Bytes | null {
+  view.start = load<usize>(span);
+  view.length = load<i32>(span, 4);
+  return view.start ? view : null;
+}
+
+function read(from: usize): void {
+  record.key = aim(key, from);
+  record.value = aim(value, from + 8);
+  record.timestampMs = load<i64>(from, 24);
+  record.offset = load<i64>(from, 32);
+  record.seed = load<u64>(from, 40);
+  if (load<i32>(from, 20) > 0 || record.headers.length > 0) readHeaders(from);
+}
+
+function readHeaders(from: usize): void {
+  record.headers.length = 0;
+  for (let i = 0; i < load<i32>(from, 20); i++) {
+    const header = load<usize>(from, 16) + 16 * i;
+    record.headers.push(
+      new Header(aim(new Bytes(), header) as Bytes, aim(new Bytes(), header + 8)),
+    );
+  }
+}
+
+function write(to: usize, verdict: Verdict): void {
+  store<u32>(to, verdict.tag);
+  store<u32>(to, verdict.number, 4);
+  store<i64>(to, verdict.wide, 16);
+  const bytes = verdict.bytes;
+  if (bytes) keep(to + 8, bytes);
+}
+
+/** Copies, since the plugin may reuse its bytes for the next record. */
+function keep(span: usize, bytes: Bytes): void {
+  const copy = new ArrayBuffer(bytes.length);
+  memory.copy(changetype<usize>(copy), bytes.start, bytes.length);
+  kept.push(copy);
+  store<usize>(span, changetype<usize>(copy));
+  store<i32>(span, bytes.length, 4);
+}

@@ -1,0 +1,3 @@
+module weirlog
+
+go 1.24
