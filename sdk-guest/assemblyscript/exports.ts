@@ -22,6 +22,8 @@ const OP_PLACE = 3;
 const OP_ROUTE = 4;
 const OP_RETAIN = 6;
 const TAG_TOPIC = 6;
+/** Garbage is collected after about this much input. */
+const COLLECT_BYTES: usize = 64 << 10;
 
 // Where a call has each of its tables.
 const RECORDS = 8;
@@ -39,6 +41,8 @@ const partitions = new Partitions(1);
 /** What the latest verdicts point to, which the host reads after the call has returned. */
 const kept: ArrayBuffer[] = [];
 let buffer: usize = 0;
+let bufferBytes: usize = 0;
+let uncollectedBytes: usize = 0;
 
 export function weirlog_v1_kind(): Kind {
   if (plugin instanceof Partitioner) return Kind.Partitioner;
@@ -50,6 +54,7 @@ export function weirlog_v1_kind(): Kind {
 export function weirlog_v1_buffer(size: usize): usize {
   if (buffer) heap.free(buffer);
   buffer = heap.alloc(size);
+  bufferBytes = size;
   return buffer;
 }
 
@@ -62,6 +67,12 @@ export function weirlog_v1_configure(json: usize, length: usize, refusal: usize)
 
 export function weirlog_v1_call(call: usize): void {
   kept.length = 0;
+  // The minimal runtime does not see the stack, so it may collect only here.
+  uncollectedBytes += bufferBytes;
+  if (uncollectedBytes >= COLLECT_BYTES) {
+    uncollectedBytes = 0;
+    __collect();
+  }
   const op = load<i32>(call, 4);
   if (op == OP_RETAIN) return write(row(call + VERDICTS, 0), retain(call));
   if (op == OP_ROUTE) return route(call);

@@ -1,9 +1,19 @@
 // Converting, comparing and hashing bytes.
 
-const encoder = new TextEncoder();
-const decoder = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
+// The engine has no TextEncoder, but its URI functions speak UTF-8.
+
+/** A call takes only so many arguments. */
+const CHUNK = 8192;
 const M = 0x5bd1e995;
 const UUID = /^([\da-f]{8})(-?)([\da-f]{4})\2([\da-f]{4})\2([\da-f]{4})\2([\da-f]{12})$/i;
+
+/** @type {(string: string) => Uint8Array} */
+function encode(string) {
+  const binary = unescape(encodeURIComponent(string.toWellFormed()));
+  const data = new Uint8Array(binary.length);
+  for (let at = 0; at < data.length; at++) data[at] = binary.charCodeAt(at);
+  return data;
+}
 
 /**
  * The UTF-8 of a string. Bytes are given back as they are.
@@ -11,18 +21,22 @@ const UUID = /^([\da-f]{8})(-?)([\da-f]{4})\2([\da-f]{4})\2([\da-f]{4})\2([\da-f
  * @returns {Uint8Array}
  */
 export function bytes(data) {
-  if (typeof data === "string") return encoder.encode(data);
+  if (typeof data === "string") return encode(data);
   if (data instanceof Uint8Array) return data;
   throw new TypeError(`expected a string or a Uint8Array, and got ${data}`);
 }
 
 /**
- * Throws a TypeError unless `data` is UTF-8.
+ * Throws a URIError unless `data` is UTF-8.
  * @param {Uint8Array} data
  * @returns {string}
  */
 export function text(data) {
-  return decoder.decode(data);
+  let binary = "";
+  for (let at = 0; at < data.length; at += CHUNK) {
+    binary += String.fromCharCode(...data.subarray(at, at + CHUNK));
+  }
+  return decodeURIComponent(escape(binary));
 }
 
 /**

@@ -1,6 +1,7 @@
 // The component's entry: it answers plugin.wit with the default export of ../plugin.js.
 
-import { log, panic } from "weirlog:plugin/console@1.0.0";
+// This comes first, so that the plugin finds a console while it is being imported.
+import { connect, encodable, fault } from "./host.js";
 import definition from "../plugin.js";
 import { Partitions, Record, Reject, bytes, configure } from "./index.js";
 
@@ -14,9 +15,9 @@ import { Partitions, Record, Reject, bytes, configure } from "./index.js";
  */
 /**
  * @typedef {object} WitRecord
- * @property {Uint8Array} [key]
- * @property {Uint8Array} [value]
- * @property {Header[]} headers
+ * @property {Uint8Array | null} key
+ * @property {Uint8Array | null} value
+ * @property {Header[] | null} headers
  * @property {bigint} timestampMs
  * @property {bigint} offset
  * @property {bigint} seed
@@ -32,31 +33,6 @@ import { Partitions, Record, Reject, bytes, configure } from "./index.js";
 
 /** @type {Partitioner & Dedup & DeadLetter & Retention & Compaction} Only its own kind is called. */
 let plugin;
-
-/** @type {(text: string) => string} */
-const encodable = (text) => text.slice(0, 1024).toWellFormed();
-
-/** @type {(value: unknown) => string} */
-function show(value) {
-  const isPlain = Array.isArray(value) || value?.constructor === Object;
-  return isPlain
-    ? JSON.stringify(value, (_, it) => (typeof it === "bigint" ? `${it}` : it))
-    : String(value);
-}
-
-/**
- * Gives the broker an error's own backtrace, in place of the interpreter's.
- * @type {(error: unknown) => never}
- */
-function fault(error) {
-  const stack = error instanceof Error ? (error.stack ?? "") : "";
-  const frames = stack.split("\n").filter(Boolean).slice(0, 32);
-  return panic(
-    encodable(String(error)),
-    // The places are those in the build's bundle, and would mislead.
-    frames.map((frame) => frame.split("@")[0] || "(anonymous)"),
-  );
-}
 
 /**
  * The bindings would turn anything into some number, in silence.
@@ -113,7 +89,7 @@ function decider(operation) {
         if (standing === "keep" || standing === "drop") return { tag: standing };
         const { group = null, rank, keep = 1 } = standing;
         const val = {
-          group: group === null ? undefined : copy(group),
+          group: group === null ? null : copy(group),
           rank: i64(rank),
           keep: u32(keep),
         };
@@ -135,9 +111,8 @@ function verdict(decide) {
 
 /** @type {(record: WitRecord) => Record} */
 function readRecord({ key, value, headers, timestampMs, offset, seed }) {
-  for (const header of headers) header.value ??= null;
   const numbers = { timestampMs: Number(timestampMs), offset: Number(offset) };
-  return new Record({ key, value, headers, seed, ...numbers });
+  return new Record({ key, value, headers: headers ?? [], seed, ...numbers });
 }
 
 /** @type {(log: WitLog) => Log} */
@@ -160,9 +135,7 @@ export const policy = {
 
   /** @type {(json: string) => {[field: string]: boolean}} */
   configure(json) {
-    for (const level of /** @type {const} */ (["debug", "error", "info", "log", "warn"])) {
-      console[level] = (...values) => log(encodable(values.map(show).join(" ")));
-    }
+    connect();
     try {
       plugin = /** @type {never} */ (configure(definition, json));
     } catch (error) {

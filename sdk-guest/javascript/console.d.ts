@@ -1,5 +1,8 @@
-// The component's one import, as plugin.wit defines it.
+// The types of plugin.wit's one import.
 declare module "weirlog:plugin/console@1.0.0" {
-  export function log(line: string): void;
-  export function panic(message: string, backtrace: string[]): never;
+  const host: {
+    log(line: string): void;
+    panic(message: string, backtrace: string[]): never;
+  };
+  export default host;
 }

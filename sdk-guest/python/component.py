@@ -81,7 +81,7 @@ def _verdict(decide: Callable[[T], wit.Verdict], subject: T) -> wit.Verdict:
 
 
 def _record(it: wit.Record) -> weirlog.Record:
-    headers = [(header.key, header.value) for header in it.headers]
+    headers = [(header.key, header.value) for header in it.headers or ()]
     return weirlog.Record(it.key, it.value, headers, it.timestamp_ms, it.offset, it.seed)
 
 

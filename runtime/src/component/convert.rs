@@ -58,12 +58,12 @@ pub(super) fn operation(call: Call<'_>, records: usize) -> Operation {
 
 pub(super) fn record(record: &Record<'_>, fields: Fields) -> wit::Record {
     let (key, value, headers) = wanted(record, fields);
+    let headers =
+        headers.iter().map(|it| wit::Header { key: it.key.into(), value: it.value.map(Vec::from) });
     wit::Record {
         key: key.map(Vec::from),
         value: value.map(Vec::from),
-        headers: (headers.iter())
-            .map(|it| wit::Header { key: it.key.into(), value: it.value.map(Vec::from) })
-            .collect(),
+        headers: (headers.len() > 0).then(|| headers.collect()),
         timestamp_ms: record.timestamp_ms,
         offset: record.offset,
         seed: record.seed,

@@ -29,6 +29,10 @@ mod wit {
 
 const CONSOLE: &str = "weirlog:plugin/console@1.0.0";
 
+/// Interpreters import WASI, and interfaces for their own build, whether they use them or not. So
+/// only a call to one of these is a fault.
+const STUBBED: [&str; 2] = ["wasi:", "local:"];
+
 pub(crate) type Linked = wit::PluginPre<State>;
 
 pub(crate) fn linker(engine: &Engine) -> wasmtime::Result<Linker<State>> {
@@ -63,10 +67,14 @@ pub(crate) fn imports(component: &Component) -> Vec<String> {
 }
 
 pub(crate) fn link(linker: &Linker<State>, component: &Component) -> Result<Linked, LoadError> {
-    if let Some(name) = imports(component).into_iter().find(|name| name != CONSOLE) {
+    let is_unknown =
+        |name: &String| name != CONSOLE && !STUBBED.iter().any(|it| name.starts_with(it));
+    if let Some(name) = imports(component).into_iter().find(is_unknown) {
         return Err(LoadError::UnknownImport(name));
     }
-    (linker.instantiate_pre(component).and_then(Linked::new))
+    let mut linker = linker.clone();
+    (linker.define_unknown_imports_as_traps(component))
+        .and_then(|()| Linked::new(linker.instantiate_pre(component)?))
         .map_err(|error| LoadError::World(printable(format!("{error:#}").as_bytes(), 512).into()))
 }
 

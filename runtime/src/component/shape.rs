@@ -1,19 +1,16 @@
 //! Refuses a component that would cost more than its size suggests.
 //!
 //! The compiler expands every instantiation, and each instance has globals and functions that no
-//! limit counts. So nothing that holds code may be instantiated twice.
+//! limit counts. So a module or an inner component has one name, and is instantiated at most once.
 
 use std::collections::HashSet;
 
 use wasmtime::wasmparser::{
-    BinaryReaderError, ComponentAlias, ComponentExternalKind, ComponentInstance,
-    ComponentOuterAliasKind, Encoding, Instance, Parser, Payload,
+    BinaryReaderError, ComponentAlias, ComponentExternalKind as Sort, ComponentInstance,
+    ComponentOuterAliasKind as Outer, Instance, Parser, Payload,
 };
 
 use crate::{LoadError, text::printable};
-
-/// Toolchains make one for each exported interface, to rename its parts.
-const MAX_INNER_INSTANCES: usize = 16;
 
 pub(crate) fn check(component: &[u8]) -> Result<(), LoadError> {
     match flaw(component) {
@@ -24,58 +21,55 @@ pub(crate) fn check(component: &[u8]) -> Result<(), LoadError> {
 }
 
 fn flaw(component: &[u8]) -> Result<Option<&'static str>, BinaryReaderError> {
-    let (mut open, mut instantiated, mut inner_instances) = (Vec::new(), HashSet::new(), 0);
+    // What each of the open components has instantiated.
+    let mut scopes: Vec<HashSet<(bool, u32)>> = Vec::new();
+    let is_code = |sort| matches!(sort, Sort::Module | Sort::Component);
     for payload in Parser::new(0).parse_all(component) {
-        let is_inner = open.len() > 1 && open.last() == Some(&Encoding::Component);
-        let mut renames_a_module = false;
+        let (mut renames, mut repeats) = (false, false);
+        let mut instantiate = |is_module, index| {
+            repeats |= scopes.last_mut().is_some_and(|seen| !seen.insert((is_module, index)));
+        };
         match payload? {
-            Payload::Version { encoding, .. } => open.push(encoding),
-            Payload::End(_) => drop(open.pop()),
-            Payload::ModuleSection { .. }
-            | Payload::InstanceSection(_)
-            | Payload::ComponentSection { .. }
-            | Payload::ComponentInstanceSection(_)
-                if is_inner =>
-            {
-                return Ok(Some("it is composed of other components"));
-            }
+            Payload::Version { .. } => scopes.push(HashSet::new()),
+            Payload::End(_) => drop(scopes.pop()),
             Payload::InstanceSection(instances) => {
                 for instance in instances {
-                    if let Instance::Instantiate { module_index, .. } = instance?
-                        && !instantiated.insert(module_index)
-                    {
-                        return Ok(Some("it instantiates a module twice"));
+                    if let Instance::Instantiate { module_index, .. } = instance? {
+                        instantiate(true, module_index);
                     }
                 }
             }
             Payload::ComponentInstanceSection(instances) => {
                 for instance in instances {
-                    let is_made = matches!(instance?, ComponentInstance::Instantiate { .. });
-                    inner_instances += usize::from(is_made);
+                    if let ComponentInstance::Instantiate { component_index, args } = instance? {
+                        instantiate(false, component_index);
+                        renames |= args.iter().any(|argument| is_code(argument.kind));
+                    }
                 }
             }
             Payload::ComponentAliasSection(aliases) => {
                 for alias in aliases {
-                    renames_a_module |= matches!(
-                        alias?,
-                        ComponentAlias::InstanceExport { kind: ComponentExternalKind::Module, .. }
-                            | ComponentAlias::Outer {
-                                kind: ComponentOuterAliasKind::CoreModule,
-                                ..
-                            }
-                    );
+                    renames |= match alias? {
+                        ComponentAlias::InstanceExport { kind, .. } => is_code(kind),
+                        ComponentAlias::Outer { kind, .. } => {
+                            matches!(kind, Outer::CoreModule | Outer::Component)
+                        }
+                        ComponentAlias::CoreInstanceExport { .. } => false,
+                    };
                 }
             }
             Payload::ComponentExportSection(exports) => {
                 for export in exports {
-                    renames_a_module |= export?.kind == ComponentExternalKind::Module;
+                    renames |= is_code(export?.kind);
                 }
             }
             _ => {}
         }
-        if renames_a_module {
-            return Ok(Some("it exports or aliases a module"));
+        if renames {
+            return Ok(Some("it gives a module or a component a second name"));
+        } else if repeats {
+            return Ok(Some("it instantiates a module or a component twice"));
         }
     }
-    Ok((inner_instances > MAX_INNER_INSTANCES).then_some("it instantiates too many components"))
+    Ok(None)
 }

@@ -15,6 +15,7 @@ fn component(each: &str) -> Vec<u8> {
         r#"(module
   (import "weirlog:plugin/console@1.0.0" "log" (func $log (param i32 i32)))
   (import "weirlog:plugin/console@1.0.0" "panic" (func $panic (param i32 i32 i32 i32)))
+  (import "wasi:random/random@0.2.0" "get-random-u64" (func $random (result i64)))
   (memory (export "memory") 200)
   (data (i32.const 100) "no\07 way")
   (global $top (mut i32) (i32.const 4096))
@@ -39,7 +40,7 @@ fn component(each: &str) -> Vec<u8> {
       (i32.store (local.get $verdict) (i32.const 4))
       (i32.store offset=8 (local.get $verdict) (i32.load offset=8 (local.get $record)))
       (if (i32.eq (i32.load8_u (i32.load offset=4 (local.get $record))) (i32.const 33)) (then {each}))
-      (local.set $record (i32.add (local.get $record) (i32.const 56)))
+      (local.set $record (i32.add (local.get $record) (i32.const 64)))
       (local.set $verdict (i32.add (local.get $verdict) (i32.const 40)))
       (br_if $next (local.tee $left (i32.sub (local.get $left) (i32.const 1)))))
     (i32.store (i32.const 20) (local.get $count))
@@ -47,7 +48,11 @@ fn component(each: &str) -> Vec<u8> {
     );
     let mut module = wat::parse_str(text).unwrap();
     let mut resolve = wit_parser::Resolve::new();
-    let package = resolve.push_str("plugin.wit", include_str!("../../plugin.wit")).unwrap();
+    resolve.push_str("plugin.wit", include_str!("../../plugin.wit")).unwrap();
+    let with_wasi = "package wasi:random@0.2.0;
+        interface random { get-random-u64: func() -> u64; }
+        world both { include weirlog:plugin/plugin@1.0.0; import random; }";
+    let package = resolve.push_str("both.wit", with_wasi).unwrap();
     let world = resolve.select_world(&[package], None).unwrap();
     let utf8 = wit_component::StringEncoding::UTF8;
     wit_component::embed_component_metadata(&mut module, &resolve, world, utf8).unwrap();
@@ -85,6 +90,11 @@ fn a_component_that_meets_a_limit_faults_only_its_own_records() {
 }
 
 #[test]
+fn a_call_to_wasi_is_a_fault_that_names_it() {
+    assert_isolated("(drop (call $random))", "get-random-u64");
+}
+
+#[test]
 fn a_components_wild_answer_faults_only_its_own_records() {
     let store =
         |at, value| format!("(i32.store offset={at} (local.get $verdict) (i32.const {value}))");
@@ -109,8 +119,8 @@ fn a_component_of_another_world_is_refused_by_name() {
     let refusal = |text| load(&wat::parse_str(text).unwrap(), "{}").unwrap_err().to_string();
     assert!(refusal("(component)").contains("weirlog:plugin/policy"));
     let stranger =
-        r#"(component (import "wasi:cli/exit@0.2.0" (instance (export "exit" (func)))))"#;
-    assert!(refusal(stranger).contains("imports `wasi:cli/exit@0.2.0`"));
+        r#"(component (import "other:cli/exit@0.2.0" (instance (export "exit" (func)))))"#;
+    assert!(refusal(stranger).contains("imports `other:cli/exit@0.2.0`"));
 }
 
 #[test]
@@ -126,12 +136,15 @@ fn a_component_that_multiplies_its_instances_is_refused_before_it_is_compiled() 
     });
     let bomb =
         format!("(component $c0) {} (instance (instantiate $c40))", String::from_iter(doubling));
-    assert!(refusal(&bomb).contains("composed of other components"));
-    assert!(refusal(&[module, once, once].concat()).contains("a module twice"));
+    assert!(refusal(&bomb).contains("a second name"));
+    assert!(refusal(&[module, once, once].concat()).contains("twice"));
     let renamed = r#"(export $n "n" (core module $m)) (core instance (instantiate $n))"#;
-    assert!(refusal(&[module, once, renamed].concat()).contains("aliases a module"));
-    let many = "(instance (instantiate $c))".repeat(17);
-    assert!(refusal(&format!("(component $c) {many}")).contains("too many components"));
+    assert!(refusal(&[module, once, renamed].concat()).contains("a second name"));
+    let instance = "(instance (instantiate $c))";
+    assert!(refusal(&["(component $c)", instance, instance].concat()).contains("twice"));
+    let taker = r#"(component $c (import "m" (core module)))"#;
+    let given = r#"(instance (instantiate $c (with "m" (core module $m))))"#;
+    assert!(refusal(&[module, taker, given].concat()).contains("a second name"));
 }
 
 #[test]

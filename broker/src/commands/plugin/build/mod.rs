@@ -66,7 +66,11 @@ fn build(dir: &Path, language: Language) -> anyhow::Result<u64> {
     let (draft, target) = (scratch.path().join(MODULE_FILE), dir.join(MODULE_FILE));
     toolchains::compile(language, dir, &draft)?;
     let module = fs::read(&draft).context("the toolchain succeeded, but wrote no module")?;
-    let module = strip::without_dwarf(&module).unwrap_or(module);
+    let stripped = match language {
+        Language::JavaScript => strip::without_stubs(&module),
+        _ => strip::without_dwarf(&module),
+    };
+    let module = stripped.unwrap_or(module);
     (fs::write(&draft, &module).and_then(|()| fs::rename(&draft, &target)))
         .with_context(|| format!("cannot write {target:?}"))?;
     Ok(module.len() as u64)

@@ -56,7 +56,7 @@ pub fn compile(language: Language, dir: &Path, out: &Path) -> anyhow::Result<()>
             project.run(project.command("zig", ZIG_FLAGS).arg(emit))
         }
         Language::AssemblyScript => project.npm("asc", "--outFile", out),
-        Language::JavaScript => project.npm("jco", "--out", out),
+        Language::JavaScript => project.npm("componentize-qjs", "--output", out),
         Language::Python => {
             let (venv, tool) = (dir.join(".venv"), "componentize-py");
             let local = Some(venv.join("bin").join(tool)).filter(|it| it.exists());
