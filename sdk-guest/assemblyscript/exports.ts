@@ -76,8 +76,7 @@ export function weirlog_v1_call(call: usize): void {
   const op = load<i32>(call, 4);
   if (op == OP_RETAIN) return write(row(call + VERDICTS, 0), retain(call));
   if (op == OP_ROUTE) return route(call);
-  partitions.count = load<u32>(call, 32);
-  partitions.chosen = load<u32>(call, 36);
+  if (op == OP_PLACE) return place(call);
   for (let i = 0, records = count(call + RECORDS); i < records; i++) {
     read(row(call + RECORDS, i));
     write(row(call + VERDICTS, i), decide(op));
@@ -86,10 +85,23 @@ export function weirlog_v1_call(call: usize): void {
 
 /** The host sends only the operations of the plugin's kind, so the casts need no check. */
 function decide(op: i32): Verdict {
-  if (op == OP_PLACE) return changetype<Partitioner>(plugin).place(record, partitions);
   if (op == OP_IDENTIFY) return changetype<Dedup>(plugin).id(record);
   if (op == OP_VALIDATE) return changetype<DeadLetter>(plugin).check(record);
   return changetype<Compaction>(plugin).standing(record);
+}
+
+/** A partitioner does so little that this loop would be most of its cost. */
+function place(call: usize): void {
+  partitions.count = load<u32>(call, 32);
+  partitions.chosen = load<u32>(call, 36);
+  const recordStride = load<usize>(call + RECORDS, 8);
+  const verdictStride = load<usize>(call + VERDICTS, 8);
+  const end = row(call + RECORDS, count(call + RECORDS));
+  let to = row(call + VERDICTS, 0);
+  for (let from = row(call + RECORDS, 0); from < end; from += recordStride, to += verdictStride) {
+    inline.always(read(from));
+    inline.always(write(to, changetype<Partitioner>(plugin).place(record, partitions)));
+  }
 }
 
 function route(call: usize): void {
@@ -136,18 +148,21 @@ function text(span: usize): string {
 
 /** Points `view` at a span's bytes. */
 function aim(view: Bytes, span: usize): Bytes | null {
-  view.start = load<usize>(span);
+  const start = load<usize>(span);
+  if (!start) return null;
+  view.start = start;
   view.length = load<i32>(span, 4);
-  return view.start ? view : null;
+  return view;
 }
 
 function read(from: usize): void {
-  record.key = aim(key, from);
-  record.value = aim(value, from + 8);
-  record.timestampMs = load<i64>(from, 24);
-  record.offset = load<i64>(from, 32);
-  record.seed = load<u64>(from, 40);
-  if (load<i32>(from, 20) > 0 || record.headers.length > 0) readHeaders(from);
+  const it = record;
+  it.key = inline.always(aim(key, from));
+  it.value = inline.always(aim(value, from + 8));
+  it.timestampMs = load<i64>(from, 24);
+  it.offset = load<i64>(from, 32);
+  it.seed = load<u64>(from, 40);
+  if (load<i32>(from, 20) | it.headers.length) readHeaders(from);
 }
 
 function readHeaders(from: usize): void {

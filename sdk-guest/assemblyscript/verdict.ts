@@ -34,8 +34,8 @@ export class Verdict {
   /** From `place`: a partition below the count. */
   @inline
   static partition(partition: u32): Verdict {
-    if (partition >= <u32>PARTITIONS.length) return new Verdict(5, partition);
-    return unchecked(PARTITIONS[partition]);
+    const made = PARTITIONS;
+    return partition < <u32>made.length ? unchecked(made[partition]) : makePartition(partition);
   }
 
   /** From `standing`: the record stays, and removes no other. */
@@ -68,5 +68,12 @@ export class Verdict {
 const PASS = new Verdict(1);
 const DROP = new Verdict(2);
 const KEEP = new Verdict(7);
-const PARTITIONS = new StaticArray<Verdict>(256);
-for (let i = 0; i < PARTITIONS.length; i++) PARTITIONS[i] = new Verdict(5, i);
+const PARTITIONS: Verdict[] = [];
+const MAX_KEPT_PARTITIONS: u32 = 1024;
+
+function makePartition(partition: u32): Verdict {
+  while (<u32>PARTITIONS.length < min(partition + 1, MAX_KEPT_PARTITIONS)) {
+    PARTITIONS.push(new Verdict(5, PARTITIONS.length));
+  }
+  return new Verdict(5, partition);
+}
