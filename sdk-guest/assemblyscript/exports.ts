@@ -100,7 +100,9 @@ function place(call: usize): void {
   let to = row(call + VERDICTS, 0);
   for (let from = row(call + RECORDS, 0); from < end; from += recordStride, to += verdictStride) {
     inline.always(read(from));
-    inline.always(write(to, changetype<Partitioner>(plugin).place(record, partitions)));
+    // As an argument of `inline.always`, a call of an abstract method crashes the compiler.
+    const verdict = changetype<Partitioner>(plugin).place(record, partitions);
+    inline.always(write(to, verdict));
   }
 }
 
