@@ -1,6 +1,7 @@
 """Nodes that form one cluster, and what the `weirlog` commands say of it."""
 
 import json
+import re
 import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -39,7 +40,8 @@ class Cluster:
         finally:
             for node in self.nodes:
                 node.discard()
-        assert "panicked" not in self.logs()
+        # A plugin's panic is logged too, but never at the start of a line.
+        assert not re.search(r"^thread .* panicked", self.logs(), re.MULTILINE)
 
     def start(self) -> None:
         """Spawns all before waiting for any, since a node needs a quorum to be ready."""
