@@ -51,11 +51,8 @@ function i64(answer) {
   throw new RangeError(`the answer ${answer} is neither a safe integer nor a 64-bit bigint`);
 }
 
-/**
- * The plugin may reuse its bytes for the next record.
- * @type {(data: string | Uint8Array) => Uint8Array}
- */
-const copy = (data) => new Uint8Array(bytes(data));
+/** @type {(data: string | Uint8Array) => number[]} */
+const octets = (data) => Array.from(bytes(data));
 
 /** @type {(operation: Operation) => (record: Record, index: number) => Verdict} */
 function decider(operation) {
@@ -67,7 +64,7 @@ function decider(operation) {
     case "identify":
       return (record) => {
         const id = plugin.id(record);
-        return id === null ? { tag: "pass" } : { tag: "id", val: copy(id) };
+        return id === null ? { tag: "pass" } : { tag: "id", val: octets(id) };
       };
     case "validate":
       return (record) => {
@@ -89,7 +86,7 @@ function decider(operation) {
         if (standing === "keep" || standing === "drop") return { tag: standing };
         const { group = null, rank, keep = 1 } = standing;
         const val = {
-          group: group === null ? null : copy(group),
+          group: group === null ? null : octets(group),
           rank: i64(rank),
           keep: u32(keep),
         };

@@ -85,8 +85,8 @@ def _record(it: wit.Record) -> weirlog.Record:
     return weirlog.Record(it.key, it.value, headers, it.timestamp_ms, it.offset, it.seed)
 
 
-def _bytes(answer: bytes) -> bytes:
-    return bytes(memoryview(answer))
+def _octets(answer: bytes) -> list[int]:
+    return list(bytes(memoryview(answer)))
 
 
 def _whole(answer: int, least: int = 0, limit: int = 2**32) -> int:
@@ -103,7 +103,7 @@ def _place(
 
 def _identify(plugin: weirlog.Dedup, record: weirlog.Record) -> wit.Verdict:
     found = plugin.id(record)
-    return wit.Verdict_Pass() if found is None else wit.Verdict_Id(_bytes(found))
+    return wit.Verdict_Pass() if found is None else wit.Verdict_Id(_octets(found))
 
 
 def _validate(plugin: weirlog.DeadLetter, record: weirlog.Record) -> wit.Verdict:
@@ -114,7 +114,7 @@ def _validate(plugin: weirlog.DeadLetter, record: weirlog.Record) -> wit.Verdict
 def _compact(plugin: weirlog.Compaction, record: weirlog.Record) -> wit.Verdict:
     it = plugin.standing(record)
     if isinstance(it, weirlog.Rank):
-        group = None if it.group is None else _bytes(it.group)
+        group = None if it.group is None else _octets(it.group)
         return wit.Verdict_Rank(wit.Rank(group, _whole(it.rank, -(2**63), 2**63), _whole(it.keep)))
     is_dropped = weirlog.Standing(it) is weirlog.Standing.DROP
     return wit.Verdict_Drop() if is_dropped else wit.Verdict_Keep()
