@@ -52,17 +52,21 @@ func answer(address uint32) {
 
 var current Record
 
+func (row *recordRow) readBeyondKey() {
+	current.Value, current.Headers = row.value.bytes(), current.Headers[:0]
+	for i := range row.headerCount {
+		header := at[headerRow](row.headers + 16*i)
+		current.Headers = append(current.Headers, Header{header.key.bytes(), header.value.bytes()})
+	}
+}
+
 // Calls decide with each record and its verdict, and turns an error into a rejection.
 func each(call *callRow, decide func(index uint32, verdict *verdictRow) error) {
 	for index := range call.records.count {
 		row, verdict := call.records.row(index), call.verdicts.row(index)
-		current.Key, current.Value = row.key.bytes(), row.value.bytes()
+		current.Key = row.key.bytes()
 		current.TimestampMs, current.Offset, current.Seed = row.timestampMs, row.offset, row.seed
-		current.Headers = current.Headers[:0]
-		for i := range row.headerCount {
-			header := at[headerRow](row.headers + 16*i)
-			current.Headers = append(current.Headers, Header{header.key.bytes(), header.value.bytes()})
-		}
+		row.readBeyondKey()
 		if err := decide(index, verdict); err != nil {
 			verdict.reject(err)
 		}
@@ -73,12 +77,21 @@ func (verdict *verdictRow) reject(err error) {
 	*verdict = verdictRow{tag: tagReject, bytes: keep([]byte(err.Error()))}
 }
 
+// Calls are costly in WebAssembly, and a partitioner does little else, so it has a loop of its own.
 func place(call *callRow, plugin Partitioner) {
-	each(call, func(_ uint32, verdict *verdictRow) (err error) {
-		verdict.tag = tagPartition
-		verdict.number, err = plugin.Place(&current, call.partitions)
-		return err
-	})
+	for index := range call.records.count {
+		row, verdict := call.records.row(index), call.verdicts.row(index)
+		current.Key = row.key.bytes()
+		current.TimestampMs, current.Offset, current.Seed = row.timestampMs, row.offset, row.seed
+		if registered.fields > Key {
+			row.readBeyondKey()
+		}
+		partition, err := plugin.Place(&current, call.partitions)
+		verdict.tag, verdict.number = tagPartition, partition
+		if err != nil {
+			verdict.reject(err)
+		}
+	}
 }
 
 func identify(call *callRow, plugin Dedup) {

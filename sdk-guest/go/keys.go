@@ -16,10 +16,13 @@ func Murmur2(data []byte) uint32 {
 		hash = hash*m ^ (word^word>>24)*m
 	}
 	if len(data) > 0 {
-		for i, b := range data {
-			hash ^= uint32(b) << (8 * i & 31)
+		if len(data) > 1 {
+			hash ^= uint32(data[1]) << 8
 		}
-		hash *= m
+		if len(data) > 2 {
+			hash ^= uint32(data[2]) << 16
+		}
+		hash = (hash ^ uint32(data[0])) * m
 	}
 	hash = (hash ^ hash>>13) * m
 	return hash ^ hash>>15
