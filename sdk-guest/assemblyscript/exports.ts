@@ -1,26 +1,14 @@
 // The module's entry: the guest's side of Weirlog's plugin ABI, for the plugin in ../plugin.ts.
 // A constant in `load` or `store` is a field's offset in the ABI.
 
-import "../plugin";
+import { Plugin } from "../plugin";
 import { Bytes } from "./bytes";
-import {
-  Compaction,
-  DeadLetter,
-  Dedup,
-  Partitioner,
-  Plugin,
-  Retention,
-  configure,
-  registered,
-} from "./plugin";
+import { Compaction, DeadLetter, Dedup, Fields, Partitioner, Retention, configure } from "./plugin";
 import { Header, Kind, Log, Partitions, Record, Rejection, Segment } from "./types";
 import { Verdict } from "./verdict";
 
-const OP_VALIDATE = 1;
-const OP_IDENTIFY = 2;
-const OP_PLACE = 3;
 const OP_ROUTE = 4;
-const OP_RETAIN = 6;
+const TAG_PARTITION = 5;
 const TAG_TOPIC = 6;
 /** Garbage is collected after about this much input. */
 const COLLECT_BYTES: usize = 64 << 10;
@@ -33,13 +21,14 @@ const TOPICS = 52;
 const SEGMENTS = 64;
 const GROUPS = 76;
 
-const plugin = assert(registered, "no plugin is registered; call register in plugin.ts") as Plugin;
+/** Its class is known, so each `instanceof` below is settled by the compiler. */
+const plugin = new Plugin();
 const record = new Record();
 const key = new Bytes();
 const value = new Bytes();
-const partitions = new Partitions(1);
 /** What the latest verdicts point to, which the host reads after the call has returned. */
 const kept: ArrayBuffer[] = [];
+let readsBeyondKey = true;
 let buffer: usize = 0;
 let bufferBytes: usize = 0;
 let uncollectedBytes: usize = 0;
@@ -60,7 +49,11 @@ export function weirlog_v1_buffer(size: usize): usize {
 
 export function weirlog_v1_configure(json: usize, length: usize, refusal: usize): i32 {
   const message = configure(plugin, String.UTF8.decodeUnsafe(json, length));
-  if (message == null) return plugin.fields();
+  if (message == null) {
+    const fields = plugin.fields();
+    readsBeyondKey = fields > Fields.Key;
+    return fields;
+  }
   keep(refusal, Bytes.of(message as string));
   return -1;
 }
@@ -73,40 +66,41 @@ export function weirlog_v1_call(call: usize): void {
     uncollectedBytes = 0;
     __collect();
   }
-  const op = load<i32>(call, 4);
-  if (op == OP_RETAIN) return write(row(call + VERDICTS, 0), retain(call));
-  if (op == OP_ROUTE) return route(call);
-  if (op == OP_PLACE) return place(call);
+  if (plugin instanceof Partitioner) place(call);
+  else if (plugin instanceof Retention) write(row(call + VERDICTS, 0), plugin.start(readLog(call)));
+  else if (load<i32>(call, 4) == OP_ROUTE) route(changetype<DeadLetter>(plugin), call);
+  else decide(call);
+}
+
+function decide(call: usize): void {
   for (let i = 0, records = count(call + RECORDS); i < records; i++) {
     read(row(call + RECORDS, i));
-    write(row(call + VERDICTS, i), decide(op));
+    const to = row(call + VERDICTS, i);
+    if (plugin instanceof Dedup) write(to, plugin.id(record));
+    if (plugin instanceof DeadLetter) write(to, plugin.check(record));
+    if (plugin instanceof Compaction) write(to, plugin.standing(record));
   }
 }
 
-/** The host sends only the operations of the plugin's kind, so the casts need no check. */
-function decide(op: i32): Verdict {
-  if (op == OP_IDENTIFY) return changetype<Dedup>(plugin).id(record);
-  if (op == OP_VALIDATE) return changetype<DeadLetter>(plugin).check(record);
-  return changetype<Compaction>(plugin).standing(record);
-}
-
-/** A partitioner does so little that this loop would be most of its cost. */
+/** A partitioner does so little that calls and globals would be most of its cost. */
 function place(call: usize): void {
-  partitions.count = load<u32>(call, 32);
-  partitions.chosen = load<u32>(call, 36);
+  const partitions = new Partitions(load<u32>(call, 32), load<u32>(call, 36));
   const recordStride = load<usize>(call + RECORDS, 8);
   const verdictStride = load<usize>(call + VERDICTS, 8);
   const end = row(call + RECORDS, count(call + RECORDS));
+  let from = row(call + RECORDS, 0);
   let to = row(call + VERDICTS, 0);
-  for (let from = row(call + RECORDS, 0); from < end; from += recordStride, to += verdictStride) {
+  do {
     inline.always(read(from));
-    // As an argument of `inline.always`, a call of an abstract method crashes the compiler.
-    const verdict = changetype<Partitioner>(plugin).place(record, partitions);
-    inline.always(write(to, verdict));
-  }
+    const verdict = inline.always(plugin.place(record, partitions));
+    // A Verdict begins as its row does, with `tag` and `number`.
+    if (verdict.tag == TAG_PARTITION) store<u64>(to, load<u64>(changetype<usize>(verdict)));
+    else write(to, verdict);
+    to += verdictStride;
+  } while ((from += recordStride) < end);
 }
 
-function route(call: usize): void {
+function route(router: DeadLetter, call: usize): void {
   const topics: string[] = [];
   for (let i = 0; i < count(call + TOPICS); i++) topics.push(text(row(call + TOPICS, i)));
   for (let i = 0; i < count(call + RECORDS); i++) {
@@ -115,11 +109,11 @@ function route(call: usize): void {
     const rejection = new Rejection(load<i32>(cause, 8), text(cause));
     const verdict = row(call + VERDICTS, i);
     store<u32>(verdict, TAG_TOPIC);
-    store<i32>(verdict, (plugin as DeadLetter).route(record, rejection, topics), 4);
+    store<i32>(verdict, router.route(record, rejection, topics), 4);
   }
 }
 
-function retain(call: usize): Verdict {
+function readLog(call: usize): Log {
   const log = new Log();
   log.nowMs = load<i64>(call, 88);
   log.startOffset = load<i64>(call, 96);
@@ -133,7 +127,7 @@ function retain(call: usize): Verdict {
     const group = row(call + GROUPS, i);
     log.committed.set(text(group), load<i64>(group, 8));
   }
-  return (plugin as Retention).start(log);
+  return log;
 }
 
 function count(table: usize): i32 {
@@ -160,14 +154,14 @@ function aim(view: Bytes, span: usize): Bytes | null {
 function read(from: usize): void {
   const it = record;
   it.key = inline.always(aim(key, from));
-  it.value = inline.always(aim(value, from + 8));
   it.timestampMs = load<i64>(from, 24);
   it.offset = load<i64>(from, 32);
   it.seed = load<u64>(from, 40);
-  if (load<i32>(from, 20) | it.headers.length) readHeaders(from);
+  if (readsBeyondKey) readBeyondKey(from);
 }
 
-function readHeaders(from: usize): void {
+function readBeyondKey(from: usize): void {
+  record.value = aim(value, from + 8);
   record.headers.length = 0;
   for (let i = 0; i < load<i32>(from, 20); i++) {
     const header = load<usize>(from, 16) + 16 * i;

@@ -13,15 +13,17 @@ export function partitionFor(key: Bytes, count: u32): u32 {
   return (hashAt(key.start, key.length) & 0x7fffffff) % max<u32>(count, 1);
 }
 
-function hashAt(at: usize, left: u32): u32 {
-  let hash: u32 = 0x9747b28c ^ left;
-  for (; left >= 4; left -= 4, at += 4) {
-    const word = load<u32>(at) * M;
-    hash = (hash * M) ^ ((word ^ (word >> 24)) * M);
+function hashAt(at: usize, length: u32): u32 {
+  let hash: u32 = 0x9747b28c ^ length;
+  const end = at + (length & ~3);
+  if (at < end) {
+    do {
+      const word = load<u32>(at) * M;
+      hash = (hash * M) ^ ((word ^ (word >> 24)) * M);
+    } while ((at += 4) < end);
   }
-  if (left > 2) hash ^= (<u32>load<u8>(at, 2)) << 16;
-  if (left > 1) hash ^= (<u32>load<u8>(at, 1)) << 8;
-  if (left > 0) hash = (hash ^ (<u32>load<u8>(at))) * M;
+  // The allocator ends the memory with a word of its own, so this load is never beyond it.
+  if (length & 3) hash = (hash ^ (load<u32>(at) & ~(-1 << (length << 3)))) * M;
   hash = (hash ^ (hash >> 13)) * M;
   return hash ^ (hash >> 15);
 }

@@ -13,7 +13,7 @@ export enum Fields {
   All = 7,
 }
 
-export abstract class Plugin {
+export abstract class Base {
   /** The parts of a record that it reads. The others are null, and fewer are faster. */
   fields(): Fields {
     return Fields.All;
@@ -24,17 +24,17 @@ export abstract class Plugin {
 }
 
 /** Chooses each record's partition. */
-export abstract class Partitioner extends Plugin {
+export abstract class Partitioner extends Base {
   abstract place(record: Record, partitions: Partitions): Verdict;
 }
 
 /** Derives the id by which the broker finds duplicates. */
-export abstract class Dedup extends Plugin {
+export abstract class Dedup extends Base {
   abstract id(record: Record): Verdict;
 }
 
 /** Validates records, and routes the dead letters of every stage. */
-export abstract class DeadLetter extends Plugin {
+export abstract class DeadLetter extends Base {
   abstract check(record: Record): Verdict;
 
   /** The index in `topics` of the one that gets this dead letter. */
@@ -44,24 +44,17 @@ export abstract class DeadLetter extends Plugin {
 }
 
 /** Chooses where each partition's log starts. */
-export abstract class Retention extends Plugin {
+export abstract class Retention extends Base {
   abstract start(log: Log): Verdict;
 }
 
 /** Decides which records outlive compaction. */
-export abstract class Compaction extends Plugin {
+export abstract class Compaction extends Base {
   abstract standing(record: Record): Verdict;
 }
 
-export let registered: Plugin | null = null;
-
-/** Makes `plugin` the module's plugin. */
-export function register(plugin: Plugin): void {
-  registered = plugin;
-}
-
 /** Gives a plugin its config as the broker does, for tests. Gives the refusal, or null. */
-export function configure(plugin: Plugin, json: string): string | null {
+export function configure(plugin: Base, json: string): string | null {
   const table = Json.parse(Bytes.of(json));
   if (!table) return "the config is not JSON";
   const config = new Config(table);

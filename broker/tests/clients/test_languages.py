@@ -176,8 +176,13 @@ def test_memory_is_flat(projects: Projects, language: str, kind: str) -> None:
     count = 100_000 if language in COMPONENTS else 1_000_000
     count *= 3 if (language, kind) == ("go", "dead-letter") else 1
     project = projects.starter(language, kind)
+    # A leak of short ids alone could fit in the memory that an instance starts with.
+    headers = [["id", "i" * 256], ["device", "d" * 256]]
+    long = json.dumps({"key": "k", "value": "{}", "headers": headers})
+    file = project / "leaks.records.jsonl"
+    file.write_text((project / "events.records.jsonl").read_text() + long)
     report = projects.report(
-        *("plugin", "bench", project / "plugin.wasm", "--input", project / "events.records.jsonl"),
+        *("plugin", "bench", project / "plugin.wasm", "--input", file),
         *("--count", str(2 * count), "--group", "billing=6"),
     )
     print(report)
@@ -209,12 +214,11 @@ REUSERS = {
                 return .{ .id = &b };
             }
         }); }""",
-    "assemblyscript": """import { Bytes, Dedup, Record, Verdict, register } from "./sdk";
+    "assemblyscript": """import { Bytes, Dedup, Record, Verdict } from "./sdk";
         const b = Bytes.of(" ");
-        class P extends Dedup {
+        export class Plugin extends Dedup {
           id(r: Record): Verdict { store<u8>(b.start, r.key!.at(0)); return Verdict.id(b); }
-        }
-        register(new P());""",
+        }""",
     "javascript": """import { dedup } from "./sdk/index.js";
         const b = new Uint8Array(1);
         export default dedup({ id: (r) => b.fill(r.key[0]) });""",

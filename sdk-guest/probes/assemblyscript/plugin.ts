@@ -1,4 +1,4 @@
-import { Bytes, Config, DeadLetter, Record, Verdict, log, murmur2, register } from "./sdk";
+import { Bytes, Config, DeadLetter, Record, Verdict, log, murmur2 } from "./sdk";
 
 // It calls itself so that it is not inlined.
 function explode(offset: i64): i64 {
@@ -11,7 +11,7 @@ function describe(bytes: Bytes | null): string {
   return `${bytes.length}/${murmur2(bytes.slice(max(bytes.length - 64, 0), bytes.length))}`;
 }
 
-class Probe extends DeadLetter {
+export class Plugin extends DeadLetter {
   private word: string = "";
 
   configure(config: Config): void {
@@ -30,5 +30,3 @@ class Probe extends DeadLetter {
     return Verdict.reject(text);
   }
 }
-
-register(new Probe());

@@ -1,6 +1,6 @@
 // Keeps the newest few records of each device, which a header names, or else of each key.
 
-import { Bytes, Compaction, Config, Record, Verdict, register } from "./sdk";
+import { Bytes, Compaction, Config, Record, Verdict } from "./sdk";
 
 export class Plugin extends Compaction {
   private header: Bytes = new Bytes();
@@ -21,5 +21,3 @@ export class Plugin extends Compaction {
     return Verdict.rank(group, record.timestampMs, this.keep);
   }
 }
-
-register(new Plugin());

@@ -1,7 +1,7 @@
 // Accepts JSON objects that have a field, and sends unreadable values to a topic of their own.
 
 import { Config, DeadLetter, Fields, Json, JsonType, Kind, Record, Rejection } from "./sdk";
-import { Verdict, register } from "./sdk";
+import { Verdict } from "./sdk";
 
 const UNREADABLE = "the value is not a JSON object";
 
@@ -32,5 +32,3 @@ export class Plugin extends DeadLetter {
     return isUnreadable ? topics.length - 1 : 0;
   }
 }
-
-register(new Plugin());

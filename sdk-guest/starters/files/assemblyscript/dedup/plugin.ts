@@ -1,6 +1,6 @@
 // Takes each record's id from a header. Every spelling of a UUID is the same id.
 
-import { Bytes, Config, Dedup, Fields, Record, Verdict, normalizeUuid, register } from "./sdk";
+import { Bytes, Config, Dedup, Fields, Record, Verdict, normalizeUuid } from "./sdk";
 
 export class Plugin extends Dedup {
   private header: Bytes = new Bytes();
@@ -20,5 +20,3 @@ export class Plugin extends Dedup {
     return id.length == 0 ? Verdict.pass() : Verdict.id(normalizeUuid(id));
   }
 }
-
-register(new Plugin());

@@ -1,7 +1,7 @@
 // Gives one key the last partition to itself, and spreads the others over the rest.
 
-import { Bytes, Config, Fields, Partitioner, Partitions, Record, Verdict } from "./sdk";
-import { partitionFor, register } from "./sdk";
+import { Bytes, Config, Fields, Partitioner, Partitions, Record } from "./sdk";
+import { Verdict, partitionFor } from "./sdk";
 
 export class Plugin extends Partitioner {
   private vip: Bytes = new Bytes();
@@ -21,5 +21,3 @@ export class Plugin extends Partitioner {
     return Verdict.partition(key.equals(this.vip) ? last : partitionFor(key, last));
   }
 }
-
-register(new Plugin());

@@ -1,6 +1,6 @@
 // Deletes what a consumer group has read, except in segments that were written lately.
 
-import { Config, Log, Retention, Verdict, register } from "./sdk";
+import { Config, Log, Retention, Verdict } from "./sdk";
 
 export class Plugin extends Retention {
   private group: string = "";
@@ -23,5 +23,3 @@ export class Plugin extends Retention {
     return Verdict.start(min(max(start, log.startOffset), log.endOffset));
   }
 }
-
-register(new Plugin());
