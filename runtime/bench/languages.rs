@@ -40,8 +40,11 @@ fn main() {
         let started = Instant::now();
         let plugin = runtime.load(&module, Kind::Partitioner, "{}", Limits::default(), &*language);
         let (plugin, compile_ms) = (plugin.expect("a partitioner"), started.elapsed().as_millis());
-        plugin.call(call, &records[..BATCH_SIZE], &mut Verdicts::default());
-        let fuel = plugin.usage().fuel / BATCH_SIZE as u64;
+        let [warmed, burnt] = [(); 2].map(|()| {
+            plugin.call(call, &records[..BATCH_SIZE], &mut Verdicts::default());
+            plugin.usage().fuel
+        });
+        let fuel = (burnt - warmed) / BATCH_SIZE as u64;
         let hosted = |batch: &[Record], out: &mut _| plugin.call(black_box(call), batch, out);
         let Comparison { native_ns, hosted_ns, ratio } =
             compare(&records, BATCH_SIZE, native, hosted);
