@@ -1,5 +1,8 @@
 //! DescribeConfigs: the settings in force, and where each comes from.
 
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use kafka_protocol::messages::describe_configs_response::{
     DescribeConfigsResourceResult, DescribeConfigsResult, DescribeConfigsSynonym,
@@ -25,7 +28,7 @@ pub(super) async fn handle(
     // In Kafka, one unknown type fails every resource.
     let mut kinds = request.resources.iter().map(|resource| resource.resource_type);
     let unknown = kinds.find(|kind| !RESOURCE_TYPES.contains(kind));
-    let mut bytes = 0;
+    let (mut bytes, mut known) = (0, BTreeMap::new());
     let results = request.resources.iter().map(|wanted| {
         let described = match unknown {
             Some(kind) => {
@@ -34,7 +37,7 @@ pub(super) async fn handle(
             None if bytes > MAX_ANSWER_BYTES => Err(ApiError::invalid_request(format_args!(
                 "the answer is over {MAX_ANSWER_BYTES} bytes; ask for less at a time"
             ))),
-            None => describe(&call, &metadata, wanted),
+            None => describe(&call, &metadata, wanted, &mut known),
         };
         let mut result = DescribeConfigsResult::default()
             .with_resource_type(wanted.resource_type)
@@ -49,18 +52,22 @@ pub(super) async fn handle(
     call.respond(&DescribeConfigsResponse::default().with_results(results.collect()))
 }
 
-fn describe(
+/// Long lists are slow to read, so a resource is read once, however often it is named.
+fn describe<'a>(
     call: &Call,
     metadata: &Metadata,
-    wanted: &DescribeConfigsResource,
+    wanted: &'a DescribeConfigsResource,
+    known: &mut BTreeMap<(i8, &'a str), Vec<Described>>,
 ) -> Result<Vec<Described>, ApiError> {
-    let resource = configs::resource(&call.node, wanted.resource_type, &wanted.resource_name)?;
-    let Some(resource) = resource else { return Ok(Vec::new()) };
-    let mut described = configs::describe(&call.node, metadata, &resource)?;
-    if let Some(names) = wanted.configuration_keys.as_ref().filter(|names| !names.is_empty()) {
-        described.retain(|one| names.iter().any(|name| name.as_str() == one.name));
-    }
-    Ok(described)
+    let (kind, name) = (wanted.resource_type, wanted.resource_name.as_str());
+    let Some(resource) = configs::resource(&call.node, kind, name)? else { return Ok(Vec::new()) };
+    let all = match known.entry((kind, name)) {
+        Entry::Occupied(all) => all.into_mut(),
+        Entry::Vacant(place) => place.insert(configs::describe(&call.node, metadata, &resource)?),
+    };
+    let keys = wanted.configuration_keys.as_deref().unwrap_or_default();
+    let is_wanted = |name| keys.is_empty() || keys.iter().any(|key| key.as_str() == name);
+    Ok(all.iter().filter(|one| is_wanted(one.name)).cloned().collect())
 }
 
 fn entry(described: Described, request: &DescribeConfigsRequest) -> DescribeConfigsResourceResult {

@@ -85,6 +85,18 @@ async fn describing_says_what_is_ignored_what_is_read_only_and_what_is_wrong() {
 }
 
 #[tokio::test]
+async fn a_topic_that_is_named_twice_gives_what_each_naming_asks_for() {
+    let broker = Broker::start(&[], &[plain()]).await;
+    let (mut request, names) = (describe_request(&[T, T]), ["retention.ms", "segment.ms"]);
+    for (resource, name) in request.resources.iter_mut().zip(names) {
+        resource.configuration_keys = Some(vec![name.into()]);
+    }
+    let results = broker.connect().await.call(&request).await.unwrap().results;
+    let given = results.iter().flat_map(|it| &it.configs).map(|it| it.name.as_str());
+    assert_eq!(given.collect::<Vec<_>>(), names);
+}
+
+#[tokio::test]
 async fn an_answer_is_bounded_however_often_a_topic_is_named() {
     let broker = Broker::start(&[], &[plain()]).await;
     let mut peer = broker.connect().await;
