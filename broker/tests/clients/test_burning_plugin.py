@@ -18,6 +18,7 @@ def node_count() -> int:
     return 3
 
 
+@pytest.mark.slow
 def test_other_topics_are_served_and_no_isr_shrinks(cluster: Cluster) -> None:
     cluster.save("burn.wasm", modules.looping_dedup())
     cluster.apply(f"""

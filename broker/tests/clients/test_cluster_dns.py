@@ -78,7 +78,7 @@ def strike(
     return {ack.partition for ack in sender.acks[acknowledged:] if ack.offset < ends[ack.partition]}
 
 
-@pytest.mark.scaled
+@pytest.mark.slow
 def test_kills_and_pauses_of_leaders_and_the_controller_change_nothing(
     cluster: Cluster, clients: Clients, events: list[Event], rng: random.Random
 ) -> None:

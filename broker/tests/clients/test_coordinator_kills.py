@@ -76,7 +76,7 @@ class Audit:
         )
 
 
-@pytest.mark.scaled
+@pytest.mark.slow
 def test_no_commit_is_lost_and_no_record_skipped_while_members_and_coordinators_are_killed(
     cluster: Cluster, drivers: dict[str, Driver], clients: Clients, admin: Admin, rng: random.Random
 ) -> None:

@@ -64,7 +64,7 @@ def test_each_uid_is_stored_once_on_the_partition_of_its_host(
     check_codec(cluster.nodes[0], codec)
 
 
-@pytest.mark.scaled
+@pytest.mark.slow
 @pytest.mark.parametrize("codec", CODECS)
 def test_kills_while_it_is_sent_change_nothing(
     cluster: Cluster, clients: Clients, events: list[Event], rng: random.Random, codec: str

@@ -75,7 +75,7 @@ def node_count() -> int:
     return 3
 
 
-@pytest.mark.scaled
+@pytest.mark.slow
 def test_franz_gos_own_tests_pass(cluster: Cluster, go_programs: Path, tmp_path: Path) -> None:
     program = go_programs / "kgo.test"
     left_out = {name for names in LEFT_OUT.values() for name in names}

@@ -65,7 +65,7 @@ def swap_under_load(cluster: Cluster, files: list[str], rng: random.Random) -> R
     return load
 
 
-@pytest.mark.scaled
+@pytest.mark.slow
 def test_swaps_of_the_dedup_plugin_lose_nothing_and_let_no_duplicate_through(
     cluster: Cluster, rng: random.Random
 ) -> None:
@@ -74,7 +74,7 @@ def test_swaps_of_the_dedup_plugin_lose_nothing_and_let_no_duplicate_through(
     cluster.check_replicas("t", len(load.sendings))
 
 
-@pytest.mark.scaled
+@pytest.mark.slow
 def test_swaps_of_the_partitioner_lose_nothing_and_repeat_nothing_that_was_sent_once(
     cluster: Cluster, rng: random.Random
 ) -> None:
