@@ -131,7 +131,7 @@ pub enum Command {
 }
 
 /// Something that has settings.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Resource {
     /// The topic with this name.
     Topic(String),

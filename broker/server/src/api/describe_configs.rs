@@ -9,8 +9,8 @@ use kafka_protocol::messages::describe_configs_response::{
 };
 use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 use kafka_protocol::protocol::{Encodable, StrBytes};
-use weirlog_cluster::Metadata;
 use weirlog_cluster::settings::Described;
+use weirlog_cluster::{Metadata, Resource};
 
 use super::configs::{self, RESOURCE_TYPES};
 use super::{ApiError, Call};
@@ -53,15 +53,15 @@ pub(super) async fn handle(
 }
 
 /// Long lists are slow to read, so a resource is read once, however often it is named.
-fn describe<'a>(
+fn describe(
     call: &Call,
     metadata: &Metadata,
-    wanted: &'a DescribeConfigsResource,
-    known: &mut BTreeMap<(i8, &'a str), Vec<Described>>,
+    wanted: &DescribeConfigsResource,
+    known: &mut BTreeMap<Resource, Vec<Described>>,
 ) -> Result<Vec<Described>, ApiError> {
-    let (kind, name) = (wanted.resource_type, wanted.resource_name.as_str());
-    let Some(resource) = configs::resource(&call.node, kind, name)? else { return Ok(Vec::new()) };
-    let all = match known.entry((kind, name)) {
+    let resource = configs::resource(&call.node, wanted.resource_type, &wanted.resource_name)?;
+    let Some(resource) = resource else { return Ok(Vec::new()) };
+    let all = match known.entry(resource.clone()) {
         Entry::Occupied(all) => all.into_mut(),
         Entry::Vacant(place) => place.insert(configs::describe(&call.node, metadata, &resource)?),
     };
