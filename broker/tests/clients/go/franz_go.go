@@ -106,6 +106,10 @@ func groupOptions(job job) ([]kgo.Opt, error) {
 		switch {
 		case name == "partition.assignment.strategy":
 			options = append(options, kgo.Balancers(balancers[value]))
+		case name == "isolation.level":
+			if job.readsCommitted() {
+				options = append(options, kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+			}
 		case name == "group.instance.id":
 			options = append(options, kgo.InstanceID(value))
 		case name == "enable.auto.commit" && value == "false":

@@ -24,6 +24,9 @@ func (kafkaGo) produce(job job, batches [][]record) error {
 
 func (kafkaGo) consume(ctx context.Context, job job) error {
 	config := kafka.ReaderConfig{Brokers: job.brokers, Topic: job.topic, GroupID: job.group}
+	if job.readsCommitted() {
+		config.IsolationLevel = kafka.ReadCommitted
+	}
 	reader := kafka.NewReader(config)
 	for {
 		each, err := reader.ReadMessage(ctx)

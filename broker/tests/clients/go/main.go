@@ -24,6 +24,10 @@ type job struct {
 	settings map[string]string
 }
 
+func (job job) readsCommitted() bool {
+	return job.settings["isolation.level"] == "read_committed"
+}
+
 type client interface {
 	// produce sends each batch once the one before it has been sent.
 	produce(job job, batches [][]record) error
@@ -44,6 +48,9 @@ func main() {
 }
 
 func run(client client, command string, args []string) error {
+	if command == "transact" {
+		return transact(args)
+	}
 	job := job{brokers: strings.Split(args[0], ","), topic: args[1], settings: map[string]string{}}
 	if command == "produce" {
 		batches, err := readBatches()

@@ -34,6 +34,9 @@ func (saramaClient) produce(job job, batches [][]record) error {
 func (client saramaClient) consume(ctx context.Context, job job) error {
 	config := sarama.NewConfig()
 	config.Consumer.Offsets.Initial = sarama.OffsetOldest
+	if job.readsCommitted() {
+		config.Consumer.IsolationLevel = sarama.ReadCommitted
+	}
 	group, err := sarama.NewConsumerGroup(job.brokers, job.group, config)
 	if err != nil {
 		return err

@@ -32,6 +32,7 @@ IMPATIENT: Settings = {
 }
 ANY_PARTITION = -1
 NOW = 0
+READ_COMMITTED, READ_UNCOMMITTED = "read_committed", "read_uncommitted"
 
 
 class Ack(NamedTuple):
@@ -164,8 +165,9 @@ class Reader:
 class Confluent:
     """Makes producers and consumers for one cluster."""
 
-    def __init__(self, bootstrap: str) -> None:
+    def __init__(self, bootstrap: str, isolation: str = READ_COMMITTED) -> None:
         self._bootstrap = bootstrap
+        self._isolation = isolation
 
     def sender(self, settings: Settings | None = None) -> closing[Sender]:
         """An idempotent producer, unless the settings say otherwise."""
@@ -179,6 +181,7 @@ class Confluent:
             "enable.auto.commit": False,
             "enable.partition.eof": True,
             "auto.offset.reset": "error",
+            "isolation.level": self._isolation,
             "check.crcs": True,
             "fetch.wait.max.ms": 100,
             "log_level": 2,

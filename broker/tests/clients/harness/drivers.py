@@ -1,15 +1,18 @@
-"""Nine clients behind one interface. Each has a small program, its driver, with two commands:
+"""Nine clients behind one interface. Each has a small program, its driver, with these commands:
 
 produce BOOTSTRAP TOPIC
     Reads lines of `KEY VALUE`, and sends what it has at each empty line. The client picks the
     partitions. Fails unless the client reports success for every record.
 consume BOOTSTRAP TOPIC GROUP [SETTING=VALUE]...
     Is a member of the group until its input ends, and prints `record PARTITION OFFSET KEY VALUE`.
+transact BOOTSTRAP ID TIMEOUT_MS [TOPIC GROUP]
+    Is a transactional producer, as harness/transactor.py describes. Only those in TUNABLE have it.
 
 A key or value is a word, or NULL. A driver keeps its client's defaults, except that a new group
-starts from the earliest offset. Those in TUNABLE also take settings under librdkafka's names, and
-then print `assigned PARTITION` and `revoked PARTITION`. With `enable.auto.commit=false` they commit
-after each poll, and print `committed PARTITION OFFSET` once that is acknowledged.
+starts from the earliest offset. All take `isolation.level`. Those in TUNABLE also take other
+settings under librdkafka's names, and then print `assigned PARTITION` and `revoked PARTITION`. With
+`enable.auto.commit=false` they commit after each poll, and print `committed PARTITION OFFSET` once
+that is acknowledged.
 """
 
 import sys
@@ -22,7 +25,8 @@ from pathlib import Path
 from harness import java
 from harness.member import NULL, Member
 from harness.records import Record
-from harness.waiting import run
+from harness.transactor import Transactor
+from harness.waiting import PATIENCE_S, run
 
 SOURCES = Path(__file__).parents[1]
 TUNABLE = ("java", "confluent-kafka", "franz-go")
@@ -44,10 +48,21 @@ class Driver:
     def member(
         self, topic: str, group: str, settings: Mapping[str, str] | None = None
     ) -> closing[Member]:
-        assert not settings or self.name in TUNABLE, f"the driver of {self.name} takes no settings"
-        words = [f"{name}={value}" for name, value in (settings or {}).items()]
-        command = [*self.program, "consume", self.bootstrap, topic, group, *words]
+        command = [*self.program, "consume", self.bootstrap, topic, group, *self._words(settings)]
         return closing(Member(self.name, command, self.folder))
+
+    def transactor(
+        self, transactional_id: str, *topic_and_group: str, timeout_s: int = 2 * PATIENCE_S
+    ) -> closing[Transactor]:
+        """By default a test gives up before a timeout can end a transaction that is stuck."""
+        assert self.name in TUNABLE, f"the driver of {self.name} has no transactions"
+        args = [self.bootstrap, transactional_id, str(timeout_s * 1000), *topic_and_group]
+        return closing(Transactor(self.name, [*self.program, "transact", *args], self.folder))
+
+    def _words(self, settings: Mapping[str, str] | None) -> list[str]:
+        unknown = set() if self.name in TUNABLE else set(settings or {}) - {"isolation.level"}
+        assert not unknown, f"the driver of {self.name} does not take {unknown}"
+        return [f"{name}={value}" for name, value in (settings or {}).items()]
 
 
 class KcatDriver(Driver):
@@ -62,8 +77,8 @@ class KcatDriver(Driver):
     def member(
         self, topic: str, group: str, settings: Mapping[str, str] | None = None
     ) -> closing[Member]:
-        assert not settings, "the driver of kcat takes no settings"
         flags = ["-b", self.bootstrap, "-X", "auto.offset.reset=earliest"]
+        flags += [f"-X{word}" for word in self._words(settings)]
         flags += ["-u", "-Z", "-f", r"record %p %o %k %s\n", "-G", group, topic]
         return closing(Member(self.name, [*self.program, *flags], self.folder, reads_input=False))
 

@@ -27,6 +27,11 @@ def as_read(stored: Sequence[Stored]) -> list[Read]:
     return [Read(each.partition, each.offset, each.record) for each in stored]
 
 
+def parse_read(partition: bytes, offset: bytes, *words: bytes) -> Read:
+    key, value = (None if word == NULL else word for word in words)
+    return Read(int(partition), int(offset), Record(key=key, value=value))
+
+
 class Member:
     """Its attributes are as of the last `refresh`."""
 
@@ -93,9 +98,8 @@ class Member:
 
     def _take(self, line: bytes) -> None:
         match line.split(b" ", 4):
-            case [b"record", partition, offset, *words]:
-                key, value = (None if word == NULL else word for word in words)
-                self.reads.append(Read(int(partition), int(offset), Record(key=key, value=value)))
+            case [b"record", *words]:
+                self.reads.append(parse_read(*words))
             case [b"assigned", partition]:
                 self.partitions.add(int(partition))
             case [b"revoked", partition]:

@@ -46,6 +46,10 @@ final class Driver implements ConsumerRebalanceListener {
       produce(config, args[2]);
       return;
     }
+    if (args[0].equals("transact")) {
+      Transactor.run(config, List.of(args).subList(2, args.length));
+      return;
+    }
     config.put("group.id", args[3]);
     config.put("auto.offset.reset", "earliest");
     Stream.of(args).skip(4).map(each -> each.split("=", 2)).forEach(s -> config.put(s[0], s[1]));
@@ -111,7 +115,7 @@ final class Driver implements ConsumerRebalanceListener {
     partitions.forEach(each -> report("revoked", each.partition()));
   }
 
-  private static void report(Object... words) {
+  static void report(Object... words) {
     System.out.println(
         String.join(" ", Stream.of(words).map(word -> Objects.toString(word, NULL)).toList()));
   }
@@ -121,7 +125,7 @@ final class Driver implements ConsumerRebalanceListener {
     return input.lines().toList();
   }
 
-  private static String decode(String word) {
+  static String decode(String word) {
     return word.equals(NULL) ? null : word;
   }
 }

@@ -33,9 +33,11 @@ async function produce(kafka, topic) {
  * @param {Kafka} kafka
  * @param {string} topic
  * @param {string} groupId
+ * @param {string[]} settings
  */
-async function consume(kafka, topic, groupId) {
-  const consumer = kafka.consumer({ groupId });
+async function consume(kafka, topic, groupId, settings) {
+  const readUncommitted = settings.includes("isolation.level=read_uncommitted");
+  const consumer = kafka.consumer({ groupId, ...(readUncommitted && { readUncommitted }) });
   await consumer.connect();
   await consumer.subscribe({ topic, fromBeginning: true });
   await consumer.run({
@@ -47,7 +49,7 @@ async function consume(kafka, topic, groupId) {
   await consumer.disconnect();
 }
 
-const [command, bootstrap, topic, group] = process.argv.slice(2);
+const [command, bootstrap, topic, group, ...settings] = process.argv.slice(2);
 const kafka = new Kafka({ brokers: bootstrap.split(",") });
 // A rejection ends the process with status 1.
-void (command === "produce" ? produce(kafka, topic) : consume(kafka, topic, group));
+void (command === "produce" ? produce(kafka, topic) : consume(kafka, topic, group, settings));

@@ -20,6 +20,11 @@ class Membership:
     settings: dict[str, str]
     ended: threading.Event
 
+    @property
+    def keywords(self) -> dict[str, str]:
+        """The settings, as kafka-python and aiokafka name them."""
+        return {name.replace(".", "_"): value for name, value in self.settings.items()}
+
 
 def main(
     produce: Callable[[str, str, list[Batch]], None], consume: Callable[[Membership], None]
@@ -27,7 +32,7 @@ def main(
     command, bootstrap, topic, *rest = sys.argv[1:]
     if command == "produce":
         batches = sys.stdin.buffer.read().rstrip().split(b"\n\n")
-        produce(bootstrap, topic, [list(map(_decode, batch.splitlines())) for batch in batches])
+        produce(bootstrap, topic, [list(map(_decode_record, b.splitlines())) for b in batches])
         return
 
     ended = threading.Event()
@@ -50,6 +55,10 @@ def report_record(partition: int, offset: int, key: bytes | None, value: bytes |
     report("record", partition, offset, *words)
 
 
-def _decode(line: bytes) -> tuple[bytes | None, bytes | None]:
-    key, value = (None if word == NULL else word for word in line.split(b" "))
+def decode(word: bytes) -> bytes | None:
+    return None if word == NULL else word
+
+
+def _decode_record(line: bytes) -> tuple[bytes | None, bytes | None]:
+    key, value = map(decode, line.split(b" "))
     return key, value

@@ -18,6 +18,7 @@ async def consume(member: Membership) -> None:
         bootstrap_servers=member.bootstrap,
         group_id=member.group,
         auto_offset_reset="earliest",
+        **member.keywords,
     ) as consumer:
         while not member.ended.is_set():
             for records in (await consumer.getmany(timeout_ms=100)).values():

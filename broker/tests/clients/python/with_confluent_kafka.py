@@ -4,6 +4,7 @@ import sys
 from contextlib import closing
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
+from confluent_transactor import transact
 from driving import Batch, Membership, main, report, report_record
 
 MOST_RECORDS_A_COMMIT = 100
@@ -70,4 +71,7 @@ def commit(consumer: Consumer, offsets: list[TopicPartition]) -> None:
 
 
 if __name__ == "__main__":
-    main(produce, consume)
+    if sys.argv[1] == "transact":
+        transact(*sys.argv[2:])
+    else:
+        main(produce, consume)

@@ -19,6 +19,7 @@ def consume(member: Membership) -> None:
         bootstrap_servers=member.bootstrap.split(","),
         group_id=member.group,
         auto_offset_reset="earliest",
+        **member.keywords,
     )
     with closing(consumer):
         while not member.ended.is_set():
