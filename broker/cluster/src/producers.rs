@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use serde::{Deserialize, Serialize};
-use weirlog_records::{Offset, ProducerEpoch, ProducerId, ProducerStamp, Sequence, Timestamp};
+use weirlog_records::{
+    Incarnation, LeaderEpoch, Marker, Offset, ProducerEpoch, ProducerId, ProducerStamp, Sequence,
+    Timestamp,
+};
 
 /// Clients keep at most five batches in flight, so only the last five can be sent again.
 const BATCHES_REMEMBERED: usize = 5;
@@ -21,6 +24,32 @@ struct Producer {
     epoch: ProducerEpoch,
     last_write: Timestamp,
     batches: VecDeque<Written>,
+    /// The offset of its last marker, and the epoch of the coordinator that sent it.
+    marked: Option<(Offset, LeaderEpoch)>,
+}
+
+/// A producer, as DescribeProducers shows it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ProducerSummary {
+    /// Its latest incarnation.
+    pub producer: Incarnation,
+    /// The sequence of that one's last record, if it has sent any.
+    pub last_sequence: Option<Sequence>,
+    /// When it last wrote.
+    pub last_write: Timestamp,
+    /// The offset of its last marker, and the epoch of the coordinator that sent it.
+    pub marked: Option<(Offset, LeaderEpoch)>,
+}
+
+impl Producer {
+    fn summary(&self, id: ProducerId) -> ProducerSummary {
+        ProducerSummary {
+            producer: Incarnation { id, epoch: self.epoch },
+            last_sequence: self.batches.back().map(|last| last.first.advanced(last.records - 1)),
+            last_write: self.last_write,
+            marked: self.marked,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,6 +103,7 @@ impl Producers {
             }
             // As in Kafka, a producer whose state has expired may go on from any sequence.
             None => stamp.sequence,
+            Some(_) if !stamp.is_numbered() => stamp.sequence,
             Some(producer) => match producer.batches.back() {
                 Some(last) if stamp.epoch == producer.epoch => last.first.advanced(last.records),
                 _ => Sequence(0),
@@ -92,29 +122,62 @@ impl Producers {
 
     /// Notes a batch that was appended at `base`.
     pub fn appended(&mut self, stamp: ProducerStamp, records: i32, base: Offset, now: Timestamp) {
-        let fresh = || Producer { epoch: stamp.epoch, last_write: now, batches: VecDeque::new() };
-        let producer = self.known.entry(stamp.id).or_insert_with(fresh);
-        if producer.epoch != stamp.epoch {
-            *producer = fresh();
+        let producer = self.heard_from(stamp.incarnation(), now);
+        if stamp.is_numbered() {
+            if producer.batches.len() == BATCHES_REMEMBERED {
+                producer.batches.pop_front();
+            }
+            producer.batches.push_back(Written { first: stamp.sequence, records, base });
         }
-        if producer.batches.len() == BATCHES_REMEMBERED {
-            producer.batches.pop_front();
-        }
-        producer.batches.push_back(Written { first: stamp.sequence, records, base });
-        producer.last_write = now;
     }
 
-    /// Forgets the batches at `offset` and above, so that they can be noted again.
+    /// Notes a marker that was appended at `offset`.
+    pub fn marked(&mut self, marker: Marker, offset: Offset, now: Timestamp) {
+        self.heard_from(marker.producer, now).marked = Some((offset, marker.coordinator_epoch));
+    }
+
+    fn heard_from(
+        &mut self,
+        Incarnation { id, epoch }: Incarnation,
+        now: Timestamp,
+    ) -> &mut Producer {
+        let fresh = || Producer { epoch, last_write: now, batches: VecDeque::new(), marked: None };
+        let producer = self.known.entry(id).or_insert_with(fresh);
+        if std::mem::replace(&mut producer.epoch, epoch) != epoch {
+            producer.batches.clear();
+        }
+        producer.last_write = now;
+        producer
+    }
+
+    /// One producer, if it is known.
+    pub fn get(&self, id: ProducerId) -> Option<ProducerSummary> {
+        self.known.get(&id).map(|producer| producer.summary(id))
+    }
+
+    /// Every producer, by id.
+    pub fn iter(&self) -> impl Iterator<Item = ProducerSummary> {
+        self.known.iter().map(|(id, producer)| producer.summary(*id))
+    }
+
+    /// Forgets the batches and markers at `offset` and above, so that they can be noted again.
     pub fn rewind(&mut self, offset: Offset) {
         self.known.retain(|_, producer| {
             producer.batches.retain(|batch| batch.base < offset);
-            !producer.batches.is_empty()
+            producer.marked.take_if(|(at, _)| *at >= offset);
+            !producer.batches.is_empty() || producer.marked.is_some()
         });
     }
 
-    /// Forgets the producers that have not written for `expiration_ms`.
-    pub fn expire(&mut self, now: Timestamp, expiration_ms: i64) {
-        self.known
-            .retain(|_, producer| now.0.saturating_sub(producer.last_write.0) < expiration_ms);
+    /// Forgets the producers that have not written for `expiration_ms`, unless one `is_needed`.
+    pub fn expire(
+        &mut self,
+        now: Timestamp,
+        expiration_ms: i64,
+        is_needed: impl Fn(ProducerId) -> bool,
+    ) {
+        self.known.retain(|id, producer| {
+            now.0.saturating_sub(producer.last_write.0) < expiration_ms || is_needed(*id)
+        });
     }
 }

@@ -175,6 +175,14 @@ impl History {
         self.release_spare_room();
     }
 
+    /// The unstaged ids at `from` and above, oldest first.
+    pub(crate) fn unstaged_from(&self, from: Offset) -> impl Iterator<Item = (RecordId, Sighting)> {
+        let first = self.held.partition_point(|chunk| chunk.last_offset() < from);
+        let ids = self.held.range(first..).flat_map(|chunk| chunk::entries(chunk.bytes()));
+        let unstaged = ids.skip(if first == 0 { self.staged_ids } else { 0 });
+        unstaged.skip_while(move |(_, sighting)| sighting.offset < from)
+    }
+
     /// Marks the ids below `upto` as staged, and returns the chunks to write for them. A chunk that has
     /// other ids too, or may get more, is copied as far as it is staged, and written again later.
     pub(crate) fn stage(&mut self, upto: Offset) -> Vec<(u64, Chunk)> {

@@ -2,12 +2,13 @@
 //! full id, and its time, in a chunk.
 
 use std::fmt;
+use std::ops::Range;
 
 use weirlog_records::{Offset, Position, RecordId, Timestamp, WindowTime};
 
 use crate::Error;
 use crate::budget::Charge;
-use crate::chunk::{self, Sighting};
+use crate::chunk::{self, Chunk, Sighting};
 use crate::disk::Head;
 use crate::history::History;
 use crate::index::{Fingerprint, Index, Slot};
@@ -124,6 +125,23 @@ impl IdWindow {
     pub fn truncate(&mut self, from: Offset) {
         self.history.truncate(from, |id, number| self.index.remove(Slot::new(id, number)));
         self.shrink_index();
+    }
+
+    /// Forgets the ids at these ascending offsets, and keeps those between and after. Staged ids stay.
+    /// It takes time for every id since the first of them.
+    pub fn forget(&mut self, offsets: &[Range<Offset>]) {
+        let Some(from) = offsets.first().map(|first| first.start) else { return };
+        let (mut doomed, mut kept) = (offsets.iter().peekable(), Vec::<Chunk>::new());
+        for (id, sighting) in self.history.unstaged_from(from) {
+            while doomed.next_if(|range| range.end <= sighting.offset).is_some() {}
+            if doomed.peek().is_none_or(|range| sighting.offset < range.start) {
+                while !kept.last_mut().is_some_and(|last| last.push(id, sighting)) {
+                    kept.push(Chunk::default());
+                }
+            }
+        }
+        self.truncate(from);
+        kept.into_iter().for_each(|chunk| self.admit_page(chunk.bytes()));
     }
 
     /// Hands the ids at offsets below `upto` to the next commit, with `upto` as the new stamp. A

@@ -123,12 +123,6 @@ pub struct Checkpoint {
 }
 
 impl Checkpoint {
-    /// The offset that it stands at, with the epoch of the write before.
-    pub fn position(&self) -> Position {
-        let epoch = self.manifest.epochs.last().map(|start| start.epoch).unwrap_or_default();
-        Position { epoch, offset: self.end() }
-    }
-
     /// The offset that it stands at.
     pub fn end(&self) -> Offset {
         self.manifest.last().end

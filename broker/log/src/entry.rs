@@ -3,10 +3,12 @@
 use bytes::{Buf, BufMut, TryGetError};
 use serde::{Deserialize, Serialize};
 use weirlog_records::{
-    BatchHeader, LeaderEpoch, Offset, PartitionId, PartitionIndex, PipelineVersion, Position,
-    ProducerEpoch, ProducerId, ProducerStamp, RecordId, Sequence, Spooled, Tally, Timestamp,
-    TopicId, WindowTime,
+    Batch, BatchHeader, LeaderEpoch, Offset, PartitionId, PipelineVersion, RecordId, Spooled,
+    Tally, Timestamp, WindowTime,
 };
+
+use crate::Origin;
+use crate::origin::{put_partition, take_partition};
 
 /// An entry is framed by the length and the CRC of what follows.
 pub(crate) const FRAME_BYTES: usize = 8;
@@ -49,67 +51,6 @@ pub struct Context {
     pub journaled: bool,
 }
 
-/// Where a write's records came from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Origin {
-    /// A producer, with its stamp if it is idempotent. Each record that it sent reserves one offset.
-    Producer(Option<ProducerStamp>),
-    /// Another partition's outbox.
-    Delivery {
-        /// That partition.
-        source: PartitionId,
-        /// The position of the last parcel taken.
-        cursor: Position,
-        /// Whether a redrive sent any of the records.
-        has_redriven: bool,
-    },
-    /// There are none: the write only moves the window's clock on.
-    Clock,
-    /// There are none: it admits the ids that a new dedup plugin gives to stored records.
-    Fill(Stretch),
-    /// Dead letters that are taken back. None is left for this partition among their offsets.
-    Redrive {
-        /// Where they were.
-        letters: Stretch,
-        /// The letters below this offset had been deleted.
-        deleted: Offset,
-    },
-    /// There are none: it dead-letters a stored record that a consumer cannot process.
-    Consumer,
-    /// There are none: it says which earlier records outlive a pass of the compaction stage.
-    Sieve {
-        /// It removes no record from this offset on.
-        reach: Offset,
-    },
-}
-
-/// Some offsets of one partition.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Stretch {
-    /// The partition.
-    pub partition: PartitionId,
-    /// The first offset.
-    pub from: Offset,
-    /// The offset after the last.
-    pub end: Offset,
-}
-
-impl Stretch {
-    fn encode(&self, out: &mut Vec<u8>) {
-        put_partition(out, self.partition);
-        out.put_i64_le(self.from.0);
-        out.put_i64_le(self.end.0);
-    }
-
-    fn take(input: &mut &[u8]) -> Result<Stretch, TryGetError> {
-        Ok(Stretch {
-            partition: take_partition(input)?,
-            from: Offset(input.try_get_i64_le()?),
-            end: Offset(input.try_get_i64_le()?),
-        })
-    }
-}
-
 /// The id window's time, and what has expired by it. Neither ever decreases.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WindowClock {
@@ -140,15 +81,22 @@ impl Entry {
         self.base + i64::from(self.reserved)
     }
 
-    pub(crate) fn implied_by(header: &BatchHeader) -> Entry {
-        let records = header.record_count as u64;
+    pub(crate) fn implied_by(batch: &Batch<'_>) -> Entry {
+        let mut entry = Entry::outlined_by(batch.header());
+        entry.context.origin = Origin::of(batch);
+        entry
+    }
+
+    /// The same but for its origin, which a marker has in its record.
+    pub(crate) fn outlined_by(header: &BatchHeader) -> Entry {
+        let records = if header.is_control() { 0 } else { header.record_count as u64 };
         Entry {
             base: header.base_offset,
             reserved: (header.last_offset_delta as u32).wrapping_add(1),
             context: Context {
                 epoch: header.leader_epoch,
                 appended_at: header.max_timestamp,
-                origin: Origin::Producer(header.producer()),
+                origin: Origin::Producer(None),
                 pipeline: PipelineVersion(0),
                 window: WindowClock::default(),
                 journaled: false,
@@ -279,70 +227,6 @@ impl Entry {
     }
 }
 
-impl Origin {
-    fn encode(&self, out: &mut Vec<u8>) {
-        match self {
-            Origin::Producer(None) => out.put_u8(0),
-            Origin::Producer(Some(stamp)) => {
-                out.put_u8(1);
-                out.put_i64_le(stamp.id.0);
-                out.put_i16_le(stamp.epoch.0);
-                out.put_i32_le(stamp.sequence.0);
-            }
-            Origin::Delivery { source, cursor, has_redriven } => {
-                out.put_u8(2);
-                put_partition(out, *source);
-                out.put_i32_le(cursor.epoch.0);
-                out.put_i64_le(cursor.offset.0);
-                out.put_u8((*has_redriven).into());
-            }
-            Origin::Clock => out.put_u8(3),
-            Origin::Fill(records) => {
-                out.put_u8(4);
-                records.encode(out);
-            }
-            Origin::Redrive { letters, deleted } => {
-                out.put_u8(5);
-                letters.encode(out);
-                out.put_i64_le(deleted.0);
-            }
-            Origin::Consumer => out.put_u8(6),
-            Origin::Sieve { reach } => {
-                out.put_u8(7);
-                out.put_i64_le(reach.0);
-            }
-        }
-    }
-
-    fn take(input: &mut &[u8]) -> Result<Option<Origin>, TryGetError> {
-        Ok(Some(match input.try_get_u8()? {
-            0 => Origin::Producer(None),
-            1 => Origin::Producer(Some(ProducerStamp {
-                id: ProducerId(input.try_get_i64_le()?),
-                epoch: ProducerEpoch(input.try_get_i16_le()?),
-                sequence: Sequence(input.try_get_i32_le()?),
-            })),
-            2 => Origin::Delivery {
-                source: take_partition(input)?,
-                cursor: Position {
-                    epoch: LeaderEpoch(input.try_get_i32_le()?),
-                    offset: Offset(input.try_get_i64_le()?),
-                },
-                has_redriven: input.try_get_u8()? != 0,
-            },
-            3 => Origin::Clock,
-            4 => Origin::Fill(Stretch::take(input)?),
-            5 => Origin::Redrive {
-                letters: Stretch::take(input)?,
-                deleted: Offset(input.try_get_i64_le()?),
-            },
-            6 => Origin::Consumer,
-            7 => Origin::Sieve { reach: Offset(input.try_get_i64_le()?) },
-            _ => return Ok(None),
-        }))
-    }
-}
-
 /// What an entry knows its batch by. A batch's own CRC leaves out its offset, which among holes
 /// could then change unnoticed.
 pub(crate) fn digest(header: &BatchHeader) -> (u32, u32) {
@@ -350,14 +234,4 @@ pub(crate) fn digest(header: &BatchHeader) -> (u32, u32) {
         header.size_bytes as u32,
         crc32c::crc32c_append(header.crc, &header.base_offset.0.to_be_bytes()),
     )
-}
-
-fn put_partition(out: &mut Vec<u8>, partition: PartitionId) {
-    out.put_slice(&partition.topic.0);
-    out.put_i32_le(partition.index.0);
-}
-
-fn take_partition(input: &mut &[u8]) -> Result<PartitionId, TryGetError> {
-    let topic = TopicId(input.try_get_u128()?.to_be_bytes());
-    Ok(PartitionId { topic, index: PartitionIndex(input.try_get_i32_le()?) })
 }

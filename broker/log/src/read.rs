@@ -79,6 +79,21 @@ impl Scan {
         })
     }
 
+    /// The same, but only as far as `limit` finds the batch that holds `end`, or follows it. There are
+    /// none if that is the first.
+    pub fn span_between(
+        self,
+        offset: Offset,
+        (limit, end): (Scan, Offset),
+    ) -> Result<Option<Span>, LogError> {
+        let is_same_segment = limit.end == self.end;
+        let mut span = self.span_from(offset)?;
+        if is_same_segment {
+            (span.range.end, span.more_follows) = (limit.span_from(end)?.range.start, false);
+        }
+        Ok((!span.range.is_empty()).then_some(span))
+    }
+
     /// The first record from `from` on whose time is at least `time`: its offset and its own time.
     pub fn first_at(
         mut self,

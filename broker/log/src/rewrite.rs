@@ -128,7 +128,7 @@ impl Rewrite {
         assert!(header.base_offset >= self.segment.extent.end, "a segment's batches ascend");
         self.unwritten.extend(header.encode());
         self.unwritten.extend_from_slice(batch.payload());
-        self.segment.note(&self.folder, &Entry::implied_by(header), 0, Some(header));
+        self.segment.note(&self.folder, &Entry::outlined_by(header), 0, Some(header));
         if self.unwritten.len() >= WRITE_BYTES { self.write().map(drop) } else { Ok(()) }
     }
 

@@ -164,7 +164,7 @@ impl Extent {
         if entry.context.journaled {
             self.window = entry.context.window;
         }
-        if let Origin::Sieve { reach } = entry.context.origin {
+        if let Origin::Sieve { reach, .. } = entry.context.origin {
             (self.sieves_end, self.sieves_reach) = (entry.end(), reach.max(self.sieves_reach));
         }
         self.tally += entry.tally;

@@ -29,6 +29,11 @@ impl Snapshot {
     pub fn floor(&self) -> Offset {
         self.floor.base
     }
+
+    /// The offset after the last record below that.
+    pub fn records_end(&self) -> Offset {
+        self.floor.records_end
+    }
 }
 
 impl Log {

@@ -25,7 +25,7 @@ pub fn pack(out: &mut Vec<u8>, entry: &Entry, batch: Option<&Batch<'_>>, payload
 /// is not a whole, sound write.
 pub fn unpack<'a>(input: &mut &'a [u8]) -> Option<(Offset, Append<'a>, Context)> {
     let entry = match input.split_off_first()? {
-        0 => Entry::implied_by(Batch::parse(input).ok()?.header()),
+        0 => Entry::implied_by(&Batch::parse(input).ok()?),
         _ => {
             Entry::decode(input.split_off(..Entry::framed_size(input.get(..FRAME_BYTES)?))?).ok()?
         }

@@ -8,7 +8,7 @@ use crate::disk::Access;
 use crate::entry::{FRAME_BYTES, digest};
 use crate::folder::{Folder, Reader};
 use crate::segment::{Extent, JOURNAL, LOG};
-use crate::{Entry, LogError};
+use crate::{Entry, LogError, Origin};
 
 const READ_AHEAD_BYTES: usize = 128 << 10;
 
@@ -76,9 +76,9 @@ impl Walk {
 
     /// Reads the next write. There must be one.
     pub fn step(&mut self) -> Result<Step<'_>, LogError> {
-        let (entry, entry_bytes) = match &mut self.journal {
+        let (mut entry, entry_bytes) = match &mut self.journal {
             Some(journal) => read_entry(journal)?,
-            None => (Entry::implied_by(&read_header(&mut self.log)?), 0),
+            None => (Entry::outlined_by(&read_header(&mut self.log)?), 0),
         };
         let follows = entry.base == self.next || self.is_sparse && entry.base > self.next;
         if !follows || entry.reserved == 0 {
@@ -101,6 +101,9 @@ impl Walk {
                     return Err(
                         file.damaged(at, "the batch is not the one that the journal describes")
                     );
+                }
+                if !entry.context.journaled {
+                    entry.context.origin = Origin::of(&batch);
                 }
                 Some(batch)
             }

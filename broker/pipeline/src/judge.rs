@@ -261,7 +261,11 @@ impl<'a> Judged<'a> {
             stamp.sequence = stamp.sequence.advanced(first_kept.unwrap_or(0));
             stamp
         });
-        let batch = if untouched { Some(batch) } else { kept.finish(codec, producer) };
+        let batch = match (untouched, batch.header().is_transactional()) {
+            (true, _) => Some(batch),
+            (false, true) => kept.finish(codec, producer).map(Batch::into_transactional),
+            (false, false) => kept.finish(codec, producer),
+        };
         let (reserved, parcels) = (records.len() as u32, packer.finish());
         Append { reserved, batch, ids, parcels, tally, ..Append::hole() }
     }

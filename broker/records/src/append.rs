@@ -70,7 +70,8 @@ pub struct Spooled {
 }
 
 /// Counts the fates of records. Over a topic with an empty outbox, `received` is the sum of
-/// `stored`, `duplicates`, `dead_lettered` and `dropped`, unless it takes another's dead letters.
+/// `stored`, `duplicates`, `dead_lettered` and `dropped`, unless it takes another's dead letters or
+/// has had a transaction aborted: a record counts by its verdict, even if it then never leaves.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tally {
     /// Sent by producers.

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use crate::{
-    BatchBuilder, Codec, LeaderEpoch, Offset, ProducerEpoch, ProducerId, Record, Records, Sequence,
-    Timestamp,
+    BatchBuilder, Codec, Incarnation, LeaderEpoch, Offset, ProducerEpoch, ProducerId, Record,
+    Records, Sequence, Timestamp,
 };
 
 const MAGIC: u8 = 2;
@@ -60,6 +60,21 @@ impl ProducerStamp {
     /// What a producer that is not idempotent writes.
     pub const NONE: ProducerStamp =
         ProducerStamp { id: ProducerId(-1), epoch: ProducerEpoch(-1), sequence: Sequence(-1) };
+
+    /// What a coordinator writes on a producer's behalf, which takes no place among its batches.
+    pub fn unnumbered(Incarnation { id, epoch }: Incarnation) -> ProducerStamp {
+        ProducerStamp { id, epoch, ..ProducerStamp::NONE }
+    }
+
+    /// Whether the batch has a place among its producer's.
+    pub fn is_numbered(self) -> bool {
+        self.sequence.0 >= 0
+    }
+
+    /// Who sent the batch.
+    pub fn incarnation(self) -> Incarnation {
+        Incarnation { id: self.id, epoch: self.epoch }
+    }
 }
 
 /// The fields that precede a batch's records.
@@ -240,6 +255,20 @@ impl<'a> Batch<'a> {
         Batch::seal(BatchHeader { attributes, max_timestamp, ..self.header }, self.payload)
     }
 
+    /// Makes the batch part of its producer's transaction.
+    pub fn into_transactional(self) -> Batch<'a> {
+        self.with_flags(TRANSACTIONAL_BIT)
+    }
+
+    pub(crate) fn into_control(self) -> Batch<'a> {
+        self.with_flags(TRANSACTIONAL_BIT | CONTROL_BIT)
+    }
+
+    fn with_flags(self, flags: i16) -> Batch<'a> {
+        let attributes = self.header.attributes | flags;
+        Batch::seal(BatchHeader { attributes, ..self.header }, self.payload)
+    }
+
     /// The batch with only the records that `keep` accepts, at their own offsets, if it accepts any.
     pub fn retain(
         &self,
@@ -260,9 +289,10 @@ impl<'a> Batch<'a> {
         for (offset, record) in &kept {
             builder.push(*offset, record.timestamp, record.body.encoded());
         }
-        let stamp = old.producer().zip(kept.first()).map(|(stamp, (_, first))| ProducerStamp {
-            sequence: stamp.sequence.advanced(first.offset_delta),
-            ..stamp
+        let skipped = kept.first().map_or(0, |(_, first)| first.offset_delta);
+        let stamp = old.producer().map(|stamp| match stamp.is_numbered() {
+            true => ProducerStamp { sequence: stamp.sequence.advanced(skipped), ..stamp },
+            false => stamp,
         });
         Ok(builder.finish(old.codec()?, stamp).map(|new| {
             let (attributes, leader_epoch) = (old.attributes, old.leader_epoch);

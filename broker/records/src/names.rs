@@ -99,6 +99,15 @@ impl Timestamp {
     pub const NONE: Timestamp = Timestamp(-1);
 }
 
+/// One incarnation of one producer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Incarnation {
+    /// The producer.
+    pub id: ProducerId,
+    /// Which of its incarnations.
+    pub epoch: ProducerEpoch,
+}
+
 /// A topic, for ever: one that is deleted and created again has another id.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]

@@ -7,7 +7,9 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio::net::TcpListener;
 use tokio::time::{Instant, sleep};
+use weirlog_cluster::groups::Groups;
 use weirlog_cluster::settings::NodeConfig;
+use weirlog_cluster::transactions::Transactions;
 use weirlog_cluster::{Command, Endpoint, Identity, Outcome, Registration};
 use weirlog_dedup::IdStore;
 use weirlog_pipeline::PolicyLoader;
@@ -173,7 +175,8 @@ pub(crate) async fn take_up_work(
 ) -> Result<(), StartError> {
     node.share_defaults().await.map_err(StartError::other)?;
     node.begin(epoch).await.map_err(StartError::other)?;
-    node.spawn(coordinator::run(node.clone()));
+    node.spawn(coordinator::run::<Groups>(node.clone()));
+    node.spawn(coordinator::run::<Transactions>(node.clone()));
     let forever = Instant::now() + RECOVERY_PATIENCE;
     node.catch_up(forever, |_| true).await;
     node.recovered.send_replace(true);

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use weirlog_records::{Batch, BatchHeader, LeaderEpoch, NodeId, Offset, PartitionId};
 use weirlog_server::admin::PartitionStatus;
-use weirlog_server::partition::{Moment, Partition, PartitionError};
+use weirlog_server::partition::{Moment, Partition, PartitionError, Reads};
 
 use crate::replica::Replica;
 use crate::workload::KEPT_RANKS;
@@ -50,7 +50,7 @@ fn fetch(
     mut from: Offset,
 ) -> Result<Vec<(Offset, Record, usize)>, PartitionError> {
     let mut records = Vec::new();
-    while let Some(span) = partition.locate(from, None)?.span {
+    while let Some(span) = partition.locate(from, None, Reads::Uncommitted)?.span {
         let mut bytes = vec![0; (span.range.end - span.range.start) as usize];
         span.file.read(&mut bytes, span.range.start)?;
         let (mut rest, mut scratch, asked) = (&bytes[..], Vec::new(), from);
@@ -151,7 +151,10 @@ impl Sim {
 
     fn consume(&mut self, partition: &Partition, from: Offset) {
         let id = partition.id();
-        let Ok(Some((start, ..))) = partition.offset_at(Moment::Earliest, None) else { return };
+        let Ok(Some((start, ..))) = partition.offset_at(Moment::Earliest, None, Reads::Uncommitted)
+        else {
+            return;
+        };
         let (history, epoch) =
             (self.oracle.histories.entry(id).or_default(), partition.leader_epoch());
         assert!(start <= history.end, "G1: {} deleted records that nobody read", short(id));

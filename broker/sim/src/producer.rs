@@ -13,7 +13,7 @@ use weirlog_records::{
     BatchBuilder, Codec, LeaderEpoch, NodeId, Offset, PartitionId, ProducerEpoch, ProducerId,
     ProducerStamp, Sequence, Timestamp,
 };
-use weirlog_server::partition::{Offer, PartitionError};
+use weirlog_server::partition::{PartitionError, Terms};
 
 use crate::events::Life;
 use crate::{Mark, Record, Sim, short, workload};
@@ -181,9 +181,10 @@ impl Sim {
         }
         let replica = self.running(node).replica(batch.partition);
         let outcome = replica.ok_or(PartitionError::NotLeader).and_then(|replica| {
-            let (end, offer) = (replica.end(), Offer { bytes: &batch.bytes, all_replicas: true });
-            let receipt =
-                self.write(&replica, |partition, pen, now| partition.produce(pen, offer, now))?;
+            let end = replica.end();
+            let receipt = self.write(&replica, |partition, pen, now| {
+                partition.produce(pen, &batch.bytes, Terms::ALL_REPLICAS, now)
+            })?;
             Ok((replica.end() == end, replica, receipt))
         });
         let (is_retry, replica, receipt) = match outcome {

@@ -1,7 +1,7 @@
 //! Reads the partitions of a topic. Offsets have holes, so a position is a lower bound on the next
-//! record and never a count.
+//! record and never a count. It reads no record of a transaction that is open or aborted.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::time::Duration;
 
@@ -11,8 +11,9 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::FetchRequest;
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use kafka_protocol::messages::fetch_response::PartitionData;
-use weirlog_records::{Batch, BatchError, Offset, PartitionIndex, Record};
+use weirlog_records::{Batch, BatchError, Marker, Offset, PartitionIndex, Record};
 
+use super::offsets::READ_COMMITTED;
 use super::retry::Fault;
 use super::{Edge, Session};
 use crate::terminal::note;
@@ -141,6 +142,7 @@ impl Consumer {
             return Ok(start);
         }
         let mut rest = answer.records.as_deref().unwrap_or_default();
+        let mut aborts = Aborts::of(answer);
         while !rest.is_empty() {
             let damaged = move || format!("cannot read partition {partition} at offset {position}");
             let batch = match Batch::parse(rest) {
@@ -149,7 +151,7 @@ impl Consumer {
                 parsed => parsed.with_context(damaged)?,
             };
             let header = batch.header();
-            if !header.is_control() {
+            if !aborts.hides(&batch) {
                 for record in batch
                     .records(&mut self.scratch, MAX_DECOMPRESSED_BYTES)
                     .with_context(damaged)?
@@ -165,6 +167,35 @@ impl Consumer {
             rest = &rest[header.size_bytes..];
         }
         Ok(position.min(range.end).max(range.start))
+    }
+}
+
+/// The aborted transactions of one answer, each as its producer and its first offset, until its marker.
+struct Aborts(BTreeSet<(i64, i64)>);
+
+impl Aborts {
+    fn of(answer: &PartitionData) -> Aborts {
+        Aborts(
+            answer
+                .aborted_transactions
+                .iter()
+                .flatten()
+                .map(|it| (it.producer_id.0, it.first_offset))
+                .collect(),
+        )
+    }
+
+    /// Takes each batch in turn, and says whether it is aborted or a marker.
+    fn hides(&mut self, batch: &Batch<'_>) -> bool {
+        let (header, producer) = (batch.header(), batch.header().stamp.id.0);
+        let begun =
+            self.0.range((producer, i64::MIN)..=(producer, header.last_offset().0)).next().copied();
+        if let Some(begun) =
+            begun.filter(|_| Marker::of(batch).is_some_and(|marker| !marker.commits))
+        {
+            self.0.remove(&begun);
+        }
+        header.is_control() || header.is_transactional() && begun.is_some()
     }
 }
 
@@ -193,6 +224,7 @@ async fn fetch(
         let request = FetchRequest::default()
             .with_max_wait_ms(wait_ms)
             .with_min_bytes(1)
+            .with_isolation_level(READ_COMMITTED)
             .with_max_bytes(FETCH_BYTES)
             .with_topics(vec![topic]);
         let response = session.brokers.call(leader, &request).await?;

@@ -9,6 +9,8 @@ use weirlog_records::{Offset, PartitionIndex, Timestamp};
 use super::Brokers;
 use super::retry::{Fault, retrying};
 
+pub(super) const READ_COMMITTED: i8 = 1;
+
 /// A topic's name and one of its partitions.
 pub type Place = (String, PartitionIndex);
 
@@ -17,6 +19,8 @@ pub type Place = (String, PartitionIndex);
 pub enum Edge {
     Start,
     End,
+    /// The end for a reader that leaves out open transactions.
+    Stable,
     /// The first record whose time is at least this.
     Time(Timestamp),
 }
@@ -28,7 +32,7 @@ impl Edge {
     ) -> ListOffsetsRequest {
         let timestamp = match self {
             Edge::Start => -2,
-            Edge::End => -1,
+            Edge::End | Edge::Stable => -1,
             Edge::Time(time) => time.0,
         };
         let asked = ListOffsetsPartition::default().with_timestamp(timestamp);
@@ -36,7 +40,11 @@ impl Edge {
         let topics = by_topic(places).map(|(topic, partitions)| {
             ListOffsetsTopic::default().with_name(topic).with_partitions(partitions)
         });
-        ListOffsetsRequest::default().with_replica_id(BrokerId(-1)).with_topics(topics.collect())
+        let isolation_level = if matches!(self, Edge::Stable) { READ_COMMITTED } else { 0 };
+        ListOffsetsRequest::default()
+            .with_replica_id(BrokerId(-1))
+            .with_isolation_level(isolation_level)
+            .with_topics(topics.collect())
     }
 }
 

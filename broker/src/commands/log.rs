@@ -11,7 +11,7 @@ use serde_json::json;
 use weirlog_log::disk::OsDisk;
 use weirlog_log::inspect::{self, Report};
 use weirlog_log::{Entry, Origin, Stretch};
-use weirlog_records::{Batch, Offset, Record};
+use weirlog_records::{Batch, Marker, Offset, Record};
 
 use crate::client::MAX_DECOMPRESSED_BYTES;
 use crate::exit::usage;
@@ -184,13 +184,23 @@ fn origin(entry: &Entry) -> String {
         Origin::Producer(Some(stamp)) => {
             format!("producer {} (epoch {}, sequence {})", stamp.id, stamp.epoch, stamp.sequence)
         }
+        Origin::Transaction(stamp) => {
+            format!(
+                "a transaction of producer {} (epoch {}, sequence {})",
+                stamp.id, stamp.epoch, stamp.sequence
+            )
+        }
+        Origin::Marker(Marker { producer, commits, .. }) => {
+            let outcome = if commits { "commit" } else { "abort" };
+            format!("the {outcome} of producer {} (epoch {})", producer.id, producer.epoch)
+        }
         Origin::Delivery { source, .. } => {
             format!("partition {} of topic {}", source.index, source.topic)
         }
         Origin::Clock => "the id window's clock".to_owned(),
         Origin::Fill(records) => format!("a fill from {}", stretch(records)),
         Origin::Redrive { letters, .. } => format!("a redrive of {}", stretch(letters)),
-        Origin::Sieve { reach } => format!("the compaction stage, for offsets below {reach}"),
+        Origin::Sieve { reach, .. } => format!("the compaction stage, for offsets below {reach}"),
         Origin::Consumer => "a consumer's dead letter".to_owned(),
     }
 }

@@ -131,6 +131,24 @@ apis! {
         array(&group(&[STRING, UUID])).since(6), array(&STRING).until(5), I32,
     ]
     InitProducerId(InitProducerIdRequest) 0..=5 [STRING, I32, I64.since(3), I16.since(3)]
+    // The later versions are for Kafka's brokers to ask one another.
+    AddPartitionsToTxn(AddPartitionsToTxnRequest) 0..=3 [
+        STRING, I64, I16, array(&group(&[STRING, array(&I32)])),
+    ]
+    AddOffsetsToTxn(AddOffsetsToTxnRequest) 0..=4 [STRING, I64, I16, STRING]
+    EndTxn(EndTxnRequest) 0..=5 [STRING, I64, I16, BOOL]
+    TxnOffsetCommit(TxnOffsetCommitRequest) 0..=5 [
+        STRING, STRING, I64, I16, I32.since(3), STRING.since(3), STRING.since(3),
+        array(&group(&[STRING, array(&group(&[I32, I64, I32.since(2), STRING]))])),
+    ]
+    WriteTxnMarkers(WriteTxnMarkersRequest) 1..=1 [
+        array(&group(&[I64, I16, BOOL, array(&group(&[STRING, array(&I32)])), I32])),
+    ]
+    DescribeProducers(DescribeProducersRequest) 0..=0 [array(&group(&[STRING, array(&I32)]))]
+    DescribeTransactions(DescribeTransactionsRequest) 0..=0 [array(&STRING)]
+    ListTransactions(ListTransactionsRequest) 0..=2 [
+        array(&STRING), array(&I64), I64.since(1), STRING.since(2),
+    ]
     OffsetForLeaderEpoch(OffsetForLeaderEpochRequest) 2..=4 [
         I32.since(3), array(&group(&[STRING, array(&group(&[I32, I32, I32]))])),
     ]

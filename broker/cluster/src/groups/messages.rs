@@ -3,20 +3,9 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use weirlog_records::{LeaderEpoch, Offset, PartitionIndex, Timestamp, TopicId};
+use weirlog_records::{Incarnation, LeaderEpoch, Offset, Timestamp, TopicId};
 
-/// The time, on both of a node's clocks.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Time {
-    /// Offsets expire by this one, since it outlasts a coordinator.
-    pub wall: Timestamp,
-    /// Sessions and rebalances run on this one.
-    pub monotonic_ms: u64,
-}
-
-/// Stands for a request that waits. It gets exactly one [`Answer`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Ticket(pub u64);
+use crate::coordination::{Setback, Ticket, TopicPartition, Voucher};
 
 /// Why a request was refused. Each is one of Kafka's error codes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -60,6 +49,23 @@ pub enum GroupError {
     MetadataTooLarge,
     #[error("the records are over the offsets topic's max.message.bytes")]
     TooLarge,
+    #[error("a later epoch of the producer has written")]
+    ProducerFenced,
+    #[error("the transaction has ended meanwhile")]
+    Overtaken,
+}
+
+impl From<Setback> for GroupError {
+    fn from(setback: Setback) -> GroupError {
+        match setback {
+            Setback::NotCoordinator => GroupError::NotCoordinator,
+            Setback::Loading => GroupError::Loading,
+            Setback::Unavailable => GroupError::Unavailable,
+            Setback::TooLarge => GroupError::TooLarge,
+            Setback::Fenced => GroupError::ProducerFenced,
+            Setback::Overtaken => GroupError::Overtaken,
+        }
+    }
 }
 
 /// Where a group is in its cycle.
@@ -191,13 +197,7 @@ pub struct Synced {
 }
 
 /// A partition, as offsets are filed under it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct OffsetKey {
-    /// The topic's name.
-    pub topic: Arc<str>,
-    /// The partition.
-    pub index: PartitionIndex,
-}
+pub type OffsetKey = TopicPartition;
 
 /// A committed offset.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -223,6 +223,8 @@ pub struct Commit<'a> {
     pub claim: Claim<'a>,
     /// The offsets.
     pub offsets: Vec<(OffsetKey, Committed)>,
+    /// The producer whose transaction they are part of, if any.
+    pub transaction: Option<(Incarnation, Voucher)>,
 }
 
 /// A group, as DescribeGroups shows it.

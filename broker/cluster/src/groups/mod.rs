@@ -6,9 +6,11 @@
 
 mod group;
 mod join;
+mod machine;
 mod members;
 mod messages;
 mod offsets;
+mod pending;
 mod record;
 mod sync;
 mod writes;
@@ -16,36 +18,28 @@ mod writes;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use weirlog_records::{Body, PartitionIndex, Timestamp, TopicId};
+use weirlog_records::{ProducerId, TopicId};
 
 use self::group::Group;
 pub use self::messages::*;
-use self::record::Record;
-pub use self::record::Unreadable;
-use self::writes::{Then, Write, Writes};
+use self::writes::{Then, Writes};
+use crate::coordination::fields::MAX_STRING_BYTES;
+use crate::coordination::{Decision, Ticket, Time};
 use crate::settings::NodeConfig;
 
 /// The compacted topic that holds every group's offsets and members.
 pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
 
-/// The longest string that a record can hold.
-const MAX_STRING_BYTES: usize = i16::MAX as usize;
 /// What a group, member or offset is taken to cost beside its strings and bytes.
 const ENTRY_BYTES: usize = 256;
-
-/// Which of the offsets topic's `partitions` holds a group: the one that Kafka would choose.
-pub fn partition_of(group: &str, partitions: usize) -> PartitionIndex {
-    let hash = group
-        .encode_utf16()
-        .fold(0_i32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
-    PartitionIndex((hash.checked_abs().unwrap_or(0) as usize % partitions.max(1)) as i32)
-}
 
 /// The groups of one partition of the offsets topic, as its leader has them.
 pub struct Groups {
     groups: BTreeMap<Arc<str>, Group>,
     /// When to look at each group that waits for anything.
     alarms: BTreeSet<(u64, Arc<str>)>,
+    /// The groups that each open transaction has offsets for.
+    transactions: BTreeMap<ProducerId, BTreeSet<Arc<str>>>,
     /// When to look for expired offsets, if there are groups.
     next_expiry_ms: u64,
     weight_bytes: usize,
@@ -94,53 +88,8 @@ impl Groups {
             writes: Writes::new(max_batch_bytes),
             outputs: Vec::new(),
         };
-        let (groups, alarms) = Default::default();
-        Groups { groups, alarms, next_expiry_ms: 0, weight_bytes: 0, context }
-    }
-
-    /// Takes in one committed record of the log. Kinds that other protocols write are passed over.
-    pub fn replay(&mut self, body: &Body<'_>) -> Result<(), Unreadable> {
-        let now = self.context.now;
-        match record::decode(body)? {
-            Record::Offset { group, key, value: Some(committed) } => {
-                self.create(&group);
-                self.with(&group, now, |group, _| group.offsets.set(key, Some(committed)));
-            }
-            Record::Offset { group, key, value: None } => {
-                self.with(&group, now, |group, _| group.offsets.set(key, None));
-            }
-            Record::Group { group, value: Some(stored) } => {
-                self.create(&group);
-                self.with(&group, now, |group, _| group.restore(stored));
-            }
-            Record::Group { group, value: None } => {
-                self.with(&group, now, |group, _| group.forget(false));
-            }
-            Record::Foreign => {}
-        }
-        Ok(())
-    }
-
-    /// Ends the replay. Every member gets a whole session to find its new coordinator.
-    pub fn resume(&mut self, now: Time) {
-        self.with_each(now, Group::resume);
-        self.next_expiry_ms =
-            now.monotonic_ms + self.context.config.offsets_retention_check_interval_ms;
-    }
-
-    /// Follows the offsets topic's `max.message.bytes`.
-    pub fn set_max_batch_bytes(&mut self, bytes: usize) {
-        self.context.writes.max_batch_bytes = bytes;
-    }
-
-    /// Says by how much the next request may add to [`Groups::weight_bytes`].
-    pub fn set_room_bytes(&mut self, bytes: usize) {
-        self.context.room_bytes = bytes;
-    }
-
-    /// About how much memory the groups take.
-    pub fn weight_bytes(&self) -> usize {
-        self.weight_bytes + self.context.writes.weight_bytes()
+        let (groups, alarms, transactions) = Default::default();
+        Groups { groups, alarms, transactions, next_expiry_ms: 0, weight_bytes: 0, context }
     }
 
     /// JoinGroup. `ticket` gets an [`Answer::Join`].
@@ -205,6 +154,17 @@ impl Groups {
             .unwrap_or(Err(GroupError::NotFound))
     }
 
+    /// Has a transaction's marker written, in its turn among the offsets. `ticket` gets an [`Answer::Write`].
+    pub fn end_transaction(&mut self, decision: Decision, ticket: Ticket, now: Time) {
+        self.context.now = now;
+        self.context.write_marker(decision, ticket);
+    }
+
+    /// Whether an open transaction may yet change a group's offset for a partition.
+    pub fn is_unstable(&self, group: &str, key: &OffsetKey) -> bool {
+        self.groups.get(group).is_some_and(|group| group.offsets.pending.has(key))
+    }
+
     /// The offset that a group has committed for a partition.
     pub fn offset(&self, group: &str, key: &OffsetKey) -> Option<&Committed> {
         self.groups.get(group)?.offsets.get(key)
@@ -248,13 +208,6 @@ impl Groups {
         self.with_each(now, |group, context| group.drop_deleted(&was_deleted, context));
     }
 
-    /// When [`Groups::tick`] next has something to do, on the monotonic clock.
-    pub fn next_tick_ms(&self) -> Option<u64> {
-        let alarm_ms = self.alarms.first().map(|(ms, _)| *ms);
-        let expiry_ms = (!self.groups.is_empty()).then_some(self.next_expiry_ms);
-        [alarm_ms, expiry_ms, self.context.writes.next_deadline_ms()].into_iter().flatten().min()
-    }
-
     /// Acts on all that has run out: writes, sessions, rebalances and offsets.
     pub fn tick(&mut self, was_deleted: impl Fn(TopicId) -> bool, now: Time) {
         for (group, then) in self.context.writes.time_out(now.monotonic_ms) {
@@ -269,30 +222,6 @@ impl Groups {
             self.with_each(now, |group, context| group.expire(&was_deleted, context));
             self.next_expiry_ms =
                 now.monotonic_ms + self.context.config.offsets_retention_check_interval_ms;
-        }
-    }
-
-    /// Whether [`Groups::next_batch`] has a batch to give.
-    pub fn has_batch(&self) -> bool {
-        self.context.writes.has_batch()
-    }
-
-    /// The waiting records, as one batch. There is no other until this one has been [`Groups::written`].
-    pub fn next_batch(&mut self, now: Timestamp) -> Option<Vec<u8>> {
-        self.context.writes.next_batch(now)
-    }
-
-    /// Takes the news that the batch is committed, or that it is not in the log and never will be.
-    /// If neither is known, these groups must be dropped and the log replayed.
-    pub fn written(&mut self, outcome: Result<(), GroupError>, now: Time) {
-        // A failure may lead to new writes, and those get their own chance.
-        for _ in 0..self.context.writes.len() {
-            let Some(write) = self.context.writes.finish_one(outcome.is_ok()) else { break };
-            let Write { group, changes, then, .. } = write;
-            if outcome.is_ok() {
-                self.with(&group, now, |group, context| group.apply(changes, context));
-            }
-            self.conclude(&group, then, outcome, now);
         }
     }
 

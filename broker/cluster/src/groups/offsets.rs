@@ -3,10 +3,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use weirlog_records::TopicId;
+use weirlog_records::{Marker, ProducerId, TopicId};
 
 use super::group::{CONSUMER, Group};
-use super::writes::{Change, Then};
+use super::pending::Pending;
+use super::writes::{Change, Envelope, Then};
 use super::{
     Answer, Claim, Commit, Committed, Context, ENTRY_BYTES, GroupError, MAX_STRING_BYTES,
     OffsetKey, State, Ticket, record,
@@ -16,6 +17,7 @@ use super::{
 pub(super) struct Offsets {
     by_key: BTreeMap<OffsetKey, Committed>,
     weight_bytes: usize,
+    pub pending: Pending,
 }
 
 fn weight_bytes(committed: &Committed) -> usize {
@@ -32,14 +34,25 @@ impl Offsets {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.by_key.is_empty()
+        self.by_key.is_empty() && self.pending.is_empty()
     }
 
     pub fn weight_bytes(&self) -> usize {
-        self.weight_bytes
+        self.weight_bytes + self.pending.weight_bytes()
     }
 
     pub fn set(&mut self, key: OffsetKey, value: Option<Committed>) {
+        self.pending.overtake(&key, value.is_none());
+        self.replace(key, value);
+    }
+
+    pub fn end_transaction(&mut self, marker: Marker) {
+        for (key, committed) in self.pending.end(marker) {
+            self.replace(key, Some(committed));
+        }
+    }
+
+    fn replace(&mut self, key: OffsetKey, value: Option<Committed>) {
         self.weight_bytes += value.as_ref().map_or(0, weight_bytes);
         let replaced = match value {
             Some(committed) => self.by_key.insert(key, committed),
@@ -59,11 +72,11 @@ impl Offsets {
 impl Group {
     pub fn commit(
         &mut self,
-        Commit { claim, offsets }: Commit<'_>,
+        Commit { claim, offsets, transaction }: Commit<'_>,
         ticket: Ticket,
         context: &mut Context,
     ) -> Result<Vec<Result<(), GroupError>>, GroupError> {
-        self.check_committer(claim)?;
+        self.check_committer(claim, transaction.is_some())?;
         self.renew_session(claim.member_id, context);
         let (mut verdicts, mut records, mut changes) = (Vec::new(), Vec::new(), Vec::new());
         let mut more_bytes = 0;
@@ -74,7 +87,8 @@ impl Group {
                     > context.config.offset_metadata_max_bytes;
             verdicts.push(if is_too_large { Err(GroupError::MetadataTooLarge) } else { Ok(()) });
             if !is_too_large {
-                let held_bytes = self.offsets.get(&key).map_or(0, weight_bytes);
+                let replaced = self.offsets.get(&key).filter(|_| transaction.is_none());
+                let held_bytes = replaced.map_or(0, weight_bytes);
                 more_bytes += weight_bytes(&committed).saturating_sub(held_bytes);
                 records.push(record::encode_offset(&self.id, &key, Some(&committed)));
                 // Every record repeats the id, so a small request could make a great many bytes.
@@ -90,7 +104,10 @@ impl Group {
         if context.writes.is_backed_up() {
             return Err(GroupError::Unavailable);
         }
-        context.write(&self.id, records, changes, Then::Answer(ticket))?;
+        let envelope = transaction.map_or(Envelope::Plain, |(producer, voucher)| {
+            Envelope::Transaction(producer, voucher)
+        });
+        context.write_in(envelope, &self.id, records, changes, Then::Answer(ticket))?;
         Ok(verdicts)
     }
 
@@ -109,7 +126,9 @@ impl Group {
         };
         let (verdicts, coming) =
             (keys.iter().map(verdict).collect(), context.writes.keys_of(&self.id));
-        let exists = |key: &OffsetKey| self.offsets.get(key).is_some() || coming.contains(key);
+        let exists = |key: &OffsetKey| {
+            self.offsets.get(key).is_some() || self.offsets.pending.has(key) || coming.contains(key)
+        };
         let doomed = keys.into_iter().filter(|key| verdict(key).is_ok() && exists(key));
         self.erase(doomed.collect(), false, Then::Answer(ticket), context)?;
         Ok(verdicts)
@@ -121,6 +140,7 @@ impl Group {
         }
         let mut keys = context.writes.keys_of(&self.id);
         keys.extend(self.offsets.keys_where(|_, _| true));
+        keys.extend(self.offsets.pending.keys().cloned());
         self.erase(keys, true, Then::Answer(ticket), context)
     }
 
@@ -153,6 +173,7 @@ impl Group {
             .keys_where(|key, it| it.topic_id.is_some_and(&was_deleted) || has_expired(key, it));
         let is_unused = self.state == State::Empty
             && self.pending() == 0
+            && self.offsets.pending.is_empty()
             && doomed.len() == self.offsets.by_key.len()
             && !context.writes.has_any_of(&self.id);
         self.tidy(doomed, is_unused, context);
@@ -174,12 +195,23 @@ impl Group {
         }
     }
 
-    fn check_committer(&self, claim: Claim<'_>) -> Result<(), GroupError> {
-        if claim.generation < 0 && self.state == State::Empty {
+    /// Follows a write that is now committed, and belongs to a producer's open transaction.
+    pub fn hold(&mut self, producer: ProducerId, changes: Vec<Change>) {
+        for change in changes {
+            if let Change::Offset(key, Some(committed)) = change {
+                self.offsets.pending.add(key, producer, committed);
+            }
+        }
+    }
+
+    /// A producer need not say which member it works for, and its older versions cannot.
+    fn check_committer(&self, claim: Claim<'_>, is_producer: bool) -> Result<(), GroupError> {
+        let is_anonymous = is_producer && claim.member_id.is_empty() && claim.instance_id.is_none();
+        if claim.generation < 0 && (self.state == State::Empty || is_anonymous) {
             return Ok(());
         }
         self.check(claim)?;
-        (self.state != State::CompletingRebalance)
+        (is_producer || self.state != State::CompletingRebalance)
             .then_some(())
             .ok_or(GroupError::RebalanceInProgress)
     }
@@ -195,6 +227,7 @@ impl Group {
     fn tidy(&self, mut doomed: BTreeSet<OffsetKey>, with_group: bool, context: &mut Context) {
         if !doomed.is_empty() {
             doomed = &doomed - &context.writes.keys_of(&self.id);
+            doomed.retain(|key| !self.offsets.pending.has(key));
         }
         let _ = self.erase(doomed, with_group, Then::Nothing, context);
     }

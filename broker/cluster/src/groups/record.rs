@@ -1,7 +1,6 @@
 //! The records of the offsets topic, in Kafka's formats, so that its tools can read them.
 //!
-//! A key starts with its kind, and a value with its version. From version 4 a value is "flexible":
-//! its lengths are varints, and each structure ends with tagged fields.
+//! A key starts with its kind, and a value with its version. From version 4 a value is flexible.
 
 use std::collections::BTreeMap;
 
@@ -13,6 +12,8 @@ use weirlog_records::{
 use super::group::Group;
 use super::members::Member;
 use super::{Committed, OffsetKey, Profile};
+use crate::coordination::Unreadable;
+use crate::coordination::fields::{Reader, put_bytes, put_string, put_tagged, put_varint};
 
 const OFFSET_KEY: i16 = 1;
 const GROUP_KEY: i16 = 2;
@@ -23,11 +24,6 @@ const EXPIRING_VERSION: i16 = 1;
 const TOPIC_ID_TAG: usize = 0;
 /// Holds the topic's id for a version that has no field for it.
 const TOPIC_ID_HEADER: &[u8] = b"weirlog.topic.id";
-
-/// A record of the offsets topic that is cut short, malformed, or of a later version.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the record is not in a format of the offsets topic")]
-pub struct Unreadable;
 
 /// With no value, a record is a tombstone.
 pub(super) enum Record {
@@ -74,12 +70,7 @@ pub(super) fn encode_offset(group: &str, at: &OffsetKey, committed: Option<&Comm
     put_varint(&mut value, committed.metadata.len() + 1);
     value.put_slice(committed.metadata.as_bytes());
     value.put_i64(committed.at.0);
-    put_varint(&mut value, topic_id.iter().count());
-    if let Some(id) = topic_id {
-        put_varint(&mut value, TOPIC_ID_TAG);
-        put_varint(&mut value, id.len());
-        value.put_slice(id);
-    }
+    put_tagged(&mut value, &[(TOPIC_ID_TAG, topic_id)]);
     body(&key, Some(&value), None)
 }
 
@@ -141,19 +132,19 @@ pub(super) fn subscribed_topics(metadata: &[u8]) -> Option<Vec<String>> {
 }
 
 fn read_offset(value: &[u8], body: &Body<'_>) -> Option<Committed> {
-    let (version, mut value) = Reader::of_value(value)?;
+    let (version, mut value) = Reader::of_value(value, FLEXIBLE_VERSION)?;
     let offset = Offset(value.i64()?);
     let leader_epoch = LeaderEpoch(if version >= 3 { value.i32()? } else { -1 });
     let (metadata, at) = (value.string()?, Timestamp(value.i64()?));
     let expires_at = if version == EXPIRING_VERSION { value.time()? } else { None };
     let header = || body.headers().find(|header| header.key == TOPIC_ID_HEADER)?.value;
-    let topic_id = value.tagged(TOPIC_ID_TAG)?.or_else(header);
+    let topic_id = value.tagged([TOPIC_ID_TAG])?[0].or_else(header);
     let topic_id = topic_id.and_then(|id| id.try_into().ok()).map(TopicId);
     Some(Committed { topic_id, offset, leader_epoch, metadata, at, expires_at })
 }
 
 fn read_group(value: &[u8]) -> Option<StoredGroup> {
-    let (version, mut value) = Reader::of_value(value)?;
+    let (version, mut value) = Reader::of_value(value, FLEXIBLE_VERSION)?;
     let (protocol_type, generation) = (value.string()?, value.i32()?);
     let (protocol, leader) = (value.nullable_string()?, value.nullable_string()?);
     let since = if version >= 2 { value.time()? } else { None };
@@ -173,7 +164,7 @@ fn read_group(value: &[u8]) -> Option<StoredGroup> {
             protocols: vec![(protocol.clone()?, value.bytes()?)],
         };
         members.push((id, Member::new(profile, value.bytes()?)));
-        value.tagged(0)?;
+        value.tagged([])?;
     }
     Some(StoredGroup { protocol_type, generation, protocol, leader, since, members })
 }
@@ -189,99 +180,4 @@ fn body(key: &[u8], value: Option<&[u8]>, topic_id: Option<&[u8]>) -> Vec<u8> {
     let mut body = Vec::new();
     encode_body(&mut body, Some(key), value, header.into_iter());
     body
-}
-
-/// Every string was held to [`MAX_STRING_BYTES`](super::MAX_STRING_BYTES) when it came in.
-fn put_string(out: &mut Vec<u8>, text: Option<&str>) {
-    out.put_i16(text.map_or(-1, |text| text.len() as i16));
-    out.put_slice(text.unwrap_or_default().as_bytes());
-}
-
-fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
-    out.put_i32(bytes.len() as i32);
-    out.put_slice(bytes);
-}
-
-fn put_varint(out: &mut Vec<u8>, mut number: usize) {
-    while number >= 0x80 {
-        out.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    out.push(number as u8);
-}
-
-/// Each method gives `None` for input that is cut short or malformed.
-struct Reader<'a> {
-    rest: &'a [u8],
-    is_flexible: bool,
-}
-
-impl<'a> Reader<'a> {
-    fn of_value(mut value: &'a [u8]) -> Option<(i16, Reader<'a>)> {
-        let version = value.try_get_i16().ok().filter(|it| (0..=FLEXIBLE_VERSION).contains(it))?;
-        Some((version, Reader { rest: value, is_flexible: version == FLEXIBLE_VERSION }))
-    }
-
-    fn i32(&mut self) -> Option<i32> {
-        self.rest.try_get_i32().ok()
-    }
-
-    fn i64(&mut self) -> Option<i64> {
-        self.rest.try_get_i64().ok()
-    }
-
-    fn time(&mut self) -> Option<Option<Timestamp>> {
-        self.i64().map(|ms| (ms != -1).then_some(Timestamp(ms)))
-    }
-
-    fn varint(&mut self) -> Option<usize> {
-        let mut number = 0;
-        for shift in [0, 7, 14, 21, 28] {
-            let byte = self.rest.try_get_u8().ok()?;
-            number |= usize::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return Some(number);
-            }
-        }
-        None
-    }
-
-    /// The length of an array, or of bytes.
-    fn count(&mut self) -> Option<usize> {
-        match self.is_flexible {
-            true => self.varint()?.checked_sub(1),
-            false => self.i32()?.try_into().ok(),
-        }
-    }
-
-    fn bytes(&mut self) -> Option<Bytes> {
-        let len = self.count()?;
-        self.rest.split_off(..len).map(Bytes::copy_from_slice)
-    }
-
-    fn nullable_string(&mut self) -> Option<Option<String>> {
-        let len = match self.is_flexible {
-            true => self.varint()?.checked_sub(1),
-            false => self.rest.try_get_i16().ok()?.try_into().ok(),
-        };
-        let Some(len) = len else { return Some(None) };
-        let text =
-            self.rest.split_off(..len).filter(|text| text.len() <= super::MAX_STRING_BYTES)?;
-        str::from_utf8(text).ok().map(|text| Some(text.to_owned()))
-    }
-
-    fn string(&mut self) -> Option<String> {
-        self.nullable_string()?
-    }
-
-    /// Passes the tagged fields that end a structure, and gives the `wanted` one if it is there.
-    fn tagged(&mut self, wanted: usize) -> Option<Option<&'a [u8]>> {
-        let mut found = None;
-        for _ in 0..if self.is_flexible { self.varint()? } else { 0 } {
-            let (tag, len) = (self.varint()?, self.varint()?);
-            let field = self.rest.split_off(..len)?;
-            found = found.or((tag == wanted).then_some(field));
-        }
-        Some(found)
-    }
 }

@@ -1,16 +1,19 @@
 //! The writes on their way to the log. One batch is out at a time, and the writes that gather
 //! meanwhile share the next. A write is never split, and lands only if those before it did.
+//! A write of a transaction, and a marker, goes alone and may be refused alone.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use weirlog_records::{BatchBuilder, BatchHeader, Codec, Offset, Timestamp};
+use weirlog_records::{
+    BatchBuilder, BatchHeader, Codec, Incarnation, Offset, ProducerStamp, Timestamp,
+};
 
 use super::{Answer, Committed, Context, Event, GroupError, Joined, OffsetKey, Ticket};
+use crate::coordination::fields::RECORD_OVERHEAD_BYTES;
+use crate::coordination::{Decision, Outgoing, Voucher};
 
-/// The most that a batch spends on a record, beside its body.
-const RECORD_OVERHEAD_BYTES: usize = 12;
 /// Commits are refused while this much is waiting.
 const MAX_WAITING_BYTES: usize = 16 << 20;
 
@@ -38,7 +41,17 @@ pub(super) enum Then {
     Insist,
 }
 
+/// How a write goes into the log.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Envelope {
+    Plain,
+    Transaction(Incarnation, Voucher),
+    /// It has no records, and no group.
+    Marker(Decision),
+}
+
 pub(super) struct Write {
+    pub envelope: Envelope,
     pub group: Arc<str>,
     pub changes: Vec<Change>,
     pub then: Then,
@@ -75,6 +88,24 @@ impl Context {
         changes: Vec<Change>,
         then: Then,
     ) -> Result<(), GroupError> {
+        self.write_in(Envelope::Plain, group, records, changes, then)
+    }
+
+    pub fn write_marker(&mut self, decision: Decision, ticket: Ticket) {
+        let (envelope, then) = (Envelope::Marker(decision), Then::Answer(ticket));
+        if let Err(error) = self.write_in(envelope, &"".into(), Vec::new(), Vec::new(), then) {
+            self.answer(ticket, Answer::Write(Err(error)));
+        }
+    }
+
+    pub fn write_in(
+        &mut self,
+        envelope: Envelope,
+        group: &Arc<str>,
+        records: Vec<Vec<u8>>,
+        changes: Vec<Change>,
+        then: Then,
+    ) -> Result<(), GroupError> {
         let bytes = records.iter().map(|body| RECORD_OVERHEAD_BYTES + body.len()).sum();
         self.check_fits(group, bytes)?;
         let deadline_ms = Some(self.after(self.config.offsets_commit_timeout_ms));
@@ -82,6 +113,7 @@ impl Context {
         *writes.counts.entry(group.clone()).or_default() += 1;
         writes.bytes += bytes;
         writes.waiting.push_back(Write {
+            envelope,
             group: group.clone(),
             changes,
             then,
@@ -149,17 +181,17 @@ impl Writes {
         keys.collect()
     }
 
-    pub fn has_batch(&self) -> bool {
+    pub fn has_write(&self) -> bool {
         self.sent.is_empty() && !self.waiting.is_empty()
     }
 
-    pub fn next_batch(&mut self, now: Timestamp) -> Option<Vec<u8>> {
-        if !self.has_batch() {
-            return None;
-        }
+    pub fn next_write(&mut self, now: Timestamp) -> Option<Outgoing> {
+        let envelope = self.waiting.front().filter(|_| self.has_write())?.envelope;
         let (mut batch, mut offset) = (BatchBuilder::default(), Offset(0));
         while let Some(mut write) = self.waiting.pop_front_if(|write| {
-            self.sent.is_empty() || batch.size_bytes() + write.bytes <= self.max_batch_bytes
+            let may_share = envelope == Envelope::Plain && write.envelope == Envelope::Plain;
+            self.sent.is_empty()
+                || may_share && batch.size_bytes() + write.bytes <= self.max_batch_bytes
         }) {
             for body in std::mem::take(&mut write.records) {
                 batch.push(offset, now, &body);
@@ -167,13 +199,20 @@ impl Writes {
             }
             self.sent.push_back(write);
         }
-        batch.finish(Codec::None, None).map(|batch| batch.to_vec())
+        Some(match envelope {
+            Envelope::Plain => Outgoing::Batch(batch.finish(Codec::None, None)?.to_vec(), None),
+            Envelope::Transaction(producer, voucher) => {
+                let batch = batch.finish(Codec::None, Some(ProducerStamp::unnumbered(producer)))?;
+                Outgoing::Batch(batch.into_transactional().to_vec(), Some(voucher))
+            }
+            Envelope::Marker(decision) => Outgoing::Marker(decision),
+        })
     }
 
-    /// The next write of the batch that is out, or, if that failed, of all that there are.
-    pub fn finish_one(&mut self, is_committed: bool) -> Option<Write> {
+    /// The next of the writes that are out and then, if their failure `fails_all`, of the rest.
+    pub fn finish_one(&mut self, fails_all: bool) -> Option<Write> {
         let write = match self.sent.pop_front() {
-            None if !is_committed => self.waiting.pop_front(),
+            None if fails_all => self.waiting.pop_front(),
             write => write,
         }?;
         self.release(&write);

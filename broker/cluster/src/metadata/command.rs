@@ -336,7 +336,7 @@ pub enum Refusal {
     InvalidNewReplicas { topic: String, added: usize, replicas: usize },
     #[error(transparent)]
     InvalidNodeSetting(SettingError),
-    #[error("topic {topic:?} holds the groups' offsets, and {rule}")]
+    #[error("topic {topic:?} holds the cluster's own state, and {rule}")]
     Internal { topic: String, rule: String },
     #[error("someone else changed topic {topic:?} meanwhile; look at it, and try again")]
     TopicChanged { topic: String },

@@ -1,22 +1,26 @@
-//! What may not be done to the topic that holds the groups' offsets. Kafka allows each of these, and
-//! then loses offsets or looks for them in the wrong partition.
+//! What may not be done to the topics that hold the groups and the transactions. Kafka allows each of
+//! these, and then loses state or looks for it in the wrong partition.
 
 use super::{Refusal, Topic};
 use crate::groups::OFFSETS_TOPIC;
 use crate::settings::{Settings, TopicConfig};
+use crate::transactions::TRANSACTIONS_TOPIC;
+
+/// The topics in which the cluster keeps its own state. Each is created when it is first needed.
+pub const INTERNAL_TOPICS: [&str; 2] = [OFFSETS_TOPIC, TRANSACTIONS_TOPIC];
 
 impl Topic {
     /// Whether the cluster keeps its own state in it.
     pub fn is_internal(&self) -> bool {
-        *self.name == *OFFSETS_TOPIC
+        INTERNAL_TOPICS.contains(&&*self.name)
     }
 }
 
 /// Refuses if `topic` is internal. `rule` says what it must or cannot do, and why.
 pub(super) fn guard(topic: &str, rule: &str) -> Result<(), Refusal> {
-    match topic {
-        OFFSETS_TOPIC => Err(Refusal::Internal { topic: topic.to_owned(), rule: rule.to_owned() }),
-        _ => Ok(()),
+    match INTERNAL_TOPICS.contains(&topic) {
+        true => Err(Refusal::Internal { topic: topic.to_owned(), rule: rule.to_owned() }),
+        false => Ok(()),
     }
 }
 
@@ -28,6 +32,6 @@ pub(super) fn check_policy(topic: &str, settings: &Settings) -> Result<(), Refus
     }
     guard(
         topic,
-        "must state cleanup.policy=compact: any other would lose them or keep every commit",
+        "must state cleanup.policy=compact: any other would lose that or keep every change",
     )
 }

@@ -26,6 +26,7 @@ pub use command::{
     Change, Command, Election, IsrChange, Layout, LogReport, Outcome, Refusal, Registration,
     Resource, TopicRequest,
 };
+pub use internal::INTERNAL_TOPICS;
 pub use pipelines::{
     Authorship, Basis, Cause, Cleaners, KEPT_VERSIONS, Pipeline, PipelineRequest, Version,
     dead_letter_settings,

@@ -8,7 +8,6 @@ use weirlog_records::{NodeId, PipelineVersion, TopicId};
 use super::{
     Assignment, Authorship, Change, Layout, Metadata, Refusal, Topic, TopicRequest, internal,
 };
-use crate::groups::OFFSETS_TOPIC;
 use crate::settings::{self, Settings};
 
 /// The most partitions that a cluster holds, over all its topics.
@@ -52,8 +51,8 @@ impl Metadata {
         if self.names.contains_key(name) {
             return Err(Refusal::TopicExists { name: name.to_owned() });
         }
-        // The offsets topic is created when it is first needed, and its name is kept free until then.
-        let taken = || self.names.keys().map(|name| &**name).chain([OFFSETS_TOPIC]);
+        // An internal topic's name is kept free until it is needed.
+        let taken = || self.names.keys().map(|name| &**name).chain(internal::INTERNAL_TOPICS);
         if let Some(existing) =
             taken().find(|existing| *existing != name && collide(existing, name))
         {
@@ -117,7 +116,10 @@ impl Metadata {
         added: usize,
         by_hand: Option<&[Vec<NodeId>]>,
     ) -> Result<Vec<Assignment>, Refusal> {
-        internal::guard(&topic.name, "cannot gain partitions: groups would look in the wrong one")?;
+        internal::guard(
+            &topic.name,
+            "cannot gain partitions: coordinators would look in the wrong one",
+        )?;
         let factor = topic.replication_factor;
         let Some(replicas) = by_hand else {
             return Ok(
@@ -141,7 +143,7 @@ impl Metadata {
 
     pub(super) fn delete_topic(&mut self, id: TopicId) -> Result<(), Refusal> {
         let name = self.topics.get(&id).ok_or(Refusal::UnknownTopic)?.name.clone();
-        internal::guard(&name, "cannot be deleted; delete the groups instead")?;
+        internal::guard(&name, "cannot be deleted; groups can be, and transactional ids expire")?;
         let names_it = |topic: &&Arc<Topic>| {
             topic.pipeline.as_ref().is_some_and(|p| p.dead_letter_topics.contains(&id))
         };

@@ -134,6 +134,14 @@ pub struct NodeConfig {
     pub queued_max_request_bytes: usize,
     pub replica_lag_time_max_ms: u64,
     pub socket_request_max_bytes: usize,
+    pub transaction_max_timeout_ms: i32,
+    pub transactional_id_expiration_ms: i64,
+    pub transactions_held_max_bytes: u64,
+    pub transactions_memory_bytes: usize,
+    pub transactions_topic_min_isr: Option<usize>,
+    pub transactions_topic_num_partitions: i32,
+    pub transactions_topic_replication_factor: Option<i16>,
+    pub transactions_topic_segment_bytes: u64,
 }
 
 impl NodeConfig {
@@ -182,6 +190,15 @@ impl NodeConfig {
             queued_max_request_bytes: given.get("queued.max.request.bytes"),
             replica_lag_time_max_ms: given.get("replica.lag.time.max.ms"),
             socket_request_max_bytes: given.get("socket.request.max.bytes"),
+            transaction_max_timeout_ms: given.get("transaction.max.timeout.ms"),
+            transactional_id_expiration_ms: given.get("transactional.id.expiration.ms"),
+            transactions_held_max_bytes: given.get("weirlog.transactions.held.max.bytes"),
+            transactions_memory_bytes: given.get("weirlog.transactions.memory.bytes"),
+            transactions_topic_min_isr: given.stated("transaction.state.log.min.isr"),
+            transactions_topic_num_partitions: given.get("transaction.state.log.num.partitions"),
+            transactions_topic_replication_factor: given
+                .stated("transaction.state.log.replication.factor"),
+            transactions_topic_segment_bytes: given.get("transaction.state.log.segment.bytes"),
         })
     }
 }

@@ -227,6 +227,30 @@ pub(super) static SETTINGS: &[Setting] = &[
     Setting::node("weirlog.groups.memory.bytes", Long(1024), Is("536870912"))
         .means("Memory for a node's groups, members and offsets. Past it, new ones are refused as retriable"),
 
+    // Transactions
+    Setting::node("transaction.max.timeout.ms", Int(1), Is("900000"))
+        .means("The longest transaction.timeout.ms that a producer may ask for"),
+    Setting::node("transactional.id.expiration.ms", Int(1), Is("604800000"))
+        .means("How long a transactional id is kept after its last transaction"),
+    Setting::node("transaction.state.log.num.partitions", Int(1), Is("50"))
+        .means("The partitions that __transaction_state is created with"),
+    Setting::node("transaction.state.log.replication.factor", Short(1), ByReplicas(replicas))
+        .means("The replicas that __transaction_state is created with"),
+    Setting::node("transaction.state.log.min.isr", Int(1), ByReplicas(min_insync_replicas))
+        .means("The min.insync.replicas that __transaction_state is created with"),
+    Setting::node("transaction.state.log.segment.bytes", Int(MIB), Is("104857600"))
+        .means("The segment.bytes that __transaction_state is created with"),
+    Setting::node("transaction.abort.timed.out.transaction.cleanup.interval.ms", Int(1), Is("10000"))
+        .ignored()
+        .means("A transaction is aborted as soon as it times out"),
+    Setting::node("transaction.remove.expired.transaction.cleanup.interval.ms", Int(1), Is("3600000"))
+        .ignored()
+        .means("A transactional id is removed as soon as it expires"),
+    Setting::node("weirlog.transactions.memory.bytes", Long(1024), Is("268435456"))
+        .means("Memory for a node's transactional ids. Past it, new ones are refused as retriable"),
+    Setting::node("weirlog.transactions.held.max.bytes", Long(1), Is("268435456"))
+        .means("Records that one partition's open transactions hold for other partitions. Past it, those transactions are pushed back"),
+
     // Storage and cleaning
     Setting::node("log.retention.check.interval.ms", Span, Is("300000"))
         .means("How often retention looks for segments to delete"),

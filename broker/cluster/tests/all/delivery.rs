@@ -13,13 +13,16 @@ fn at(epoch: i32, offset: i64) -> Position {
     Position { epoch: LeaderEpoch(epoch), offset: Offset(offset) }
 }
 
+fn parcel(offset: i64) -> Pending {
+    let payload = Spooled { at: 0, len: 0, crc: 0 };
+    Pending { position: at(1, offset), written: Offset(offset), payload }
+}
+
 /// Offsets 0 and 2 are moved to partition 1, and offset 1 is a dead letter for partition 2.
 fn outbox() -> Outbox {
     let mut outbox = Outbox::default();
     for (offset, to) in [(0, 1), (1, 2), (2, 1)] {
-        let parcel =
-            Pending { position: at(1, offset), payload: Spooled { at: 0, len: 0, crc: 0 } };
-        outbox.push(partition(to), parcel, to == 1);
+        outbox.push(partition(to), parcel(offset), to == 1);
     }
     outbox
 }

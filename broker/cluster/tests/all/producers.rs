@@ -58,10 +58,10 @@ fn at_the_limit_a_new_producer_waits_for_one_to_expire() {
     for id in 0..100_000 {
         producers.appended(stamp(id, 0, 0), 1, Offset(id), Timestamp(id));
     }
-    producers.expire(Timestamp(99), 100);
+    producers.expire(Timestamp(99), 100, |_| false);
     assert_eq!(producers.check(stamp(100_000, 0, 0), 1), Err(SequenceError::TooManyProducers));
     assert_eq!(producers.check(stamp(0, 0, 1), 1), Ok(Admission::Append));
-    producers.expire(Timestamp(100), 100);
+    producers.expire(Timestamp(100), 100, |_| false);
     assert_eq!(producers.check(stamp(100_000, 0, 0), 1), Ok(Admission::Append));
 }
 

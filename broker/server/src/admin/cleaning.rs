@@ -56,7 +56,7 @@ pub(super) async fn clean(node: Arc<Node>, request: Clean) -> Result<Vec<Cleaned
     let end = async |id| {
         // If records on their way cannot be delivered, the segments before them are still cleaned.
         let _ = node.ask_leader_once(id, Settle::All).await;
-        Some((id.index, node.ask_leader(id, Bounds { within_ms: None }).await.ok()?.end))
+        Some((id.index, node.ask_leader(id, Bounds::STABLE).await.ok()?.end))
     };
     let ids: Vec<_> = topic.assignments().map(|(id, _)| id).collect();
     let ends = join_all(ids.into_iter().map(end)).await.into_iter().flatten().collect();

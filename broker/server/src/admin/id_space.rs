@@ -124,7 +124,9 @@ async fn sample(
     window_ms: u64,
 ) -> Result<Option<Vec<Page>>, Failure> {
     let ends = async |partition| {
-        let held = node.ask_leader(partition, Bounds { within_ms: Some(window_ms) }).await?;
+        let held = node
+            .ask_leader(partition, Bounds { within_ms: Some(window_ms), ..Bounds::STABLE })
+            .await?;
         if held.is_empty() {
             return Ok((held.end > Offset(0)).then(Vec::new));
         }

@@ -36,7 +36,7 @@ pub(super) async fn locate(
     for name in names {
         let Some(sink) = metadata.topic(&name) else { continue };
         for (partition, _) in sink.assignments() {
-            let offsets = node.ask_leader(partition, Bounds { within_ms: None }).await;
+            let offsets = node.ask_leader(partition, Bounds::STABLE).await;
             logs.push(LetterLog {
                 topic: name.clone(),
                 partition,
@@ -64,8 +64,7 @@ pub(super) async fn send(node: Arc<Node>, request: SendLetter) -> Result<String,
     }
     let no_record = || Failure::Failed(format!("{name}-{index} has no record at offset {offset}"));
     // Besides sparing a topic that would stay empty, this waits out an election.
-    let held =
-        node.ask_leader(partition, Bounds { within_ms: None }).await.map_err(Failure::Failed)?;
+    let held = node.ask_leader(partition, Bounds::STABLE).await.map_err(Failure::Failed)?;
     if !held.contains(&offset) {
         return Err(no_record());
     }

@@ -1,7 +1,9 @@
-//! ApiVersions: which APIs the broker speaks.
+//! ApiVersions: which APIs the broker speaks, and which features it has.
 
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::api_versions_response::ApiVersion;
+use kafka_protocol::messages::api_versions_response::{
+    ApiVersion, FinalizedFeatureKey, SupportedFeatureKey,
+};
 use kafka_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse};
 use kafka_protocol::protocol::Request;
 use weirlog_wire::APIS;
@@ -9,6 +11,10 @@ use weirlog_wire::APIS;
 use super::Call;
 use crate::connection::Hangup;
 use crate::response::Response;
+
+const FIRST_VERSION_WITH_FEATURES: i16 = 3;
+/// At level 2, a client that knows KIP-890 takes a new epoch for each transaction.
+const TRANSACTIONS: (&str, i16) = ("transaction.version", 2);
 
 /// A request of an unknown version is `None`. Its client is told the versions that it may try.
 pub(super) async fn handle(
@@ -38,9 +44,19 @@ pub(super) async fn handle(
             .with_max_version(api.max_version)
     });
     let error_code = error.map_or(0, |error| error.code());
-    call.respond(
-        &ApiVersionsResponse::default().with_error_code(error_code).with_api_keys(apis.collect()),
-    )
+    let mut response =
+        ApiVersionsResponse::default().with_error_code(error_code).with_api_keys(apis.collect());
+    if error.is_none() && call.version >= FIRST_VERSION_WITH_FEATURES {
+        let (name, level) = TRANSACTIONS;
+        let supported = SupportedFeatureKey::default().with_name(name.into());
+        let finalized = FinalizedFeatureKey::default().with_name(name.into());
+        response.supported_features =
+            vec![supported.with_min_version(level).with_max_version(level)];
+        response.finalized_features =
+            vec![finalized.with_min_version_level(level).with_max_version_level(level)];
+        response.finalized_features_epoch = 0;
+    }
+    call.respond(&response)
 }
 
 fn is_software_name(text: &str) -> bool {

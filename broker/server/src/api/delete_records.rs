@@ -10,7 +10,6 @@ use kafka_protocol::messages::delete_records_response::{
 };
 use kafka_protocol::messages::{DeleteRecordsRequest, DeleteRecordsResponse};
 use tokio::time::timeout;
-use weirlog_cluster::groups::OFFSETS_TOPIC;
 use weirlog_cluster::{Cleaning, Command};
 use weirlog_records::{Offset, PartitionId, PartitionIndex};
 
@@ -60,7 +59,7 @@ fn choose(
 ) -> Result<(PartitionId, Cleaning), ApiError> {
     let view = call.node.view();
     let found = find_topic(&view, topic, None)?;
-    if topic == OFFSETS_TOPIC {
+    if found.topic.is_internal() {
         return Err(ApiError::new(ResponseError::InvalidTopicException, "the topic is internal"));
     }
     let partition = &found.replica(PartitionIndex(asked.partition_index))?.partition;

@@ -68,8 +68,11 @@ impl From<PartitionError> for ApiError {
             PartitionError::Sequence(SequenceError::OutOfOrder { .. }) => {
                 Code::OutOfOrderSequenceNumber
             }
+            PartitionError::StaleMarker => Code::TransactionCoordinatorFenced,
             // Every client takes this code to mean that nothing was written, and tries again.
             PartitionError::Sequence(SequenceError::TooManyProducers)
+            | PartitionError::Unvouched(_)
+            | PartitionError::Contested { .. }
             | PartitionError::Busy(_)
             | PartitionError::Unavailable(_) => Code::NotEnoughReplicas,
             PartitionError::Log(_)
@@ -101,7 +104,7 @@ fn rejection_code(rejection: &Rejection) -> Code {
         Rejection::Batch(_) | Rejection::Invalid(_) | Rejection::Records(_) => Code::InvalidRecord,
         Rejection::LogAppendTime => Code::InvalidTimestamp,
         Rejection::Undeletable => Code::PolicyViolation,
-        Rejection::Transactional => Code::InvalidTxnState,
+        Rejection::OutsideTransaction => Code::InvalidTxnState,
     }
 }
 

@@ -1,9 +1,11 @@
-//! FindCoordinator: the node that leads a group's partition of the offsets topic, which is created if
-//! need be. Transactions have no coordinator.
+//! FindCoordinator: the node that leads the partition of an internal topic that holds a group or a
+//! transactional id. The topic is created if need be.
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::find_coordinator_response::Coordinator;
 use kafka_protocol::messages::{BrokerId, FindCoordinatorRequest, FindCoordinatorResponse};
+use weirlog_cluster::groups::{Groups, OFFSETS_TOPIC};
+use weirlog_cluster::transactions::{TRANSACTIONS_TOPIC, Transactions};
 
 use super::{ApiError, Call};
 use crate::connection::Hangup;
@@ -20,8 +22,15 @@ pub(super) async fn handle(
     request: FindCoordinatorRequest,
 ) -> Result<Response, Hangup> {
     let served = match request.key_type {
-        GROUP => call.node.ensure_offsets_topic().await.map_err(unavailable),
-        TRANSACTION => Err(unavailable("this release of Weirlog has no transactions")),
+        GROUP => {
+            call.node.ensure_topic::<Groups>().await.map(|()| OFFSETS_TOPIC).map_err(unavailable)
+        }
+        TRANSACTION => call
+            .node
+            .ensure_topic::<Transactions>()
+            .await
+            .map(|()| TRANSACTIONS_TOPIC)
+            .map_err(unavailable),
         other => Err(ApiError::new(
             ResponseError::InvalidRequest,
             format!("Weirlog has no coordinators of type {other}"),
@@ -29,7 +38,7 @@ pub(super) async fn handle(
     };
     let view = call.node.view();
     let find = |key: &str| {
-        served.clone().and_then(|()| coordinator_of(&view, key)).unwrap_or_else(|error| {
+        served.clone().and_then(|topic| coordinator_of(&view, topic, key)).unwrap_or_else(|error| {
             let none = Coordinator::default().with_node_id(BrokerId(-1)).with_port(-1);
             none.with_error_code(error.code()).with_error_message(error.text())
         })
@@ -45,11 +54,11 @@ pub(super) async fn handle(
     call.respond(&response.with_node_id(found.node_id).with_host(found.host).with_port(found.port))
 }
 
-fn coordinator_of(view: &View, group: &str) -> Result<Coordinator, ApiError> {
-    let leader = view.home_of(group).and_then(|home| view.leadership_of(home));
+fn coordinator_of(view: &View, topic: &str, key: &str) -> Result<Coordinator, ApiError> {
+    let leader = view.home_of(topic, key).and_then(|home| view.leadership_of(home));
     let (id, broker) = leader
         .and_then(|(id, _)| view.metadata.brokers().get_key_value(&id))
-        .ok_or_else(|| unavailable("the group's partition of the offsets topic has no leader"))?;
+        .ok_or_else(|| unavailable(format!("its partition of {topic} has no leader")))?;
     Ok(Coordinator::default()
         .with_node_id(BrokerId(id.0))
         .with_host(text(&broker.endpoint.host))

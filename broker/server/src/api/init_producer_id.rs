@@ -1,29 +1,34 @@
-//! InitProducerId: a new id for an idempotent producer.
+//! InitProducerId: a new id for an idempotent producer, or the next epoch of a transactional id.
 
-use kafka_protocol::ResponseError;
-use kafka_protocol::messages::{InitProducerIdRequest, InitProducerIdResponse, ProducerId};
+use kafka_protocol::messages::{InitProducerIdRequest, InitProducerIdResponse};
+use weirlog_cluster::transactions::{Request, TransactionError};
+use weirlog_records::{Incarnation, ProducerEpoch};
 
 use super::Call;
+use super::transactions::{code, fields, incarnation};
 use crate::connection::Hangup;
 use crate::response::Response;
 
+const FIRST_VERSION_WITH_FENCED: i16 = 4;
+
 pub(super) async fn handle(call: Call, request: InitProducerIdRequest) -> Result<Response, Hangup> {
-    let id = match request.transactional_id {
-        Some(id) if id.is_empty() => Err(ResponseError::InvalidRequest),
-        Some(_) => Err(ResponseError::CoordinatorNotAvailable),
-        None if (request.producer_id.0 == -1) != (request.producer_epoch == -1) => {
-            Err(ResponseError::InvalidRequest)
+    let (id, epoch) = (request.producer_id, request.producer_epoch);
+    let outcome = match &request.transactional_id {
+        _ if (id.0 == -1) != (epoch == -1) => Err(TransactionError::InvalidId),
+        Some(name) => {
+            let held = (id.0 != -1).then(|| incarnation(id, epoch));
+            let init = Request::Init { timeout_ms: request.transaction_timeout_ms, held };
+            call.node.transact(name, init).await.map(|(producer, _)| producer)
         }
-        None => {
-            call.node.new_producer_id().await.map_err(|_| ResponseError::CoordinatorLoadInProgress)
-        }
+        None => match call.node.new_producer_id().await {
+            Ok(id) => Ok(Incarnation { id, epoch: ProducerEpoch(0) }),
+            Err(_) => Err(TransactionError::NeedsProducerId),
+        },
     };
-    let response = InitProducerIdResponse::default();
-    call.respond(&match id {
-        Ok(id) => response.with_producer_id(ProducerId(id.0)).with_producer_epoch(0),
-        Err(error) => response
-            .with_error_code(error.code())
-            .with_producer_id(ProducerId(-1))
-            .with_producer_epoch(-1),
-    })
+    let (id, epoch) = fields(outcome.ok());
+    let response =
+        InitProducerIdResponse::default().with_producer_id(id).with_producer_epoch(epoch);
+    call.respond(
+        &response.with_error_code(code(&outcome, call.version >= FIRST_VERSION_WITH_FENCED)),
+    )
 }

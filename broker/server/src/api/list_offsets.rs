@@ -10,9 +10,9 @@ use kafka_protocol::messages::list_offsets_response::{
 use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 use weirlog_records::{LeaderEpoch, Offset, PartitionIndex, Timestamp};
 
-use super::{ApiError, Call, claimed_epoch, find_topic};
+use super::{ApiError, Call, claimed_epoch, find_topic, reads};
 use crate::connection::Hangup;
-use crate::partition::Moment;
+use crate::partition::{Moment, Reads};
 use crate::response::Response;
 
 const FIRST_VERSION_WITH_EPOCH: i16 = 4;
@@ -32,7 +32,7 @@ pub(super) async fn handle(call: Call, request: ListOffsetsRequest) -> Result<Re
             let key = (topic.name.as_str(), partition.partition_index);
             let Some(count) = mentions.remove(&key) else { continue };
             let found = match count {
-                1 => find(&call, &topic.name, partition).await,
+                1 => find(&call, &topic.name, partition, reads(request.isolation_level)).await,
                 _ => Err(ApiError::new(
                     ResponseError::InvalidRequest,
                     "the partition is named twice",
@@ -68,14 +68,17 @@ async fn find(
     call: &Call,
     topic: &str,
     wanted: &ListOffsetsPartition,
+    reads: Reads,
 ) -> Result<Option<(Offset, Timestamp, LeaderEpoch)>, ApiError> {
     let replica = find_topic(&call.node.view(), topic, None)?
         .replica(PartitionIndex(wanted.partition_index))?;
     let epoch = claimed_epoch(wanted.current_leader_epoch);
     let moment = match (wanted.timestamp, call.version) {
-        (-1, _) => return Ok(replica.partition.offset_at(Moment::Latest, epoch)?),
+        (-1, _) => return Ok(replica.partition.offset_at(Moment::Latest, epoch, reads)?),
         // With no tiered storage, the earliest local offset is the earliest, and none is tiered.
-        (-2, _) | (-4, 8..) => return Ok(replica.partition.offset_at(Moment::Earliest, epoch)?),
+        (-2, _) | (-4, 8..) => {
+            return Ok(replica.partition.offset_at(Moment::Earliest, epoch, reads)?);
+        }
         (-5, 9..) => return Ok(None),
         (-3, 7..) => Moment::MaxTimestamp,
         (time @ 0.., _) => Moment::At(Timestamp(time)),
@@ -86,5 +89,5 @@ async fn find(
             ));
         }
     };
-    Ok(call.node.on_disk(move || replica.partition.offset_at(moment, epoch)).await?)
+    Ok(call.node.on_disk(move || replica.partition.offset_at(moment, epoch, reads)).await?)
 }

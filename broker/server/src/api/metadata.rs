@@ -15,8 +15,9 @@ use kafka_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse};
 use kafka_protocol::protocol::StrBytes;
 use tokio::time::Instant;
 use uuid::Uuid;
-use weirlog_cluster::groups::OFFSETS_TOPIC;
+use weirlog_cluster::groups::{Groups, OFFSETS_TOPIC};
 use weirlog_cluster::settings::Settings;
+use weirlog_cluster::transactions::{TRANSACTIONS_TOPIC, Transactions};
 use weirlog_cluster::{Assignment, Command, Layout, Metadata, Refusal, check_topic_name};
 use weirlog_records::NodeId;
 
@@ -130,7 +131,8 @@ async fn create(node: &Arc<Node>, name: &str, deadline: Instant) -> Result<(), A
     let layout = Layout::Spread { partitions, replication_factor };
     let command = Command::CreateTopic { name: name.to_owned(), layout, settings: Settings::new() };
     let created = match name {
-        OFFSETS_TOPIC => node.ensure_offsets_topic().await,
+        OFFSETS_TOPIC => node.ensure_topic::<Groups>().await,
+        TRANSACTIONS_TOPIC => node.ensure_topic::<Transactions>().await,
         _ => node.propose(command).await.map(drop),
     };
     match created {

@@ -1,5 +1,7 @@
 //! The Kafka APIs, one to a file. Each answers as Apache Kafka 4 does, error codes included.
 
+mod add_offsets_to_txn;
+mod add_partitions_to_txn;
 mod alter_configs;
 mod alter_partition_reassignments;
 mod alter_replica_log_dirs;
@@ -14,9 +16,12 @@ mod describe_cluster;
 mod describe_configs;
 mod describe_groups;
 mod describe_log_dirs;
+mod describe_producers;
 mod describe_topic_partitions;
+mod describe_transactions;
 mod each_partition;
 mod elect_leaders;
+mod end_txn;
 mod errors;
 mod fetch;
 mod find_coordinator;
@@ -29,6 +34,7 @@ mod list_config_resources;
 mod list_groups;
 mod list_offsets;
 mod list_partition_reassignments;
+mod list_transactions;
 mod metadata;
 mod offset_commit;
 mod offset_delete;
@@ -36,6 +42,9 @@ mod offset_fetch;
 mod offset_for_leader_epoch;
 mod produce;
 mod sync_group;
+mod transactions;
+mod txn_offset_commit;
+mod write_txn_markers;
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -51,6 +60,7 @@ use self::errors::ApiError;
 use crate::admin::{self, Uploading};
 use crate::connection::{Hangup, Reply};
 use crate::node::{Absent, Node, TopicView, View};
+use crate::partition::Reads;
 use crate::response::Response;
 
 /// A request, apart from its body.
@@ -123,6 +133,16 @@ pub(crate) async fn dispatch(
         Body::DescribeTopicPartitions(request) => {
             Box::pin(describe_topic_partitions::handle(call, request))
         }
+        Body::AddOffsetsToTxn(request) => Box::pin(add_offsets_to_txn::handle(call, request)),
+        Body::AddPartitionsToTxn(request) => Box::pin(add_partitions_to_txn::handle(call, request)),
+        Body::EndTxn(request) => Box::pin(end_txn::handle(call, request)),
+        Body::TxnOffsetCommit(request) => Box::pin(txn_offset_commit::handle(call, request)),
+        Body::WriteTxnMarkers(request) => Box::pin(write_txn_markers::handle(call, request)),
+        Body::DescribeProducers(request) => Box::pin(describe_producers::handle(call, request)),
+        Body::DescribeTransactions(request) => {
+            Box::pin(describe_transactions::handle(call, request))
+        }
+        Body::ListTransactions(request) => Box::pin(list_transactions::handle(call, request)),
         Body::ApiVersions(request) => Box::pin(api_versions::handle(call, Some(request))),
         Body::ApiVersionsTooNew => {
             Box::pin(api_versions::handle(Call { version: 0, ..call }, None))
@@ -156,6 +176,12 @@ fn find_topic<'v>(
 /// The leadership that a client believes in, if it says.
 fn claimed_epoch(epoch: i32) -> Option<LeaderEpoch> {
     (epoch >= 0).then_some(LeaderEpoch(epoch))
+}
+
+/// What a consumer reads at an isolation level.
+fn reads(isolation_level: i8) -> Reads {
+    const READ_COMMITTED: i8 = 1;
+    if isolation_level == READ_COMMITTED { Reads::Committed } else { Reads::Uncommitted }
 }
 
 /// What a request names more than once.

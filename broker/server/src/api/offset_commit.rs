@@ -75,7 +75,7 @@ async fn commit(
     };
     let shard = call.node.groups().of(&request.group_id).await?;
     let (verdicts, awaited) = shard.ask(&call.node, |groups, ticket, now| {
-        groups.commit(&request.group_id, Commit { claim, offsets }, ticket, now)
+        groups.commit(&request.group_id, Commit { claim, offsets, transaction: None }, ticket, now)
     })?;
     awaited.written().await.map(|()| verdicts)
 }

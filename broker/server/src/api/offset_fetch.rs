@@ -1,5 +1,7 @@
 //! OffsetFetch: the offsets that groups have committed. Those of a deleted topic are never shown.
+//! A client that asks for stable offsets is told to come again for one that an open transaction may change.
 
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::offset_fetch_response::{
     OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponsePartitions,
     OffsetFetchResponseTopic, OffsetFetchResponseTopics,
@@ -39,7 +41,9 @@ pub(super) async fn handle(call: Call, request: OffsetFetchRequest) -> Result<Re
     for (id, wanted) in asked {
         let found = lookup.of(&id).await.and_then(|shard| {
             let metadata = &call.node.view().metadata;
-            shard.read(|groups| find(groups, &id, &wanted, metadata, &mut allowance))
+            shard.read(|groups| {
+                find(groups, &id, (&wanted, request.require_stable), metadata, &mut allowance)
+            })
         });
         let error_code = code(&found);
         let topics = match found {
@@ -65,23 +69,25 @@ pub(super) async fn handle(call: Call, request: OffsetFetchRequest) -> Result<Re
 fn find(
     groups: &Groups,
     group: &str,
-    wanted: &Wanted,
+    (wanted, requires_stable): (&Wanted, bool),
     metadata: &Metadata,
     allowance: &mut Allowance,
 ) -> Result<Vec<OffsetFetchResponseTopics>, Hangup> {
     let is_live =
         |committed: &Committed| !committed.topic_id.is_some_and(|id| metadata.was_deleted(id));
-    let mut show = |index, committed: Option<&Committed>| {
-        allowance
-            .spend(committed.map_or(0, |it| it.metadata.len()))
-            .map(|()| partition(index, committed))
+    let mut show = |key: &OffsetKey, committed: Option<&Committed>| {
+        allowance.spend(committed.map_or(0, |it| it.metadata.len()))?;
+        Ok::<_, Hangup>(match requires_stable && groups.is_unstable(group, key) {
+            true => partition(key.index.0, None)
+                .with_error_code(ResponseError::UnstableOffsetCommit.code()),
+            false => partition(key.index.0, committed),
+        })
     };
     let Some(wanted) = wanted else {
         let all: Vec<_> =
             groups.offsets(group).filter(|(_, committed)| is_live(committed)).collect();
         let topics = all.chunk_by(|(one, _), (other, _)| one.topic == other.topic).map(|offsets| {
-            let partitions =
-                offsets.iter().map(|(key, committed)| show(key.index.0, Some(committed)));
+            let partitions = offsets.iter().map(|(key, committed)| show(key, Some(committed)));
             Ok(topic(text(&*offsets[0].0.topic).into(), partitions.collect::<Result<_, _>>()?))
         });
         return topics.collect();
@@ -90,7 +96,7 @@ fn find(
         let mut key = OffsetKey { topic: name.as_str().into(), index: PartitionIndex(0) };
         let partitions = indexes.iter().map(|index| {
             key.index = PartitionIndex(*index);
-            show(*index, groups.offset(group, &key).filter(|committed| is_live(committed)))
+            show(&key, groups.offset(group, &key).filter(|committed| is_live(committed)))
         });
         Ok(topic(name.clone(), partitions.collect::<Result<_, _>>()?))
     });

@@ -15,22 +15,27 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use uuid::Uuid;
 use weirlog_cluster::Refusals;
-use weirlog_cluster::groups::OFFSETS_TOPIC;
 use weirlog_records::{BatchHeader, Codec, PartitionId, PartitionIndex, ProducerStamp};
 
+use super::transactions::refusal;
 use super::{ApiError, Call, find_topic};
 use crate::connection::{Hangup, Reply};
 use crate::node::{Absent, View};
-use crate::partition::Receipt;
+use crate::partition::{PartitionError, Receipt, Terms};
+use crate::peers::Enrol;
 use crate::replica::{Replica, WaitError};
 use crate::response::Response;
 
 const FIRST_VERSION_WITH_ZSTD: i16 = 7;
 const FIRST_VERSION_WITH_LEADER_HINTS: i16 = 10;
+const FIRST_VERSION_WITH_ABORTABLE: i16 = 11;
+const FIRST_VERSION_THAT_ADDS: i16 = 12;
 const FIRST_VERSION_WITH_IDS: i16 = 13;
 /// A connection with this many refused batches outstanding is closed, which also starts it afresh.
 const MAX_REFUSALS: usize = 50_000;
 const MAX_TOPIC_CHARS: usize = 256;
+/// A voucher is void if a marker comes while it is being asked for, as that of the last transaction may.
+const MAX_VOUCHERS: usize = 3;
 
 /// A partition as the client named it, whether or not it exists.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,6 +51,7 @@ struct Part<'r> {
     index: PartitionIndex,
     bytes: Bytes,
     header: Option<BatchHeader>,
+    transactional_id: Option<&'r str>,
 }
 
 type Appended = Result<(Arc<Replica>, Receipt), ApiError>;
@@ -59,13 +65,21 @@ pub(super) async fn handle(
     let pushback = Duration::from_millis(call.node.config.pushback_ms);
     let deadline = arrived + pushback.max(Duration::from_millis(request.timeout_ms.max(0) as u64));
 
-    let mut parts = Vec::new();
+    let (mut parts, transactional_id) =
+        (Vec::new(), request.transactional_id.as_ref().map(|id| id.as_str()));
     for topic in &mut request.topic_data {
         for partition in &mut topic.partition_data {
             let bytes = partition.records.take().unwrap_or_default();
             let (index, header) =
                 (PartitionIndex(partition.index), BatchHeader::parse(&bytes).ok());
-            parts.push(Part { topic: &topic.name, topic_id: topic.topic_id, index, bytes, header });
+            parts.push(Part {
+                topic: &topic.name,
+                topic_id: topic.topic_id,
+                index,
+                bytes,
+                header,
+                transactional_id,
+            });
         }
     }
     let blocked: Vec<bool> = parts.iter().map(|part| is_blocked(&call, part, shared)).collect();
@@ -149,6 +163,14 @@ async fn append(call: &Call, part: &Part<'_>, acks: i16, deadline: Instant) -> A
             format!("acks is {acks}, and not 0, 1 or -1"),
         ));
     }
+    if part.transactional_id.is_none()
+        && part.header.is_some_and(|header| header.is_transactional())
+    {
+        return Err(ApiError::new(
+            ResponseError::TransactionalIdAuthorizationFailed,
+            "the batch is transactional, and the request names no transactional id",
+        ));
+    }
     if call.version < FIRST_VERSION_WITH_ZSTD
         && part.header.is_some_and(|header| header.codec() == Ok(Codec::Zstd))
     {
@@ -158,12 +180,10 @@ async fn append(call: &Call, part: &Part<'_>, acks: i16, deadline: Instant) -> A
         ));
     }
     let id = (call.version >= FIRST_VERSION_WITH_IDS).then_some(part.topic_id);
-    if find_topic(&call.node.view(), part.topic, id)
-        .is_ok_and(|found| &*found.topic.name == OFFSETS_TOPIC)
-    {
+    if find_topic(&call.node.view(), part.topic, id).is_ok_and(|found| found.topic.is_internal()) {
         return Err(ApiError::new(
             ResponseError::InvalidTopicException,
-            "only the group coordinator writes to this topic",
+            "only a coordinator writes to this topic",
         ));
     }
     let find =
@@ -174,8 +194,25 @@ async fn append(call: &Call, part: &Part<'_>, acks: i16, deadline: Instant) -> A
         found = find(&*call.node.view_when(deadline, |view| !is_opening(&find(view))).await);
     }
     let replica = found??;
-    let receipt = replica.produce(&call.node, part.bytes.clone(), acks == -1, deadline).await?;
-    Ok((replica, receipt))
+    let mut terms = Terms { all_replicas: acks == -1, ..Terms::ALL_REPLICAS };
+    let mut outcome = replica.produce(&call.node, &part.bytes, terms, deadline).await;
+    for _ in 0..MAX_VOUCHERS {
+        let (Err(PartitionError::Unvouched(start)), Some(stamp)) = (&outcome, part.stamp()) else {
+            break;
+        };
+        let enrol = Enrol {
+            id: part.transactional_id.unwrap_or_default().to_owned(),
+            producer: stamp.incarnation(),
+            partition: replica.partition.id(),
+            adds: call.version >= FIRST_VERSION_THAT_ADDS,
+        };
+        terms.voucher = Some(call.node.vouch(enrol, *start).await.map_err(|error| {
+            let lasting = refusal(error, call.version >= FIRST_VERSION_WITH_ABORTABLE);
+            ApiError::new(lasting.unwrap_or(ResponseError::NotEnoughReplicas), error)
+        })?);
+        outcome = replica.produce(&call.node, &part.bytes, terms, deadline).await;
+    }
+    Ok((replica, outcome?))
 }
 
 async fn answer(
@@ -199,7 +236,8 @@ async fn answer(
                         Target::new(&topic.name, topic.topic_id, PartitionIndex(partition.index));
                     refusals.lock().refused(target, stamp, call.node.now().monotonic_ms);
                 }
-                outcome?;
+                // Any other error would tell the client that the batch can never appear.
+                outcome.map_err(|_| WaitError::TimedOut)?;
                 Ok::<_, ApiError>((receipt, replica.partition.start().map_or(-1, |start| start.0)))
             };
             match settled.await {

@@ -14,6 +14,9 @@ pub(crate) fn code<T>(outcome: &Result<T, GroupError>) -> i16 {
         GroupError::NotCoordinator => Code::NotCoordinator,
         GroupError::Loading => Code::CoordinatorLoadInProgress,
         GroupError::Unavailable => Code::CoordinatorNotAvailable,
+        GroupError::ProducerFenced => Code::InvalidProducerEpoch,
+        // When the client tries again, the transaction's coordinator says what has become of it.
+        GroupError::Overtaken => Code::CoordinatorLoadInProgress,
         GroupError::InvalidGroupId => Code::InvalidGroupId,
         GroupError::NotFound => Code::GroupIdNotFound,
         GroupError::NotEmpty => Code::NonEmptyGroup,
@@ -55,7 +58,7 @@ impl Allowance {
     pub fn spend(&mut self, bytes: usize) -> Result<(), Hangup> {
         let too_much = || {
             Hangup::Client(format!(
-                "it asked for more than {} bytes about groups at once",
+                "it asked for more than {} bytes about groups or transactions at once",
                 self.limit_bytes
             ))
         };

@@ -1,23 +1,24 @@
-//! Reads a partition of the offsets topic into its groups. What cannot be read is reported and passed
+//! Reads a partition of an internal topic into its machine. What cannot be read is reported and passed
 //! over, so that one bad record costs no other.
 
 use std::sync::Arc;
 
 use tokio::time::Instant;
-use weirlog_cluster::groups::Groups;
+use weirlog_cluster::Voided;
 use weirlog_records::{Batch, BatchError, BatchHeader, Offset};
 
-use super::{FOREVER, Term};
+use super::{FOREVER, Office, Term};
 use crate::node::Node;
-use crate::partition::{PartitionError, Receipt};
+use crate::partition::{PartitionError, Reads, Receipt};
 use crate::replica::WaitError;
 
 /// How much is read at a time, unless one batch is larger.
 const CHUNK_BYTES: usize = 1 << 20;
 
-struct Loader {
+struct Loader<O> {
     term: Term,
-    groups: Groups,
+    office: O,
+    voided: Voided,
     next: Offset,
     end: Offset,
     max_decompressed_bytes: usize,
@@ -26,7 +27,7 @@ struct Loader {
 }
 
 /// Whatever earlier leaders left in the log will be committed under this one, so it waits for that.
-pub(super) async fn load(node: &Arc<Node>, term: &Term) -> Result<Groups, WaitError> {
+pub(super) async fn load<O: Office>(node: &Arc<Node>, term: &Term) -> Result<O, WaitError> {
     let (replica, status) = (&term.replica, term.replica.partition.status()?);
     let (next, end) = (status.start_offset, status.reserved_end);
     let inherited = Receipt { epoch: term.epoch, base: end, end, log_append_time: None };
@@ -34,7 +35,8 @@ pub(super) async fn load(node: &Arc<Node>, term: &Term) -> Result<Groups, WaitEr
 
     let mut loader = Loader {
         term: term.clone(),
-        groups: Groups::new(node.config, 0),
+        office: O::empty(node.config, term.epoch),
+        voided: replica.partition.voided()?,
         next,
         end,
         max_decompressed_bytes: node.config.decompressed_max_bytes,
@@ -49,14 +51,16 @@ pub(super) async fn load(node: &Arc<Node>, term: &Term) -> Result<Groups, WaitEr
             replica.name
         );
     }
-    loader.groups.resume(node.group_time());
-    Ok(loader.groups)
+    loader.office.resume(node.coordinator_time());
+    Ok(loader.office)
 }
 
-impl Loader {
+impl<O: Office> Loader<O> {
     /// It blocks.
     fn read_chunk(&mut self) -> Result<(), PartitionError> {
-        let located = self.term.replica.partition.locate(self.next, Some(self.term.epoch))?;
+        let replica = self.term.replica.clone();
+        let partition = &replica.partition;
+        let located = partition.locate(self.next, Some(self.term.epoch), Reads::Uncommitted)?;
         let Some(span) = located.span else {
             self.next = self.end;
             return Ok(());
@@ -70,7 +74,9 @@ impl Loader {
             && let Some(bytes) = rest.split_off(..header.size_bytes)
         {
             // The CRC does not cover a batch's offset, so a wrong one must not make the rest be skipped.
-            if header.last_offset() < self.end && self.replay(bytes).is_ok() {
+            let is_open = header.is_transactional()
+                && partition.is_open(header.stamp.id, header.base_offset)?;
+            if header.last_offset() < self.end && self.replay(bytes, is_open).is_ok() {
                 next = header.last_offset().max(self.next) + 1;
             } else {
                 self.pass_over(next);
@@ -80,15 +86,21 @@ impl Loader {
         Ok(())
     }
 
-    fn replay(&mut self, bytes: &[u8]) -> Result<(), BatchError> {
+    /// The partition knows how each transaction has ended, even if compaction has removed its marker.
+    fn replay(&mut self, bytes: &[u8], is_open: bool) -> Result<(), BatchError> {
         let (batch, mut scratch) = (Batch::parse(bytes)?, Vec::new());
-        if batch.header().is_control() {
+        if batch.header().is_control() || self.voided.contains(batch.header()) {
             return Ok(());
         }
         for record in batch.records(&mut scratch, self.max_decompressed_bytes)? {
             let record = record?;
             let offset = batch.header().base_offset + record.offset_delta.into();
-            if offset >= self.next && self.groups.replay(&record.body).is_err() {
+            if offset >= self.next
+                && self
+                    .office
+                    .replay(&record.body, is_open.then_some(batch.header().stamp.id))
+                    .is_err()
+            {
                 self.pass_over(offset);
             }
         }

@@ -1,5 +1,5 @@
-//! The groups of one partition, for one term. Requests take a lock and go straight to the rules; the
-//! partition's task appends their records and keeps their time, and sleeps when there is neither.
+//! The machine of one partition, for one term. Requests take a lock and go straight to the rules; the
+//! partition's task appends their records, keeps their time and runs their errands.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -7,31 +7,37 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::futures::Notified;
+use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::{Instant, timeout, timeout_at};
-use weirlog_cluster::groups::{Answer, Event, GroupError, Groups, Output, Ticket, Time};
-use weirlog_records::PartitionId;
+use weirlog_cluster::SequenceError;
+use weirlog_cluster::coordination::{Outgoing, Setback, Ticket, Time};
+use weirlog_records::{LeaderEpoch, PartitionId, Position};
 
-use super::{FOREVER, Term};
+use super::{FOREVER, Office, Term, Utterance};
 use crate::node::{Node, View};
-use crate::partition::{PartitionError, Rejection};
+use crate::partition::{PartitionError, Rejection, Terms};
 use crate::replica::WaitError;
 
 /// How often a batch that was pushed back is tried again, should the partition signal no change.
 const BUSY_RETRY: Duration = Duration::from_millis(50);
 
-pub(crate) struct Shard {
+pub(crate) struct Shard<O: Office> {
     term: Term,
     /// `None` once the term is over.
-    open: Mutex<Option<Open>>,
-    has_batch: Notify,
+    open: Mutex<Option<Open<O>>>,
+    has_write: Notify,
+    has_written: Notify,
     has_earlier_tick: Notify,
 }
 
-struct Open {
-    groups: Groups,
-    waiters: HashMap<Ticket, oneshot::Sender<Answer>>,
+struct Open<O: Office> {
+    office: O,
+    waiters: HashMap<Ticket, oneshot::Sender<O::Answer>>,
+    /// The machine's own bounds limit them.
+    errands: mpsc::UnboundedSender<O::Errand>,
     tickets: u64,
     /// When the task means to wake.
     tick_ms: u64,
@@ -40,147 +46,171 @@ struct Open {
 }
 
 /// The answer to a request, once there is one.
-pub(crate) struct Awaited(oneshot::Receiver<Answer>);
+pub(crate) struct Awaited<A>(oneshot::Receiver<A>);
 
-impl Awaited {
+impl<A> Awaited<A> {
     /// `None` if the term ended first.
-    pub async fn answer(self) -> Option<Answer> {
+    pub async fn answer(self) -> Option<A> {
         self.0.await.ok()
-    }
-
-    /// Whether the request's records were committed.
-    pub async fn written(self) -> Result<(), GroupError> {
-        match self.answer().await {
-            Some(Answer::Write(outcome)) => outcome,
-            _ => Err(GroupError::NotCoordinator),
-        }
     }
 }
 
 /// Withdraws a shard however its task ends, which also tells all that wait on it.
-struct Serving<'a>(&'a Node, &'a Shard);
+struct Serving<'a, O: Office>(&'a Node, &'a Shard<O>);
 
-impl Drop for Serving<'_> {
+impl<O: Office> Drop for Serving<'_, O> {
     fn drop(&mut self) {
-        let Serving(Node { coordinator, .. }, shard) = self;
-        coordinator.shards.send_modify(|all| drop(all.remove(&shard.term.replica.partition.id())));
+        let (coordinator, shard) = (O::coordinator(self.0), self.1);
+        coordinator.shards.send_modify(|all| drop(all.remove(&shard.id())));
         if let Some(open) = shard.open.lock().take() {
             coordinator.weight_bytes.fetch_sub(open.weight_bytes, Ordering::Relaxed);
         }
+        shard.has_written.notify_waiters();
     }
 }
 
-impl Shard {
-    /// Offers the groups to requests, until it is no longer sure what the log holds.
-    pub(super) async fn serve(node: &Arc<Node>, term: Term, groups: Groups) -> WaitError {
-        let id = term.replica.partition.id();
-        let open =
-            Open { groups, waiters: HashMap::new(), tickets: 0, tick_ms: 0, weight_bytes: 0 };
-        let (open, has_batch, has_earlier_tick) =
-            (Mutex::new(Some(open)), Notify::new(), Notify::new());
-        let shard = Arc::new(Shard { term, open, has_batch, has_earlier_tick });
+impl<O: Office> Shard<O> {
+    /// Offers the machine to requests, until it is no longer sure what the log holds.
+    pub(super) async fn serve(node: &Arc<Node>, term: Term, office: O) -> WaitError {
+        let (errands, mut queue) = mpsc::unbounded_channel();
+        let open = Open {
+            office,
+            waiters: HashMap::new(),
+            errands,
+            tickets: 0,
+            tick_ms: 0,
+            weight_bytes: 0,
+        };
+        let (has_write, has_written, has_earlier_tick) = Default::default();
+        let shard = Arc::new(Shard {
+            term,
+            open: Mutex::new(Some(open)),
+            has_write,
+            has_written,
+            has_earlier_tick,
+        });
         let _serving = Serving(node, &shard);
         // No view can slip between this one and those that the shard is told of.
-        node.coordinator.shards.send_modify(|all| {
+        O::coordinator(node).shards.send_modify(|all| {
             shard.follow(node, &node.view(), true);
-            all.insert(id, shard.clone());
+            all.insert(shard.id(), shard.clone());
         });
+        let errands = stream::poll_fn(|context| queue.poll_recv(context));
         tokio::select! {
-            error = shard.keep_writing(node) => error,
-            () = shard.keep_time(node) => PartitionError::NotLeader.into(),
+            error = shard.keep_writing(node) => return error,
+            () = shard.keep_time(node) => {}
+            () = errands.for_each_concurrent(None, |errand| O::run(errand, &shard, node)) => {}
         }
+        PartitionError::NotLeader.into()
     }
 
-    /// The partition of the offsets topic that holds its groups.
+    /// The partition that holds its state.
     pub fn id(&self) -> PartitionId {
         self.term.replica.partition.id()
+    }
+
+    /// The leadership of that partition which it belongs to.
+    pub fn epoch(&self) -> LeaderEpoch {
+        self.term.epoch
+    }
+
+    /// Where a voucher for that partition would start, if it were asked for now.
+    pub fn voucher_start(&self) -> Result<Position, O::Error> {
+        Ok(self.term.replica.partition.voucher_start().map_err(|_| Setback::NotCoordinator)?)
     }
 
     pub(super) fn is_current(&self) -> bool {
         self.term.is_current()
     }
 
-    /// Takes in what a view says of the offsets topic and, if it `has_lost_topics`, of the others.
+    /// Resolves when a write ends after this call, or the term does.
+    pub(super) fn next_write(&self) -> Notified<'_> {
+        self.has_written.notified()
+    }
+
+    /// Takes in what a view says of its topic and, if it `has_lost_topics`, of the others.
     pub(super) fn follow(&self, node: &Node, view: &View, has_lost_topics: bool) {
-        let Some(topic) = view.topic_by_id(self.term.replica.partition.id().topic) else { return };
-        let _ = self.change(node, |groups, now| {
-            groups.set_max_batch_bytes(topic.plan.config.max_message_bytes);
+        let Some(topic) = view.topic_by_id(self.id().topic) else { return };
+        let _ = self.change(node, |office, now| {
+            office.set_max_batch_bytes(topic.plan.config.max_message_bytes);
             if has_lost_topics {
-                groups.drop_deleted(|id| view.metadata.was_deleted(id), now);
+                office.on_lost_topics(view, now);
             }
         });
     }
 
-    pub fn read<T>(&self, read: impl FnOnce(&Groups) -> T) -> Result<T, GroupError> {
-        self.open.lock().as_ref().map(|open| read(&open.groups)).ok_or(GroupError::NotCoordinator)
+    pub fn read<T>(&self, read: impl FnOnce(&O) -> T) -> Result<T, O::Error> {
+        Ok(self
+            .open
+            .lock()
+            .as_ref()
+            .map(|open| read(&open.office))
+            .ok_or(Setback::NotCoordinator)?)
     }
 
     /// Runs a request that is answered at once.
     pub fn change<T>(
         &self,
         node: &Node,
-        change: impl FnOnce(&mut Groups, Time) -> T,
-    ) -> Result<T, GroupError> {
-        self.step(node, |open, now| change(&mut open.groups, now))
+        change: impl FnOnce(&mut O, Time) -> T,
+    ) -> Result<T, O::Error> {
+        Ok(self.step(node, |open, now| change(&mut open.office, now))?)
     }
 
     /// Runs a request that, unless it is refused, is answered through its ticket.
     pub fn ask<T>(
         &self,
         node: &Node,
-        ask: impl FnOnce(&mut Groups, Ticket, Time) -> Result<T, GroupError>,
-    ) -> Result<(T, Awaited), GroupError> {
+        ask: impl FnOnce(&mut O, Ticket, Time) -> Result<T, O::Error>,
+    ) -> Result<(T, Awaited<O::Answer>), O::Error> {
         self.step(node, |open, now| {
             open.tickets += 1;
             let (ticket, (sender, receiver)) = (Ticket(open.tickets), oneshot::channel());
-            let taken = ask(&mut open.groups, ticket, now)?;
+            let taken = ask(&mut open.office, ticket, now)?;
             open.waiters.insert(ticket, sender);
             Ok((taken, Awaited(receiver)))
         })?
     }
 
-    /// Lets `act` at the groups, and sees to all that follows from it.
+    /// Lets `act` at the machine, and sees to all that follows from it.
     fn step<T>(
         &self,
         node: &Node,
-        act: impl FnOnce(&mut Open, Time) -> T,
-    ) -> Result<T, GroupError> {
-        let (mut guard, total_bytes) = (self.open.lock(), &node.coordinator.weight_bytes);
-        let open = guard.as_mut().ok_or(GroupError::NotCoordinator)?;
-        let budget_bytes = node.config.groups_memory_bytes;
-        open.groups
+        act: impl FnOnce(&mut Open<O>, Time) -> T,
+    ) -> Result<T, Setback> {
+        let (mut guard, total_bytes) = (self.open.lock(), &O::coordinator(node).weight_bytes);
+        let open = guard.as_mut().ok_or(Setback::NotCoordinator)?;
+        let budget_bytes = O::budget_bytes(&node.config);
+        open.office
             .set_room_bytes(budget_bytes.saturating_sub(total_bytes.load(Ordering::Relaxed)));
-        let outcome = act(open, node.group_time());
+        let outcome = act(open, node.coordinator_time());
 
-        let weight_bytes = open.groups.weight_bytes();
+        let weight_bytes = open.office.weight_bytes();
         let before = std::mem::replace(&mut open.weight_bytes, weight_bytes);
         total_bytes.fetch_add(weight_bytes.wrapping_sub(before), Ordering::Relaxed);
-        if open.groups.has_batch() {
-            self.has_batch.notify_one();
+        if open.office.has_write() {
+            self.has_write.notify_one();
         }
-        if let Some(tick_ms) = open.groups.next_tick_ms().filter(|ms| *ms < open.tick_ms) {
+        if let Some(tick_ms) = open.office.next_tick_ms().filter(|ms| *ms < open.tick_ms) {
             open.tick_ms = tick_ms;
             self.has_earlier_tick.notify_one();
         }
-        for output in open.groups.take_outputs() {
-            match output {
-                Output::Answer(ticket, answer) => {
-                    if let Some(waiter) = open.waiters.remove(&ticket) {
-                        // The client may have gone.
-                        let _ = waiter.send(answer);
-                    }
+        // A client may have gone, and the term may be ending.
+        for utterance in open.office.drain(node) {
+            match utterance {
+                Utterance::Answer(ticket, answer) => {
+                    drop(open.waiters.remove(&ticket).map(|it| it.send(answer)))
                 }
-                Output::Notice(group, event) => report(node, &group, event),
+                Utterance::Errand(errand) => drop(open.errands.send(errand)),
             }
         }
         Ok(outcome)
     }
 
     async fn keep_time(&self, node: &Node) {
-        let tick = |open: &mut Open, now: Time| {
-            let view = node.view();
-            open.groups.tick(|id| view.metadata.was_deleted(id), now);
-            open.tick_ms = open.groups.next_tick_ms().unwrap_or(u64::MAX);
+        let tick = |open: &mut Open<O>, now: Time| {
+            open.office.on_tick(&node.view(), now);
+            open.tick_ms = open.office.next_tick_ms().unwrap_or(u64::MAX);
             Duration::from_millis(open.tick_ms.saturating_sub(now.monotonic_ms)).min(FOREVER)
         };
         while let Ok(wait) = self.step(node, tick) {
@@ -189,43 +219,56 @@ impl Shard {
     }
 
     async fn keep_writing(&self, node: &Arc<Node>) -> WaitError {
+        use PartitionError::{Busy, Rejected, Sequence, StaleMarker, Unavailable, Unvouched};
         loop {
-            let Ok(Some(batch)) = self.change(node, |groups, now| groups.next_batch(now.wall))
+            let Ok(Some(write)) = self.step(node, |open, now| open.office.next_write(now.wall))
             else {
-                self.has_batch.notified().await;
+                self.has_write.notified().await;
                 continue;
             };
-            let outcome = match self.commit(node, batch.into()).await {
+            let outcome = match self.commit(node, write).await {
                 Ok(()) => Ok(()),
-                Err(WaitError::Partition(PartitionError::Rejected(Rejection::TooLarge {
-                    ..
-                }))) => Err(GroupError::TooLarge),
+                Err(WaitError::Partition(Rejected(Rejection::TooLarge { .. }))) => {
+                    Err(Setback::TooLarge)
+                }
+                Err(WaitError::Partition(Sequence(SequenceError::Fenced { .. }))) => {
+                    Err(Setback::Fenced)
+                }
+                Err(WaitError::Partition(Unvouched(_) | StaleMarker)) => Err(Setback::Overtaken),
                 Err(WaitError::Partition(
-                    error @ (PartitionError::Busy(_)
-                    | PartitionError::Unavailable(_)
-                    | PartitionError::Rejected(_)),
+                    error @ (Busy(_) | Unavailable(_) | Rejected(_) | Sequence(_)),
                 )) => {
                     node.warn(format_args!(
-                        "{}: groups cannot be stored: {error}",
-                        self.term.replica.name
+                        "{}: {} cannot be stored: {error}",
+                        self.term.replica.name,
+                        O::SUBJECT
                     ));
-                    Err(GroupError::Unavailable)
+                    Err(Setback::Unavailable)
                 }
                 Err(error) => return error,
             };
-            let _ = self.change(node, |groups, now| groups.written(outcome, now));
+            let _ = self.change(node, |office, now| office.written(outcome, now));
+            self.has_written.notify_waiters();
         }
     }
 
-    /// Once a batch is appended this waits for as long as the term lasts, since it may land at any time.
-    async fn commit(&self, node: &Arc<Node>, batch: Bytes) -> Result<(), WaitError> {
+    /// Once a write is appended this waits for as long as the term lasts, since it may land at any time.
+    async fn commit(&self, node: &Arc<Node>, write: Outgoing) -> Result<(), WaitError> {
         let Term { replica, epoch } = &self.term;
+        let (batch, voucher) = match write {
+            Outgoing::Batch(batch, voucher) => (Bytes::from(batch), voucher),
+            Outgoing::Marker(decision) => {
+                let receipt = replica.conclude(node, decision, *epoch).await?;
+                return replica.settled(receipt, true, Instant::now() + FOREVER).await;
+            }
+        };
+        let terms = Terms { all_replicas: true, voucher, is_coordinators: true };
         let patience_ms = node.config.pushback_ms.min(node.config.offsets_commit_timeout_ms);
         let deadline = Instant::now() + Duration::from_millis(patience_ms);
         // The term is checked before each try, so that no later term gets a batch that was decided in this one.
         while self.is_current() {
             let progress = replica.progress();
-            match replica.produce(node, batch.clone(), true, Instant::now()).await {
+            match replica.produce(node, &batch, terms, Instant::now()).await {
                 Err(PartitionError::Busy(_)) if Instant::now() < deadline => {
                     let _ = timeout_at(deadline.min(Instant::now() + BUSY_RETRY), progress).await;
                 }
@@ -234,23 +277,5 @@ impl Shard {
             }
         }
         Err(PartitionError::NotLeader.into())
-    }
-}
-
-fn report(node: &Node, group: &str, event: Event) {
-    match event {
-        Event::Rebalanced { generation, members } => {
-            tracing::info!("group {group:?} is in generation {generation}, with {members} members");
-        }
-        Event::TimedOut(member) => tracing::info!("group {group:?}: member {member:?} timed out"),
-        Event::OutOfMemory => node.warn(format_args!(
-            "group {group:?} cannot grow: the node's groups have used up weirlog.groups.memory.bytes"
-        )),
-        Event::TooManyPending => node.warn(format_args!(
-            "group {group:?} takes no new member for now: too many asked for an id and did not come back"
-        )),
-        Event::TooLarge(bytes) => node.warn(format_args!(
-            "group {group:?} cannot store {bytes} bytes at once; raise max.message.bytes of the offsets topic"
-        )),
     }
 }

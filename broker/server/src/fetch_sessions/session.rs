@@ -44,8 +44,13 @@ pub(crate) struct Wanted {
     pub last_epoch: Option<LeaderEpoch>,
 }
 
-/// A log's start and end.
-pub(crate) type Bounds = std::ops::Range<Offset>;
+/// A log's start, its last stable offset and its end.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Bounds {
+    pub start: Offset,
+    pub stable: Offset,
+    pub end: Offset,
+}
 
 pub(crate) struct Session {
     /// What the next request must carry.

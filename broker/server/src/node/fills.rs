@@ -20,6 +20,7 @@ use weirlog_records::{Offset, PartitionId, PipelineVersion, TopicId};
 
 use super::Node;
 use crate::admin::FillProgress;
+use crate::partition::Reads;
 use crate::peers::{Admit, Bounds, Derive, Inquiry, Settle};
 
 const TICK: Duration = Duration::from_millis(500);
@@ -81,7 +82,9 @@ impl Fill {
         }
         let mut unread = Vec::new();
         for partition in partitions {
-            let offsets = self.insist(partition, Bounds { within_ms }).await?;
+            // Such a record may have landed behind a transaction that is still open, which is waited for.
+            let offsets =
+                self.insist(partition, Bounds { reads: Reads::Uncommitted, within_ms }).await?;
             self.report(|progress| progress.total_offsets += (offsets.end - offsets.start) as u64);
             unread.push((partition, offsets));
         }

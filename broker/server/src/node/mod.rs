@@ -29,7 +29,9 @@ use tokio::sync::{Mutex, Notify, Semaphore, watch};
 use tokio::time::{Instant, MissedTickBehavior, interval, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use weirlog_cluster::groups::Groups;
 use weirlog_cluster::settings::{NodeConfig, Settings};
+use weirlog_cluster::transactions::Transactions;
 use weirlog_cluster::{Command, Outcome, Refusal};
 use weirlog_pipeline::PolicyLoader;
 use weirlog_quorum::Quorum;
@@ -67,7 +69,8 @@ pub(crate) struct Node {
     pub storage: Storage,
     pub peers: Peers,
     pub feeds: Feeds,
-    pub coordinator: Coordinator,
+    pub group_coordinator: Coordinator<Groups>,
+    pub transaction_coordinator: Coordinator<Transactions>,
     pub fetch_sessions: FetchSessions,
     pub plugin_logs: plugin_logs::PluginLogs,
     pub cleaning: cleaner::Shared,
@@ -140,7 +143,8 @@ impl Node {
             storage,
             peers,
             feeds: Feeds::default(),
-            coordinator: Coordinator::default(),
+            group_coordinator: Coordinator::default(),
+            transaction_coordinator: Coordinator::default(),
             fetch_sessions: FetchSessions::default(),
             plugin_logs: Default::default(),
             cleaning: cleaner::Shared::new(&config),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use weirlog_abi::host::Group;
+use weirlog_cluster::groups::OFFSETS_TOPIC;
 use weirlog_records::{Offset, PartitionId, TopicId};
 
 use super::Node;
@@ -42,7 +43,7 @@ impl Node {
 
     /// It is all or nothing: a plugin that went by the slowest of some groups would delete too much.
     pub async fn census(self: &Arc<Self>, partitions: BTreeSet<PartitionId>) -> Census {
-        let mut missing: BTreeSet<_> = self.view().offsets_partitions().collect();
+        let mut missing: BTreeSet<_> = self.view().partitions_of(OFFSETS_TOPIC).collect();
         let mut found = BTreeMap::<_, Positions>::new();
         if missing.is_empty() || partitions.is_empty() {
             return Census(Ok(found));

@@ -5,8 +5,9 @@
 //! ledger reaches disk before the writes behind it are committed and synced.
 
 use weirlog_log::Checkpoint;
+use weirlog_records::{Offset, Position};
 
-use super::{Now, Partition, PartitionError, Pen};
+use super::{Ledger, Now, Partition, PartitionError, Pen, State};
 
 /// A checkpoint is due when recovery would have this much to read.
 const CHECKPOINT_BYTES: u64 = 64 << 20;
@@ -17,6 +18,8 @@ const CHECKPOINT_IDS: usize = 100_000;
 pub struct Captured {
     checkpoint: Checkpoint,
     generation: u64,
+    /// The first write of the transactions that it has as open.
+    first_open: Option<Offset>,
 }
 
 impl Partition {
@@ -46,12 +49,16 @@ impl Partition {
             return Ok(None);
         }
         state.checkpointed_ms = now.monotonic_ms;
-        state.ledger.producers.expire(now.wall, self.limits.producer_id_expiration_ms);
+        state.forget_the_past(self.limits.producer_id_expiration_ms, now);
         let (ledger, droppable) = (state.ledger.encode(), state.droppable());
         let undelivered = state.ledger.outbox.pending().map(|parcel| parcel.payload).collect();
         let checkpoint = state.log.checkpoint(ledger, undelivered, droppable)?;
         state.changed = false;
-        Ok(Some(Captured { checkpoint, generation: state.generation }))
+        Ok(Some(Captured {
+            checkpoint,
+            generation: state.generation,
+            first_open: state.ledger.first_open(),
+        }))
     }
 
     /// Whether everything below a checkpoint is committed and synced. It fails if that can no longer be.
@@ -63,18 +70,18 @@ impl Partition {
         Ok(captured.checkpoint.end() <= state.log.committed().min(state.log.synced()))
     }
 
-    /// Hands the ids below a durable checkpoint to the id store.
+    /// Hands the ids below a durable checkpoint to the id store, as far as no transaction is open.
     pub fn stage_ids(
         &self,
         pen: &mut Pen,
-        Captured { checkpoint, .. }: &Captured,
+        Captured { checkpoint, first_open, .. }: &Captured,
     ) -> Result<(), PartitionError> {
-        let state = self.state()?;
-        if state.lacks_ids_from.is_none() && pen.staged < state.ledger.ids_end.min(checkpoint.end())
-        {
+        let (state, offset) = (self.state()?, first_open.unwrap_or(checkpoint.end()));
+        if state.lacks_ids_from.is_none() && pen.staged < state.ledger.ids_end.min(offset) {
+            let epoch = state.log.epoch_at(offset + -1).unwrap_or_default();
             drop(state);
-            pen.window.stage(checkpoint.position());
-            pen.staged = checkpoint.end();
+            pen.window.stage(Position { epoch, offset });
+            pen.staged = offset;
         }
         Ok(())
     }
@@ -82,10 +89,13 @@ impl Partition {
     /// Writes a durable checkpoint whose ids the store has committed. It blocks.
     pub fn write_checkpoint(
         &self,
-        Captured { checkpoint, .. }: &Captured,
+        Captured { checkpoint, first_open, .. }: &Captured,
     ) -> Result<(), PartitionError> {
         checkpoint.write()?;
-        let trash = self.state()?.log.checkpointed(checkpoint)?;
+        let mut state = self.state()?;
+        state.open_at_checkpoint = *first_open;
+        let trash = state.log.checkpointed(checkpoint)?;
+        drop(state);
         Ok(trash.empty()?)
     }
 
@@ -99,6 +109,19 @@ impl Partition {
     pub fn checkpoint_failed(&self) {
         if let Ok(mut state) = self.state() {
             state.changed = true;
+        }
+    }
+}
+
+impl State {
+    /// Lets go of the idle producers, and of the aborts whose records no replica can serve.
+    fn forget_the_past(&mut self, expiration_ms: i64, now: Now) {
+        let cleaning = self.cleaning();
+        let Ledger { producers, isolation, .. } = &mut self.ledger;
+        producers.expire(now.wall, expiration_ms, |id| isolation.began(id).is_some());
+        isolation.forget_below(cleaning.start.max(cleaning.purged.min(self.log.compacted().end)));
+        if let Some(leadership) = &mut self.leadership {
+            leadership.decisions.retain(|id, _| producers.get(*id).is_some());
         }
     }
 }

@@ -81,7 +81,7 @@ impl Partition {
         let mut next = done;
         if rules.retention && config.deletes {
             for segment in expired(&segments, config, now.wall) {
-                if segment.offsets.end <= log.committed() {
+                if segment.offsets.end <= state.decided() {
                     if segment.records > 0 {
                         next.start = next.start.max(segment.records_end);
                     }
@@ -105,7 +105,7 @@ impl Partition {
             }
             if own >= done.compacted
                 && let Some(end) = compactable(&segments, done.compacted, config, rules.haste, now.wall)
-                && let end = end.min(state.delivered())
+                && let end = end.min(state.settled())
                 // Or a replica might let a record supersede others that a sieve is about to remove.
                 && end >= log.sieves_end()
             {
@@ -193,14 +193,14 @@ impl State {
         self.cleaning.within(self.log.end_of_epoch(self.cleaning.epoch).offset)
     }
 
-    /// The writes below this offset are committed, and their parcels delivered.
-    pub(super) fn delivered(&self) -> Offset {
-        self.ledger.outbox.floors().into_values().fold(self.log.committed(), Offset::min)
+    /// The writes below this offset are committed, their transactions ended, and their parcels delivered.
+    pub(super) fn settled(&self) -> Offset {
+        self.ledger.outbox.first_written().into_iter().fold(self.decided(), Offset::min)
     }
 
     /// The writes below this offset can go from the disk.
     pub(super) fn droppable(&self) -> Offset {
-        self.cleaning().dropped.min(self.delivered())
+        self.cleaning().dropped.min(self.settled())
     }
 
     pub(super) fn has_droppable_segment(&self) -> bool {

@@ -4,11 +4,14 @@
 //! The steps are: [`Partition::seal_for_compaction`]; a checkpoint; [`Partition::begin_pass`]; and then
 //! [`Partition::rewrite`] and [`Partition::swap`] for each run of segments. Runs go from the front, so
 //! a tombstone never goes before the records that it deletes.
+//!
+//! An aborted record goes, and supersedes nothing. A marker ages as a tombstone does.
 
 use std::ops::Range;
 
+use weirlog_cluster::Voided;
 use weirlog_log::{Compacted, Progress, Rewrite};
-use weirlog_records::{Batch, Offset, Record};
+use weirlog_records::{Batch, BatchHeader, Offset, Record};
 
 use super::cleaning::age_ms;
 use super::keys::Keys;
@@ -33,8 +36,9 @@ enum Rule {
     /// With as many keys as fit in memory.
     ByKey {
         keys: Keys,
+        voided: Voided,
         purged: Offset,
-        /// The first tombstone that it has kept, if any is below the pass's end.
+        /// The first tombstone or marker that it has kept, if any is below the pass's end.
         first_tombstone: Offset,
     },
     /// With the journal's sieves up to this offset.
@@ -50,14 +54,18 @@ pub struct Rewritten {
 
 impl Pass {
     /// By key, a record without one supersedes nothing, and stays.
-    fn keeps(&mut self, offset: Offset, record: &Record<'_>) -> bool {
-        let (keys, purged, first_tombstone) = match &mut self.rule {
+    fn keeps(&mut self, batch: &BatchHeader, offset: Offset, record: &Record<'_>) -> bool {
+        let (keys, voided, purged, first_tombstone) = match &mut self.rule {
             Rule::BySieve(sieve, _) => return sieve.keeps(offset),
-            Rule::ByKey { keys, purged, first_tombstone } => (keys, *purged, first_tombstone),
+            Rule::ByKey { .. } if offset >= self.end => return true,
+            Rule::ByKey { keys, voided, purged, first_tombstone } => {
+                (keys, voided, *purged, first_tombstone)
+            }
         };
-        let Some(key) = record.body.key.filter(|_| offset < self.end) else { return true };
-        let is_tombstone = record.body.value.is_none();
-        if keys.latest(key) > Some(offset) || is_tombstone && offset < purged {
+        let key = record.body.key.filter(|_| !batch.is_control());
+        let is_tombstone = batch.is_control() || key.is_some() && record.body.value.is_none();
+        let is_superseded = key.is_some_and(|key| keys.latest(key) > Some(offset));
+        if voided.contains(batch) || is_superseded || is_tombstone && offset < purged {
             return false;
         }
         if is_tombstone {
@@ -117,9 +125,13 @@ impl Partition {
         let (from, purged) = (state.log.compacted().end, state.cleaning().purged);
         drop(state);
 
+        let voided = self.voided()?;
         let (mut keys, mut end) = (Keys::new(secret, self.limits.cleaner_buffer_bytes), due);
         let mut scratch = Vec::new();
         self.read_batches(from..due, generation, goes_on, |batch| {
+            if batch.header().is_control() || voided.contains(batch.header()) {
+                return Ok(true);
+            }
             for record in batch.records(&mut scratch, usize::MAX).map_err(unreadable)? {
                 let record = record.map_err(unreadable)?;
                 let offset = batch.header().base_offset + record.offset_delta.into();
@@ -133,7 +145,7 @@ impl Partition {
             Ok(true)
         })?;
         keys.sort();
-        let rule = Rule::ByKey { keys, purged, first_tombstone: end };
+        let rule = Rule::ByKey { keys, voided, purged, first_tombstone: end };
         Ok(Some(Pass { rule, end, next, generation }))
     }
 
@@ -152,7 +164,8 @@ impl Partition {
 
         let mut scratch = Vec::new();
         self.read_batches(run.clone(), generation, &goes_on, |batch| {
-            let kept = batch.retain(&mut scratch, |offset, record| pass.keeps(offset, record));
+            let kept = batch
+                .retain(&mut scratch, |offset, record| pass.keeps(batch.header(), offset, record));
             if let Some(kept) = kept.map_err(unreadable)? {
                 goes_on(kept.header().size_bytes).then_some(()).ok_or(OVERTAKEN)?;
                 rewrite.push(&kept)?;
@@ -289,7 +302,11 @@ impl State {
     fn compaction_due(&self) -> Option<Offset> {
         let end = self.cleaning().compacted.max(self.log.compacted().end);
         let follows_sieves = self.log.pending_sieves().all(|places| places.start >= end);
-        let is_ready = self.is_whole() && follows_sieves && end <= self.log.committed();
+        // An aborted record that is no longer listed must not supersede another before a sieve removes it.
+        let swept_by = self.ledger.isolation.swept_by();
+        let is_swept = self.log.sieved() >= swept_by
+            || self.log.end() >= swept_by && self.log.pending_sieves().next().is_none();
+        let is_ready = self.is_whole() && follows_sieves && is_swept && end <= self.log.committed();
         (self.is_behind_by_key() && is_ready).then_some(end)
     }
 
@@ -299,9 +316,10 @@ impl State {
         (self.is_whole() && places.end <= self.log.committed()).then_some(places)
     }
 
-    /// Whether the segments that begin below `end` are sealed, checkpointed and delivered.
+    /// Whether the segments that begin below `end` are sealed, settled and checkpointed.
     fn is_settled_below(&self, end: Offset) -> bool {
-        let settled = self.delivered().min(self.log.checkpoint_end());
+        let settled =
+            self.settled().min(self.open_at_checkpoint.unwrap_or(self.log.checkpoint_end()));
         let mut below = self.log.segments().take_while(|segment| segment.offsets.start < end);
         below.all(|segment| segment.is_sealed && segment.offsets.end <= settled)
     }

@@ -74,6 +74,9 @@ impl Partition {
                 return Ok(Derived { next, ..derived });
             }
             (derived.next, bytes) = (page.offsets.end, bytes + page.size_bytes());
+            if is_late() {
+                break;
+            }
         }
         Ok(derived)
     }
@@ -91,7 +94,7 @@ impl Partition {
         self.make_do(pen)?;
         let basis = self.state()?.basis()?;
         basis.plan.pipeline_of(version)?;
-        let fresh = ids.iter().zip(pen.screen(ids)?).filter(|(_, is_fresh)| *is_fresh);
+        let fresh = ids.iter().zip(pen.screen(ids, None)?).filter(|(_, is_fresh)| *is_fresh);
         let ids: Vec<_> = (0..).zip(fresh).map(|(at, (id, _))| (*id, basis.base + at)).collect();
         if ids.is_empty() {
             return Ok(basis.receipt(basis.base));

@@ -1,5 +1,6 @@
 //! Checks a producer's batch, by Kafka's rules. Nothing reaches a plugin or a log without passing here.
 
+use weirlog_cluster::coordination::Voucher;
 use weirlog_cluster::settings::TopicConfig;
 use weirlog_records::{Batch, BatchError, BatchHeader, Record, Records, Timestamp};
 
@@ -8,13 +9,21 @@ pub(super) const MAX_JUDGED_RECORDS: i32 = 100_000;
 /// The most records of a batch that a refusal names.
 const MAX_BAD_RECORDS: usize = 1000;
 
-/// What a producer sent to one partition.
+/// What comes with a producer's batch.
 #[derive(Clone, Copy, Debug)]
-pub struct Offer<'a> {
-    /// The batch.
-    pub bytes: &'a [u8],
+pub struct Terms {
     /// Whether it asked for `acks=all`.
     pub all_replicas: bool,
+    /// What the first batch of a transaction needs.
+    pub voucher: Option<Voucher>,
+    /// Whether a coordinator wrote it on the producer's behalf, and so with no sequence.
+    pub is_coordinators: bool,
+}
+
+impl Terms {
+    /// Those of a producer with `acks=all`.
+    pub const ALL_REPLICAS: Terms =
+        Terms { all_replicas: true, voucher: None, is_coordinators: false };
 }
 
 /// Why a batch can never be taken, or records never deleted.
@@ -35,8 +44,8 @@ pub enum Rejection {
     Records(Vec<BadRecord>),
     #[error("only a broker may mark a batch with LogAppendTime")]
     LogAppendTime,
-    #[error("the batch is transactional, and this release has no transactions")]
-    Transactional,
+    #[error("the batch is not transactional, and its producer has a transaction open")]
+    OutsideTransaction,
     #[error("the topic's cleanup.policy does not include delete")]
     Undeletable,
 }
@@ -66,6 +75,7 @@ pub enum Flaw {
 /// Checks all that can be checked without reading the records.
 pub(super) fn check_batch<'a>(
     bytes: &'a [u8],
+    terms: Terms,
     config: &TopicConfig,
 ) -> Result<Batch<'a>, Rejection> {
     if bytes.is_empty() {
@@ -87,15 +97,16 @@ pub(super) fn check_batch<'a>(
         ),
         (!header.is_control(), "only a broker may write a control batch"),
         (
-            header.producer().is_none_or(|stamp| stamp.sequence.0 >= 0),
+            header.producer().is_none_or(|stamp| stamp.is_numbered() || terms.is_coordinators),
             "the batch has a producer id and no sequence",
+        ),
+        (
+            !header.is_transactional() || header.producer().is_some(),
+            "the batch is transactional, and has no producer id",
         ),
     ];
     if let Some((_, broken)) = rules.into_iter().find(|(holds, _)| !holds) {
         return Err(Rejection::Invalid(broken));
-    }
-    if header.is_transactional() {
-        return Err(Rejection::Transactional);
     }
     if header.has_log_append_time() {
         return Err(Rejection::LogAppendTime);

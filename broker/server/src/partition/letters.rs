@@ -12,7 +12,7 @@ use weirlog_records::{
     BatchBuilder, Body, Codec, Offset, PartitionId, PipelineVersion, Record, Tally, Timestamp,
 };
 
-use super::{Now, Partition, PartitionError, Pen, Receipt};
+use super::{Now, Partition, PartitionError, Pen, Reads, Receipt};
 
 /// Each filtered redrive leaves gaps to remember, and the ledger is rewritten at every checkpoint.
 const MAX_RUNS: usize = 100_000;
@@ -98,7 +98,7 @@ impl Partition {
             .judge(&records, plan.source(self.id, basis.base, dead_letter_partitions))
             .map_err(|fault| PartitionError::Unavailable(fault.to_string()))?
             .redriven(&pasts);
-        let fresh = pen.screen(&judged.local_ids())?;
+        let fresh = pen.screen(&judged.local_ids(), None)?;
         let append = judged.into_append(whole, codec, &fresh, now.wall);
         let (tally, origin) =
             (append.tally, Origin::Redrive { letters: run.offsets, deleted: run.deleted });
@@ -117,7 +117,7 @@ impl Partition {
         now: Now,
     ) -> Result<Option<Receipt>, PartitionError> {
         self.make_do(pen)?;
-        if !self.bounds(None, now)?.contains(&offset) {
+        if !self.bounds(Reads::Committed, None, now)?.contains(&offset) {
             return Ok(None);
         }
         let state = self.state()?;

@@ -15,6 +15,7 @@ mod letters;
 mod open;
 mod outbox;
 mod page;
+mod pen;
 mod plan;
 mod ranking;
 mod read;
@@ -23,6 +24,7 @@ mod retention;
 mod sieve;
 mod sifting;
 mod snapshot;
+mod transactions;
 mod write;
 
 use std::collections::BTreeMap;
@@ -32,25 +34,27 @@ use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use weirlog_abi::Kind;
 use weirlog_cluster::settings::{Fsync, NodeConfig};
 use weirlog_cluster::{Assignment, Broker, Cleaning, Isr, SequenceError};
-use weirlog_dedup::{IdStore, IdWindow};
+use weirlog_dedup::IdStore;
 use weirlog_log::{Log, LogError, SyncJob};
 use weirlog_records::{
-    LeaderEpoch, NodeId, Offset, PartitionId, PipelineVersion, Timestamp, WindowTime,
+    LeaderEpoch, NodeId, Offset, PartitionId, PipelineVersion, Position, ProducerId, Timestamp,
+    WindowTime,
 };
 
 pub use checkpoint::Captured;
 pub use cleaning::{Haste, Rules};
 pub use compaction::{Pace, Pass, Rewritten};
 pub(crate) use fill::{Derived, Found};
-pub use intake::{BadRecord, Flaw, Offer, Rejection};
+pub use intake::{BadRecord, Flaw, Rejection, Terms};
 use ledger::Ledger;
 pub(crate) use letters::{Returning, Run};
 pub use open::Storage;
 pub use outbox::Shipment;
 pub(crate) use page::Page;
+pub use pen::Pen;
 pub(crate) use plan::letter_partition;
 pub use plan::{Plan, Stages};
-pub use read::{Located, Moment};
+pub use read::{Located, Moment, Reads};
 pub use replication::{News, Supply, Want};
 pub use sifting::{Findings, Sifting};
 use snapshot::Copying;
@@ -93,6 +97,15 @@ pub enum PartitionError {
     Rejected(#[from] Rejection),
     #[error(transparent)]
     Sequence(#[from] SequenceError),
+    /// The batch may come again with a voucher that starts at this position.
+    #[error("the transaction's coordinator has yet to vouch for the partition")]
+    Unvouched(Position),
+    #[error("the marker has been written before, or a later coordinator's has")]
+    StaleMarker,
+    /// Nothing was appended, and the same write may succeed once that transaction has ended.
+    #[error("an id is held by the open transaction of producer {producer}, at offset {offset}")]
+    #[expect(missing_docs, reason = "the message documents the fields")]
+    Contested { producer: ProducerId, offset: Offset },
     /// Nothing was appended, and the same write may succeed in a moment.
     #[error("{0}")]
     Busy(&'static str),
@@ -119,13 +132,6 @@ pub struct Partition {
     ids: IdStore,
     /// `None` once it is closed.
     state: Mutex<Option<State>>,
-}
-
-/// The right to write to a partition. Whoever holds it knows that the log's end stands still.
-pub struct Pen {
-    window: IdWindow,
-    /// The ids below this offset have been handed to redb.
-    staged: Offset,
 }
 
 /// The writes so far, waiting to be synced together.
@@ -157,6 +163,8 @@ struct State {
     /// When the last checkpoint was taken, and whether anything has changed since.
     checkpointed_ms: u64,
     changed: bool,
+    /// The first write of the transactions that the checkpoint on disk has as open.
+    open_at_checkpoint: Option<Offset>,
 }
 
 struct Leadership {
@@ -166,6 +174,9 @@ struct Leadership {
     clock_origin: (WindowTime, u64),
     /// The end of the sieves that earlier leaders wrote, and may have carried out, and their reach.
     inherited_sieves: (Offset, Offset),
+    /// The coordinator's epoch and the serial of each producer's last marker. Memory is enough, since a
+    /// marker that is addressed to one leadership is refused by the next.
+    decisions: BTreeMap<ProducerId, (LeaderEpoch, u64)>,
 }
 
 impl Partition {
@@ -191,6 +202,7 @@ impl Partition {
                 isr: Isr::new(self.id, self.node, state.log.committed(), state.log.end()),
                 clock_origin: (state.log.window().now, now.monotonic_ms),
                 inherited_sieves: (state.log.sieves_end(), state.log.sieves_reach()),
+                decisions: BTreeMap::new(),
             });
             leadership.isr.assign(
                 assignment,

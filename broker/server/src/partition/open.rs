@@ -10,9 +10,9 @@ use weirlog_cluster::settings::NodeConfig;
 use weirlog_dedup::{IdStore, IdWindow};
 use weirlog_log::disk::Disk;
 use weirlog_log::{Log, Recovered, Trust};
-use weirlog_records::{LeaderEpoch, NodeId, Offset, PartitionId, Position};
+use weirlog_records::{Batch, LeaderEpoch, NodeId, PartitionId, Position};
 
-use super::ledger::{Ledger, remember};
+use super::ledger::Ledger;
 use super::{Now, Partition, PartitionError, Pen, Plan, State};
 
 /// What all the partitions of a node share.
@@ -43,20 +43,20 @@ impl Partition {
             Log::open(storage.disk.clone(), dir, id, Trust::Nothing)?;
         log.date(now.wall);
         let mut ledger = Ledger::decode(&state)?;
-        let mut window = open_window(&storage.ids, id, &log)?;
-        let staged = window.stamp().map_or(Offset(0), |stamp| stamp.offset);
+        let mut pen = Pen::new(open_window(&storage.ids, id, &log)?);
+        let (staged, open_at_checkpoint) = (pen.staged, ledger.first_open());
 
         let checkpoint = log.committed();
         let lacks_ids_from = (staged < ledger.ids_end.min(log.floor())).then_some(staged);
         let replays_ids = staged < ledger.ids_end && lacks_ids_from.is_none();
         let mut entries = log.entries(if replays_ids { staged } else { checkpoint })?;
-        window.expire(log.window().horizon);
-        while let Some((entry, _)) = entries.read()? {
+        pen.window.expire(log.window().horizon);
+        while let Some((entry, batch)) = entries.read()? {
             if entry.base >= checkpoint {
-                ledger.follow(&entry, now.wall);
+                ledger.follow(&entry, batch.as_ref().map(Batch::header), now.wall);
             }
             if entry.base >= staged && lacks_ids_from.is_none() {
-                remember(&mut window, &entry);
+                pen.remember(&entry);
             }
         }
 
@@ -76,6 +76,7 @@ impl Partition {
             generation: 0,
             checkpointed_ms: now.monotonic_ms,
             changed,
+            open_at_checkpoint,
         };
         let partition = Partition {
             id,
@@ -84,7 +85,7 @@ impl Partition {
             ids: storage.ids.clone(),
             state: Mutex::new(Some(state)),
         };
-        Ok((partition, Pen { window, staged }))
+        Ok((partition, pen))
     }
 }
 

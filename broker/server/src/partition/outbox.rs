@@ -59,8 +59,7 @@ impl Partition {
     /// Forgets the parcels for, and the cursors of, partitions that were deleted.
     pub fn forget(&self, is_deleted: impl Fn(PartitionId) -> bool) {
         let Ok(mut state) = self.state() else { return };
-        for destination in
-            state.ledger.outbox.destinations().filter(|to| is_deleted(*to)).collect::<Vec<_>>()
+        for destination in state.ledger.outbox.addressees().into_iter().filter(|to| is_deleted(*to))
         {
             state.ledger.outbox.abandon(destination);
             state.changed = true;
@@ -69,15 +68,29 @@ impl Partition {
         state.ledger.redriven.forget(is_deleted);
     }
 
-    /// Whether every parcel from below `end` has been confirmed, dead letters too.
+    /// Whether every parcel from below `end` has been confirmed, dead letters too, unless it is held.
     pub fn has_delivered(&self, end: Offset) -> Result<bool, PartitionError> {
         let state = self.state()?;
         state.leadership()?;
-        Ok(state.delivered() >= end)
+        Ok(state.ledger.outbox.floors().into_values().fold(state.log.committed(), Offset::min)
+            >= end)
+    }
+
+    /// Whether every transaction from below `end` has ended, and every record from there that was moved
+    /// within the topic has landed.
+    pub fn has_moved(&self, end: Offset) -> Result<bool, PartitionError> {
+        let state = self.state()?;
+        state.leadership()?;
+        let outbox = &state.ledger.outbox;
+        let siblings = outbox.destinations().filter(|to| to.topic == self.id.topic);
+        let mut queued = siblings.flat_map(|to| outbox.ready(to, state.log.end()));
+        Ok(state.decided() >= end && queued.all(|parcel| parcel.written >= end))
     }
 
     /// The partitions that have not confirmed all that was addressed to them.
     pub fn owed(&self) -> Vec<PartitionId> {
-        self.state().map(|state| state.ledger.outbox.destinations().collect()).unwrap_or_default()
+        self.state()
+            .map(|state| Vec::from_iter(state.ledger.outbox.addressees()))
+            .unwrap_or_default()
     }
 }

@@ -1,12 +1,14 @@
-//! Stored records, read for the broker's own use a page at a time. Only committed ones are seen.
+//! Stored records, read for the broker's own use a page at a time. Only committed ones are seen,
+//! and none of a transaction that is open or aborted.
 
 use std::ops::{ControlFlow, Range};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use weirlog_cluster::Voided;
 use weirlog_records::{Batch, BatchError, BatchHeader, Codec, Offset, Record, Timestamp};
 
-use super::{Moment, Now, Partition, PartitionError};
+use super::{Moment, Now, Partition, PartitionError, Reads};
 
 /// How much is read at a time, unless one batch is larger.
 const PAGE_BYTES: usize = 512 << 10;
@@ -51,9 +53,6 @@ impl Page {
                 let batch = Batch::parse(rest)?;
                 let header = batch.header();
                 rest = &rest[header.size_bytes..];
-                if header.is_control() {
-                    continue;
-                }
                 let base = header.base_offset;
                 // The batch was held to a limit when it was written.
                 let mut records =
@@ -78,14 +77,15 @@ fn damaged(from: Offset, cause: impl std::fmt::Display) -> PartitionError {
 }
 
 impl Partition {
-    /// The offsets of its committed records. With `within_ms`, it leaves out those that were surely
+    /// The offsets of the records that a consumer `reads`. With `within_ms`, it leaves out those that were surely
     /// appended longer ago than that, and may block.
     pub(crate) fn bounds(
         &self,
+        reads: Reads,
         within_ms: Option<u64>,
         now: Now,
     ) -> Result<Range<Offset>, PartitionError> {
-        let end = self.offset_at(Moment::Latest, None)?.map_or(Offset(0), |(end, ..)| end);
+        let end = self.offset_at(Moment::Latest, None, reads)?.map_or(Offset(0), |(end, ..)| end);
         let state = self.state()?;
         let start = state.cleaning().start.min(end);
         let Some(within_ms) = within_ms else { return Ok(start..end) };
@@ -123,29 +123,40 @@ impl Partition {
         if from >= wanted.end {
             return Ok(empty);
         }
-        let committed = self.state()?.log.committed();
-        let Some(span) = self.locate(from, None)?.span else {
-            // A new leader may not yet know all that the last one committed.
-            return if committed >= wanted.end {
-                Ok(empty)
-            } else {
-                Err(PartitionError::EndUnknown)
+        let state = self.state()?;
+        let committed = state.log.committed();
+        let unstable = state.ledger.isolation.stable_end(committed).map(|hole| hole.end);
+        drop(state);
+        let located = self.locate(from, None, Reads::Committed)?;
+        let Some(span) = located.span else {
+            return match unstable {
+                Some(first) if first < wanted.end => {
+                    Err(PartitionError::Busy("a transaction is still open"))
+                }
+                // A new leader may not yet know all that the last one committed.
+                _ if committed < wanted.end => Err(PartitionError::EndUnknown),
+                _ => Ok(empty),
             };
         };
         let available = (span.range.end - span.range.start) as usize;
         let mut bytes = vec![0; available.min(PAGE_BYTES).max(span.first_batch_bytes)];
         span.file.read(&mut bytes, span.range.start)?;
-        let (mut size_bytes, mut end) = (0, from);
+        let (voided, mut read_bytes, mut kept_bytes, mut end) =
+            (Voided::from(located.aborts), 0, 0, from);
         while end < wanted.end
-            && let Ok(header) = BatchHeader::parse(&bytes[size_bytes..])
-            && header.size_bytes <= bytes.len() - size_bytes
+            && let Ok(header) = BatchHeader::parse(&bytes[read_bytes..])
+            && header.size_bytes <= bytes.len() - read_bytes
         {
-            (size_bytes, end) = (size_bytes + header.size_bytes, header.last_offset() + 1);
+            if !header.is_control() && !voided.contains(&header) {
+                bytes.copy_within(read_bytes..read_bytes + header.size_bytes, kept_bytes);
+                kept_bytes += header.size_bytes;
+            }
+            (read_bytes, end) = (read_bytes + header.size_bytes, header.last_offset() + 1);
         }
         if end <= from {
             return Err(damaged(from, "its header is damaged"));
         }
-        bytes.truncate(size_bytes);
+        bytes.truncate(kept_bytes);
         Ok(Page { start, offsets: from..end.min(wanted.end), batches: bytes.into() })
     }
 }

@@ -1,5 +1,8 @@
-//! What consumers see of a partition: committed records only, and never a hole at the end.
+//! What consumers see of a partition: committed records only, and never a hole at the end, or before
+//! the last stable offset.
 
+use serde::{Deserialize, Serialize};
+use weirlog_cluster::Abort;
 use weirlog_log::Span;
 use weirlog_records::{LeaderEpoch, Offset, Position, Timestamp};
 
@@ -13,8 +16,21 @@ pub struct Located {
     pub start: Offset,
     /// The end that this consumer is told of.
     pub end: Offset,
+    /// The last stable offset that it is told of.
+    pub stable: Offset,
     /// The batches from its offset on, if there are any.
     pub span: Option<Span>,
+    /// Under [`Reads::Committed`], the aborted transactions that may have records among those.
+    pub aborts: Vec<Abort>,
+}
+
+/// What a consumer reads of transactions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reads {
+    /// All that is stored.
+    Uncommitted,
+    /// Nothing from the first record of an open transaction on.
+    Committed,
 }
 
 /// A place in a log that a client can ask for.
@@ -36,6 +52,7 @@ impl Partition {
         &self,
         offset: Offset,
         epoch: Option<LeaderEpoch>,
+        reads: Reads,
     ) -> Result<Located, PartitionError> {
         let state = self.state()?;
         state.check_epoch(epoch)?;
@@ -48,9 +65,30 @@ impl Partition {
         }
         // A consumer inside the trailing hole is at the end, and must not be told that it is past it.
         let end = log.readable_end().max(if offset <= log.committed() { offset } else { start });
-        let scan = log.scan_offset(offset)?;
+        let hole = state.ledger.isolation.stable_end(log.committed());
+        let stable = hole.as_ref().map_or(end, |hole| {
+            hole.start.max(if offset <= hole.end { offset } else { start }).clamp(start, end)
+        });
+        let (mut scan, mut aborts, mut limit) = (log.scan_offset(offset)?, Vec::new(), None);
+        if reads == Reads::Committed {
+            let until = hole.map_or(log.committed(), |hole| hole.end);
+            scan = scan.filter(|_| offset < until);
+            if let Some(scan) = &scan {
+                // The markers below this may be gone, and so are their records.
+                let from = offset.max(state.cleaning().purged);
+                let cut;
+                (aborts, cut) = state.ledger.isolation.aborts_among(from..until.min(scan.end));
+                if cut < scan.end {
+                    limit = log.scan_offset(cut)?.map(|limit| (limit, cut));
+                }
+            }
+        }
         drop(state);
-        Ok(Located { start, end, span: scan.map(|scan| scan.span_from(offset)).transpose()? })
+        let span = match (scan, limit) {
+            (Some(scan), Some(limit)) => scan.span_between(offset, limit)?,
+            (scan, _) => scan.map(|scan| scan.span_from(offset)).transpose()?,
+        };
+        Ok(Located { start, end, stable, span, aborts })
     }
 
     /// The offset of a moment, with its record's time and the epoch that wrote it. It may block.
@@ -58,10 +96,12 @@ impl Partition {
         &self,
         moment: Moment,
         epoch: Option<LeaderEpoch>,
+        reads: Reads,
     ) -> Result<Option<(Offset, Timestamp, LeaderEpoch)>, PartitionError> {
         let state = self.state()?;
         let current = state.check_epoch(epoch)?;
         let (log, start) = (&state.log, state.cleaning().start);
+        let end = state.end_for(reads);
         let time = match moment {
             Moment::Earliest => {
                 return Ok(Some((start, Timestamp::NONE, log.epoch_at(start).unwrap_or(current))));
@@ -69,9 +109,7 @@ impl Partition {
             _ if !state.leadership()?.isr.is_established() => {
                 return Err(PartitionError::EndUnknown);
             }
-            Moment::Latest => {
-                return Ok(Some((log.readable_end().max(start), Timestamp::NONE, current)));
-            }
+            Moment::Latest => return Ok(Some((end, Timestamp::NONE, current))),
             Moment::MaxTimestamp => log.max_timestamp(),
             Moment::At(time) => time,
         };
@@ -80,15 +118,12 @@ impl Partition {
         // The segment that holds the start may have such a time only in records that are deleted.
         loop {
             let Some(scan) = self.state()?.log.scan_time(time, from)? else { return Ok(None) };
-            let end = scan.end;
+            let next = scan.end;
             if let Some((offset, time)) = scan.first_at(time, from)? {
-                return Ok(Some((
-                    offset,
-                    time,
-                    self.state()?.log.epoch_at(offset).unwrap_or(current),
-                )));
+                let epoch = self.state()?.log.epoch_at(offset).unwrap_or(current);
+                return Ok((offset < end).then_some((offset, time, epoch)));
             }
-            from = end;
+            from = next;
         }
     }
 
@@ -126,7 +161,8 @@ impl Partition {
         let troubles = state.troubles.values().filter(|(version, _)| is_current(*version));
         Ok(PartitionStatus {
             start_offset,
-            end_offset: state.log.readable_end().max(start_offset),
+            end_offset: state.end_for(Reads::Uncommitted),
+            stable_offset: state.end_for(Reads::Committed),
             reserved_end: state.log.end(),
             size_bytes: state.log.size_bytes(),
             undelivered_parcels: state.ledger.outbox.pending().count(),
@@ -137,6 +173,14 @@ impl Partition {
 }
 
 impl State {
+    /// Where the log ends, as such a consumer is told.
+    fn end_for(&self, reads: Reads) -> Offset {
+        let end = self.log.readable_end();
+        let hole = self.ledger.isolation.stable_end(self.log.committed());
+        let hole = hole.filter(|_| reads == Reads::Committed);
+        hole.map_or(end, |hole| hole.start.min(end)).max(self.cleaning().start)
+    }
+
     /// A leader serves nothing below this offset, where it may still have records that an earlier one
     /// had removed, or had removed the tombstones of.
     fn withheld_below(&self) -> Offset {

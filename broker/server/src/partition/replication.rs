@@ -9,9 +9,9 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use weirlog_cluster::{IsrChange, LogReport};
 use weirlog_log::{Entries, Recovered, Snapshot, transfer};
-use weirlog_records::{BrokerEpoch, LeaderEpoch, NodeId, Offset, PartitionId, Position};
+use weirlog_records::{Batch, BrokerEpoch, LeaderEpoch, NodeId, Offset, PartitionId, Position};
 
-use super::ledger::{Ledger, remember};
+use super::ledger::Ledger;
 use super::{Now, Partition, PartitionError, Pen, Records, State};
 
 /// What a follower asks of its leader.
@@ -171,9 +171,7 @@ impl Partition {
             let mut payloads = Vec::new();
             if !entry.leaving.is_empty() {
                 let state = self.state()?;
-                entry.leaving.retain(|parcel| {
-                    state.ledger.outbox.holds(parcel.destination, parcel.last_offset)
-                });
+                entry.leaving.retain(|parcel| state.ledger.outbox.holds(parcel.last_offset));
                 payloads = entry
                     .leaving
                     .iter()
@@ -293,7 +291,7 @@ impl State {
             if !context.journaled {
                 context.appended_at = now.wall;
             }
-            remember(&mut pen.window, &self.append(append, context, now)?);
+            pen.remember(&self.append(append, context, now)?);
         }
         let committed = committed.min(self.log.end());
         self.log.commit(committed);
@@ -315,10 +313,11 @@ impl State {
         log.date(now.wall);
         let mut ledger = Ledger::decode(&state)?;
         let mut entries = log.entries(log.committed())?;
-        while let Some((entry, _)) = entries.read()? {
-            ledger.follow(&entry, now.wall);
+        while let Some((entry, batch)) = entries.read()? {
+            ledger.follow(&entry, batch.as_ref().map(Batch::header), now.wall);
         }
-        pen.window.truncate(log.end());
+        let is_undone = pen.can_undo(log.end());
+        pen.truncate(log.end());
         if log.window().now < horizon {
             // The window in memory would expire the next ids as they came, and one that is loaded will not.
             return Err(PartitionError::Unavailable(
@@ -328,6 +327,6 @@ impl State {
         log.commit(committed);
         (self.log, self.ledger, self.changed) = (log, ledger, true);
         self.generation += 1;
-        Ok(())
+        if is_undone { Ok(()) } else { self.replay_ids(pen) }
     }
 }

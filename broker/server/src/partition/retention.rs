@@ -42,7 +42,7 @@ impl Partition {
     ) -> Result<Offset, PartitionError> {
         let state = self.state()?;
         let old = state.choice()?.start;
-        let end = state.log.readable_end().min(state.delivered()).max(old);
+        let end = state.log.readable_end().min(state.settled()).max(old);
         let held: Vec<_> =
             state.log.segments().filter(|s| s.records > 0 && s.records_end > old).collect();
         let reserved_end = state.log.end();

@@ -30,9 +30,9 @@ impl Sieve {
         !self.offsets.contains(&offset) || self.kept.contains(offset.0.cast_unsigned())
     }
 
-    /// Its entries, from the front. Any first few of them are safe without the rest, since a tombstone
-    /// comes after the records that it removes.
-    pub fn encode(&self) -> Vec<Vec<u8>> {
+    /// Its entries, from the front, each with the offset that it ends at. Any first few of them are safe
+    /// without the rest, since a tombstone comes after the records that it removes.
+    pub fn encode(&self) -> Vec<(Offset, Vec<u8>)> {
         let (mut entries, Range { start: mut from, end }) = (Vec::new(), self.offsets.clone());
         let mut kept = self.kept.iter().take_while(|at| at.cast_signed() < end.0).peekable();
         while from < end {
@@ -43,7 +43,7 @@ impl Sieve {
             entry.put_i64_le(from.0);
             entry.put_i64_le(to.0);
             part.serialize_into(&mut entry).expect("memory takes any write");
-            entries.push(entry);
+            entries.push((to, entry));
             from = to;
         }
         entries

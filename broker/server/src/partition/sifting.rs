@@ -10,10 +10,10 @@ use roaring::RoaringTreemap;
 use weirlog_abi::Kind;
 use weirlog_abi::host::{Verdict, Verdicts};
 use weirlog_cluster::settings::TopicConfig;
-use weirlog_cluster::{Cleaning, Mark, Sifted};
+use weirlog_cluster::{Cleaning, Mark, Sifted, Voided};
 use weirlog_log::Origin;
 use weirlog_pipeline::Cleaner;
-use weirlog_records::{Append, Batch, LeaderEpoch, Offset};
+use weirlog_records::{Append, Batch, BatchHeader, LeaderEpoch, Offset};
 
 use super::cleaning::{Haste, age_ms, check_cap, compactable};
 use super::compaction::{OVERTAKEN, Pace, unreadable};
@@ -37,7 +37,7 @@ pub struct Sifting {
     cleaner: Cleaner,
     epoch: LeaderEpoch,
     offsets: Range<Offset>,
-    /// The tombstones below this offset go.
+    /// The tombstones and markers below this offset go.
     purged: Offset,
     /// What the metadata is to say afterwards.
     next: Sifted,
@@ -106,8 +106,8 @@ impl Partition {
         }
         let from = next.end;
         if let Some(ripe) = compactable(&segments, from, &config, haste, now.wall) {
-            // A segment cannot be rewritten until all of it is delivered, and would hold up the whole sieve.
-            let limit = ripe.min(state.delivered());
+            // A segment cannot be rewritten until all of it is settled, and would hold up the whole sieve.
+            let limit = ripe.min(state.settled());
             let ends = segments.iter().map(|segment| segment.offsets.end);
             next.end = ends.filter(|end| *end <= limit).fold(from, Offset::max);
         }
@@ -157,8 +157,9 @@ impl Partition {
         state.check_can_commit(now)?;
         drop(state);
         let mut receipt = basis.receipt(basis.base);
-        let origin = Origin::Sieve { reach: findings.sieve.offsets.end };
-        for sieve in findings.sieve.encode() {
+        for (end, sieve) in findings.sieve.encode() {
+            let origin =
+                Origin::Sieve { reach: findings.sieve.offsets.end, purged: pass.purged.min(end) };
             receipt = self.write(pen, Append { sieve, ..Append::hole() }, origin, &basis, now)?;
         }
         Ok(receipt)
@@ -190,12 +191,15 @@ impl Partition {
         secret: &[u8; 16],
         goes_on: impl Pace,
     ) -> Result<Findings, PartitionError> {
-        let state = self.state()?;
+        let (voided, state) = (self.voided()?, self.state()?);
         let (generation, rewrites) = (state.generation, state.log.rewrites());
         let buffer_bytes = self.limits.cleaner_buffer_bytes;
         let mut reading = Reading {
             cleaner,
             offsets: offsets.clone(),
+            voided,
+            purged,
+            readable_end: state.log.readable_end(),
             ranking: Ranking::new(secret, buffer_bytes, state.log.scratch()),
             findings: Findings::default(),
             judged: 0,
@@ -211,7 +215,7 @@ impl Partition {
         self.state()?.check_rewrites(rewrites).and(read)?;
 
         let Reading { ranking, mut findings, judged, .. } = reading;
-        findings.has_young_tombstone =
+        findings.has_young_tombstone |=
             ranking.finish(purged, |offset, bytes| findings.lose(offset, bytes), &pace)?;
         check_cap(cleaner, findings.going.records, judged)?;
         Ok(findings)
@@ -230,6 +234,9 @@ impl State {
 struct Reading<'a> {
     cleaner: &'a Cleaner,
     offsets: Range<Offset>,
+    voided: Voided,
+    purged: Offset,
+    readable_end: Offset,
     ranking: Ranking,
     findings: Findings,
     judged: u64,
@@ -239,11 +246,31 @@ struct Reading<'a> {
 }
 
 impl Reading<'_> {
+    /// No plugin sees an aborted batch, which goes, or a marker, which ages as a tombstone does. The
+    /// log's last marker stays, so that its end does not move back.
+    fn take_unjudged(&mut self, batch: &BatchHeader) {
+        let (offset, sieve) = (batch.last_offset(), &mut self.findings.sieve);
+        let is_last = offset + 1 >= self.readable_end;
+        if offset >= self.offsets.end {
+            return;
+        }
+        if batch.is_control() && (offset >= self.purged || is_last) {
+            sieve.kept.insert(offset.0.cast_unsigned());
+            self.findings.has_young_tombstone |= !is_last;
+        } else {
+            sieve.offsets.end = sieve.offsets.end.max(offset + 1);
+        }
+    }
+
     fn take(
         &mut self,
         batch: &Batch<'_>,
         pace: &impl Fn(usize) -> Result<(), PartitionError>,
     ) -> Result<(), PartitionError> {
+        if batch.header().is_control() || self.voided.contains(batch.header()) {
+            self.take_unjudged(batch.header());
+            return Ok(());
+        }
         let (header, findings) = (batch.header(), &mut self.findings);
         let size_bytes = (header.size_bytes / header.record_count.max(1) as usize) as u32;
         let offset_of = |delta: i32| header.base_offset + delta.into();

@@ -9,10 +9,11 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use weirlog_cluster::Voided;
 use weirlog_log::{Compacted, Progress, Recovered, Rewrite, Snapshot};
 use weirlog_records::{Batch, Offset, Position, Timestamp};
 
-use super::ledger::{Ledger, remember};
+use super::ledger::Ledger;
 use super::{News, Now, Partition, PartitionError, Pen, State};
 
 /// A page of the records below a follower's floor.
@@ -49,7 +50,10 @@ impl Partition {
         let last_dead_letter = state.log.last_dead_letter();
         let (mut entries, rewrites) =
             (state.log.entries_within(offsets.clone())?, state.log.rewrites());
+        // The follower's snapshot may not list the aborts below this, which every other replica has removed.
+        let lingering = (compacted.end < purged).then(|| state.ledger.isolation.aborts());
         drop(state);
+        let voided = Voided::from(lingering.unwrap_or_default());
         let (mut batches, mut end) = (Vec::new(), offsets.start);
         while batches.len() < max_bytes {
             let Some((_, batch)) = entries.read()?.filter(|(entry, _)| entry.base < offsets.end)
@@ -59,9 +63,11 @@ impl Partition {
             };
             // The follower has a batch that begins earlier, as another leader had compacted it.
             if let Some(batch) = batch.filter(|batch| batch.header().base_offset >= offsets.start) {
-                batches.extend(batch.header().encode());
-                batches.extend_from_slice(batch.payload());
                 end = batch.header().last_offset() + 1;
+                if end > purged || !voided.contains(batch.header()) {
+                    batches.extend(batch.header().encode());
+                    batches.extend_from_slice(batch.payload());
+                }
             }
         }
         self.state()?.check_rewrites(rewrites)?;
@@ -134,7 +140,7 @@ impl State {
     pub(super) fn snapshot(&self) -> Result<Snapshot, PartitionError> {
         let mut snapshot = self.log.snapshot()?;
         let mut ledger = Ledger::decode(&snapshot.state)?;
-        ledger.rewind(snapshot.floor());
+        ledger.rewind(snapshot.floor(), snapshot.records_end());
         snapshot.state = ledger.encode();
         Ok(snapshot)
     }
@@ -229,25 +235,29 @@ impl State {
     pub(super) fn skip_to(
         &mut self,
         pen: &mut Pen,
-        snapshot: Snapshot,
+        mut snapshot: Snapshot,
     ) -> Result<(), PartitionError> {
         self.copying = None;
-        let Recovered { log, state } = self.log.skip_to(snapshot)?;
-        (self.log, self.ledger, self.changed) = (log, Ledger::decode(&state)?, true);
+        let mut ledger = Ledger::decode(&snapshot.state)?;
+        ledger.isolation.inherit(&self.ledger.isolation);
+        snapshot.state = ledger.encode();
+        let Recovered { log, .. } = self.log.skip_to(snapshot)?;
+        (self.log, self.ledger, self.changed) = (log, ledger, true);
+        self.open_at_checkpoint = self.ledger.first_open();
         self.lacks_ids_from = (pen.staged < self.ledger.ids_end).then_some(pen.staged);
         self.generation += 1;
-        pen.window.truncate(pen.staged);
+        pen.truncate(pen.staged);
         pen.window.expire(self.log.window().horizon);
         Ok(())
     }
 
     /// Completes the window from the journal.
-    fn replay_ids(&mut self, pen: &mut Pen) -> Result<(), PartitionError> {
+    pub(super) fn replay_ids(&mut self, pen: &mut Pen) -> Result<(), PartitionError> {
         // An earlier try may have failed half way.
-        pen.window.truncate(pen.staged);
+        pen.truncate(pen.staged);
         let mut entries = self.log.entries(pen.staged.max(self.log.floor()))?;
         while let Some((entry, _)) = entries.read()? {
-            remember(&mut pen.window, &entry);
+            pen.remember(&entry);
         }
         (self.lacks_ids_from, self.changed) = (None, true);
         Ok(())

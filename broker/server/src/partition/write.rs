@@ -6,13 +6,12 @@ use weirlog_cluster::{Admission, SequenceError};
 use weirlog_log::{Context, Entry, Origin, RollPolicy, WindowClock};
 use weirlog_pipeline::{Delivery, Pipeline};
 use weirlog_records::{
-    Append, Batch, BatchHeader, Codec, LeaderEpoch, Offset, PipelineVersion, Position, RecordId,
-    Timestamp, WindowTime,
+    Append, Batch, BatchHeader, Codec, LeaderEpoch, Offset, PipelineVersion, Position, Timestamp,
+    WindowTime,
 };
 
 use super::intake::{self, MAX_JUDGED_RECORDS};
-use super::ledger::remember;
-use super::{Now, Offer, Partition, PartitionError, Pen, Plan, Rejection, Shipment, Stages, State};
+use super::{Now, Partition, PartitionError, Pen, Plan, Rejection, Shipment, Stages, State, Terms};
 
 /// An idle window's clock moves on this many times a window, so ids outlive it by at most that share.
 const CLOCK_STEPS: u64 = 16;
@@ -31,6 +30,13 @@ pub struct Receipt {
     pub end: Offset,
     /// The time that its records were given, if the topic uses LogAppendTime.
     pub log_append_time: Option<Timestamp>,
+}
+
+impl Receipt {
+    /// The same, but settled as soon as it is committed, whatever has yet to land.
+    pub fn for_commit(self) -> Receipt {
+        Receipt { base: self.end, ..self }
+    }
 }
 
 /// What a write was prepared under. If either has changed by the append, it is prepared again.
@@ -66,15 +72,16 @@ impl Partition {
     pub fn produce(
         &self,
         pen: &mut Pen,
-        offer: Offer<'_>,
+        bytes: &[u8],
+        terms: Terms,
         now: Now,
     ) -> Result<Receipt, PartitionError> {
         self.make_do(pen)?;
         let basis = self.state()?.basis()?;
         let config = &basis.plan.config;
-        let batch = intake::check_batch(offer.bytes, config)?;
-        let header = *batch.header();
-        if let Some(receipt) = self.admit(&header, offer.all_replicas, now)? {
+        let batch = intake::check_batch(bytes, terms, config)?;
+        let (header, origin) = (*batch.header(), Origin::of(&batch));
+        if let Some(receipt) = self.admit(&header, terms, now)? {
             return Ok(receipt);
         }
         let pipeline = basis.plan.pipeline()?;
@@ -94,7 +101,7 @@ impl Partition {
                 )
             }
         };
-        self.write(pen, append, Origin::Producer(header.producer()), &basis, now)
+        self.write(pen, append, origin, &basis, now)
     }
 
     /// Takes parcels from another partition's outbox, and skips those that it already has. Once the
@@ -118,7 +125,7 @@ impl Partition {
         let delivery = Delivery::unpack(parcels.iter().map(|(_, payload)| &payload[..]))
             .map_err(|malformed| PartitionError::Unavailable(malformed.to_string()))?;
         let cursor = parcels[delivery.parcels() - 1].0;
-        let fresh = pen.screen(&delivery.ids())?;
+        let fresh = pen.screen(&delivery.ids(), None)?;
         let (source, has_redriven) = (shipment.source, delivery.has_redriven());
         let append = delivery.into_append(&fresh, basis.base);
         let origin = Origin::Delivery { source, cursor, has_redriven };
@@ -147,10 +154,11 @@ impl Partition {
     fn admit(
         &self,
         header: &BatchHeader,
-        all_replicas: bool,
+        terms: Terms,
         now: Now,
     ) -> Result<Option<Receipt>, PartitionError> {
         let mut state = self.state()?;
+        state.check_transaction(header, terms.voucher)?;
         let admission = header
             .producer()
             .map(|stamp| state.ledger.producers.check(stamp, header.record_count))
@@ -167,7 +175,14 @@ impl Partition {
             }
             return Ok(Some(Receipt { epoch, base, end, log_append_time }));
         }
-        self.check_pressure(&state, all_replicas, now).map(|()| None)
+        if header.is_transactional()
+            && state.ledger.outbox.held_bytes() >= self.limits.transactions_held_max_bytes
+        {
+            return Err(PartitionError::Busy(
+                "open transactions hold weirlog.transactions.held.max.bytes for other partitions; commit more often",
+            ));
+        }
+        self.check_pressure(&state, terms.all_replicas, now).map(|()| None)
     }
 
     /// Pushes back a write that could not be committed, or whose parcels would find no room.
@@ -214,7 +229,8 @@ impl Partition {
         let judged = pipeline
             .judge(&records, source)
             .map_err(|fault| PartitionError::Unavailable(fault.to_string()))?;
-        let fresh = pen.screen(&judged.local_ids())?;
+        let own = batch.header().is_transactional().then_some(batch.header().stamp.id);
+        let fresh = pen.screen(&judged.local_ids(), own)?;
         let whole =
             batch.borrowed().with_max_timestamp(max_timestamp).placed(basis.base, basis.epoch);
         Ok(judged.into_append(whole, codec, &fresh, now.wall))
@@ -233,7 +249,8 @@ impl Partition {
             append.batch = append.batch.map(|batch| batch.with_log_append_time(time));
         }
         let mut state = self.state()?;
-        let is_judged = !matches!(origin, Origin::Delivery { .. } | Origin::Clock);
+        let is_judged =
+            !matches!(origin, Origin::Delivery { .. } | Origin::Clock | Origin::Marker(_));
         if state.leadership()?.epoch != basis.epoch
             || is_judged && !Arc::ptr_eq(&state.plan, &basis.plan)
         {
@@ -244,23 +261,27 @@ impl Partition {
         if state.log.uncommitted_writes() >= MAX_UNCOMMITTED_WRITES {
             return Err(PartitionError::Busy("too many writes are waiting to be committed"));
         }
+        let is_all_in_its_batch = match origin {
+            Origin::Producer(_) | Origin::Transaction(_) => true,
+            Origin::Marker(_) => append.batch.is_some() && append.reserved == 1,
+            _ => false,
+        };
         let context = Context {
             epoch: basis.epoch,
             appended_at: now.wall,
             origin,
             pipeline: basis.plan.version,
             window: state.window_clock(now),
-            journaled: !matches!(origin, Origin::Producer(_))
-                || !matches!(basis.plan.stages, Stages::None),
+            journaled: !is_all_in_its_batch || !matches!(basis.plan.stages, Stages::None),
         };
         let entry = state.append(append, context, now)?;
         drop(state);
-        remember(&mut pen.window, &entry);
+        pen.remember(&entry);
         Ok(Receipt { epoch: basis.epoch, base: entry.base, end: entry.end(), log_append_time })
     }
 
     /// Stands for every write so far. With a `version`, no later write is judged by an earlier one.
-    pub(crate) fn receipt_so_far(
+    pub fn receipt_so_far(
         &self,
         version: Option<PipelineVersion>,
     ) -> Result<Receipt, PartitionError> {
@@ -286,27 +307,6 @@ impl Partition {
     }
 }
 
-impl Pen {
-    pub(super) fn check_room(&self, ids: usize) -> Result<(), PartitionError> {
-        match ids == 0 || self.window.has_room(ids) {
-            true => Ok(()),
-            false => {
-                Err(PartitionError::Busy("the id windows have used up weirlog.dedup.memory.bytes"))
-            }
-        }
-    }
-
-    /// For each id, whether it is new.
-    pub(super) fn screen(&mut self, ids: &[RecordId]) -> Result<Vec<bool>, PartitionError> {
-        let mut fresh = Vec::new();
-        if !ids.is_empty() {
-            self.window.screen(ids, &mut fresh)?;
-            self.check_room(fresh.iter().filter(|fresh| **fresh).count())?;
-        }
-        Ok(fresh)
-    }
-}
-
 impl State {
     /// Refuses a write that could not be committed now.
     pub(super) fn check_can_commit(&self, now: Now) -> Result<(), PartitionError> {
@@ -328,8 +328,10 @@ impl State {
         let segment_ms = config.segment_ms.min(lag_ms);
         let jitter_ms = config.segment_jitter_ms.min(segment_ms);
         let roll = RollPolicy { segment_bytes: config.segment_bytes, segment_ms, jitter_ms };
+        let batch = append.batch.as_ref().map(|batch| *batch.header());
         let entry = self.log.append(append, context, roll)?;
-        self.ledger.follow(&entry, now.wall);
+        self.ledger.follow(&entry, batch.as_ref(), now.wall);
+        self.ledger.isolation.commit(self.log.committed());
         self.changed = true;
         self.advance(now);
         Ok(entry)

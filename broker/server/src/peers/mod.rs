@@ -14,6 +14,7 @@ mod pipelines;
 mod preview;
 mod records;
 mod topics;
+mod transactions;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -38,6 +39,7 @@ pub(crate) use pipelines::{Checkup, Filling, Overheard, Prepare};
 pub(crate) use preview::Foresee;
 pub(crate) use records::{Bounds, Read, Settle};
 pub(crate) use topics::{CatchUp, Survey};
+pub(crate) use transactions::{Conclude, Enrol};
 
 use crate::node::{Node, View};
 use crate::partition::Shipment;
@@ -144,6 +146,7 @@ pub(crate) fn dispatch(
         Addressed<Shipment>, Addressed<Settle>, Addressed<Bounds>, Addressed<Read>,
         Addressed<Derive>, Addressed<Admit>, Addressed<Knows>, Addressed<Find>,
         Addressed<Taken>, Addressed<TakeBack>, Addressed<GiveUp>,
+        Addressed<Enrol>, Addressed<Conclude>,
     }
 }
 

@@ -13,7 +13,7 @@ use super::Question;
 use super::cleaning::{ByPartition, on_each};
 use crate::admin::{Forecast, Outlook, Sample};
 use crate::node::{Node, Positions, Purpose};
-use crate::partition::{Partition, PartitionError};
+use crate::partition::{Partition, PartitionError, Reads};
 use crate::replica::{Replica, WaitError};
 
 const SAMPLES: usize = 3;
@@ -52,7 +52,7 @@ async fn foresee(
     let secret = node.view().metadata.identity().id_key;
     let work = move || {
         let partition = &replica.partition;
-        let mut offsets = partition.bounds(None, now)?;
+        let mut offsets = partition.bounds(Reads::Committed, None, now)?;
         let mut forecast =
             Forecast { held: partition.amount(offsets.clone())?, ..Forecast::default() };
         if let Some(cleaner) = pipeline.cleaner(Kind::Retention) {

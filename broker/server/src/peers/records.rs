@@ -6,12 +6,12 @@ use serde::{Deserialize, Serialize};
 use weirlog_records::{Offset, PipelineVersion};
 
 use super::{Answered, Inquiry, Leader};
-use crate::partition::Page;
+use crate::partition::{Page, Reads};
 
 /// Answer when the records that have left so far have arrived.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) enum Settle {
-    /// Those that were moved, once this version is the one that judges.
+    /// Those that were moved, once this version is the one that judges. It waits for open transactions too.
     Moved(PipelineVersion),
     /// The dead letters too.
     All,
@@ -22,24 +22,33 @@ impl Inquiry for Settle {
     type Answer = ();
 
     async fn answer(self, Leader { replica, deadline, .. }: Leader) -> Answered<()> {
-        let waited = match self {
+        match self {
             Settle::Moved(version) => {
-                let receipt = replica.partition.receipt_so_far(Some(version))?;
-                replica.settled(receipt, true, deadline).await
+                let end = replica.partition.receipt_so_far(Some(version))?.end;
+                replica.wait(deadline, |partition| partition.has_moved(end)).await
+                    .map_err(|_| "it has an open transaction, or records that it cannot commit or deliver yet".into())
             }
             Settle::All => {
                 let end = replica.partition.receipt_so_far(None)?.end;
-                replica.wait(deadline, |partition| partition.has_delivered(end)).await
+                replica
+                    .wait(deadline, |partition| partition.has_delivered(end))
+                    .await
+                    .map_err(|_| "it has records that it cannot commit or deliver yet".into())
             }
-        };
-        Ok(waited.map_err(|_| "it has records that it cannot commit or deliver yet")?)
+        }
     }
 }
 
-/// Which offsets hold committed records, or those of them that may be as recent as this.
+/// Which offsets hold the records that a consumer `reads`, or those of them that may be as recent as this.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Bounds {
+    pub reads: Reads,
     pub within_ms: Option<u64>,
+}
+
+impl Bounds {
+    /// All that can be read now.
+    pub const STABLE: Bounds = Bounds { reads: Reads::Committed, within_ms: None };
 }
 
 impl Inquiry for Bounds {
@@ -48,7 +57,7 @@ impl Inquiry for Bounds {
 
     async fn answer(self, Leader { node, replica, .. }: Leader) -> Answered<Range<Offset>> {
         let now = node.now();
-        Ok(node.on_disk(move || replica.partition.bounds(self.within_ms, now)).await?)
+        Ok(node.on_disk(move || replica.partition.bounds(self.reads, self.within_ms, now)).await?)
     }
 }
 

@@ -68,7 +68,7 @@ impl Replica {
                 }
                 Ok(false) | Err(WaitError::TimedOut) => {
                     return Err(PartitionError::Busy(
-                        "it waits for writes to be copied, committed or delivered",
+                        "it waits for writes to be copied, committed or delivered, or for a transaction to end",
                     )
                     .into());
                 }

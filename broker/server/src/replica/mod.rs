@@ -18,11 +18,12 @@ use bytes::Bytes;
 use tokio::sync::futures::Notified;
 use tokio::sync::{Mutex, Notify, OwnedMutexGuard, Semaphore};
 use tokio::time::{Instant, timeout_at};
-use weirlog_records::{NodeId, PartitionId, Position};
+use weirlog_cluster::coordination::Decision;
+use weirlog_records::{LeaderEpoch, NodeId, PartitionId, Position};
 
 pub(crate) use self::upkeep::COMMIT_WAIT;
 use crate::node::Node;
-use crate::partition::{Now, Offer, Partition, PartitionError, Pen, Receipt, Shipment};
+use crate::partition::{Now, Partition, PartitionError, Pen, Receipt, Shipment, Terms};
 
 /// How often a write that was pushed back is tried again, should nothing here signal a change.
 const BUSY_RETRY: Duration = Duration::from_millis(50);
@@ -97,8 +98,8 @@ impl Replica {
     pub async fn produce(
         self: &Arc<Self>,
         node: &Arc<Node>,
-        bytes: Bytes,
-        all_replicas: bool,
+        bytes: &Bytes,
+        terms: Terms,
         deadline: Instant,
     ) -> Result<Receipt, PartitionError> {
         loop {
@@ -107,7 +108,7 @@ impl Replica {
             let pen = self.pen.clone().lock_owned().await;
             let is_light = self.partition.is_light(&bytes);
             let produce = move |partition: &Partition, pen: &mut Pen, now: Now| {
-                partition.produce(pen, Offer { bytes: &bytes, all_replicas }, now)
+                partition.produce(pen, &bytes, terms, now)
             };
             let outcome = if is_light {
                 self.write(node, pen, produce)
@@ -118,9 +119,42 @@ impl Replica {
                 Err(PartitionError::Busy(_)) if Instant::now() < deadline => {
                     let _ = timeout_at(deadline.min(Instant::now() + BUSY_RETRY), progress).await;
                 }
+                _ if self.outlasts_rival(&outcome, deadline).await => {}
                 outcome => return outcome,
             }
         }
+    }
+
+    /// Appends a transaction's marker, under the leadership that it is `addressed` to.
+    pub async fn conclude(
+        self: &Arc<Self>,
+        node: &Arc<Node>,
+        decision: Decision,
+        addressed: LeaderEpoch,
+    ) -> Result<Receipt, PartitionError> {
+        let pen = self.pen.clone().lock_owned().await;
+        let conclude = move |partition: &Partition, pen: &mut Pen, now: Now| {
+            partition.conclude(pen, decision, addressed, now)
+        };
+        // Taking ids out of the window may take a while.
+        if decision.marker.commits || !self.partition.has_window() {
+            return self.write(node, pen, conclude);
+        }
+        let (replica, on) = (self.clone(), node.clone());
+        node.compute(move || replica.write(&on, pen, conclude)).await
+    }
+
+    /// If a write was refused for another transaction's id, says whether that ends before `deadline`.
+    async fn outlasts_rival<T>(
+        &self,
+        outcome: &Result<T, PartitionError>,
+        deadline: Instant,
+    ) -> bool {
+        let Err(PartitionError::Contested { producer, offset }) = *outcome else { return false };
+        let has_ended = |partition: &Partition| {
+            Ok(partition.leader_epoch().is_none() || !partition.is_open(producer, offset)?)
+        };
+        Instant::now() < deadline && self.wait(deadline, has_ended).await.is_ok()
     }
 
     /// Runs work that needs the pen, and may run plugins.
@@ -151,11 +185,18 @@ impl Replica {
         shipment: Shipment,
         deadline: Instant,
     ) -> Result<Position, WaitError> {
-        let deliver = move |partition: &Partition, pen: &mut Pen, now: Now| {
-            partition.deliver(pen, &shipment, now)
+        let (cursor, receipt) = loop {
+            let shipment = shipment.clone();
+            let deliver = move |partition: &Partition, pen: &mut Pen, now: Now| {
+                partition.deliver(pen, &shipment, now)
+            };
+            let (replica, on, pen) =
+                (self.clone(), node.clone(), self.pen.clone().lock_owned().await);
+            let outcome = node.compute(move || replica.write(&on, pen, deliver)).await;
+            if !self.outlasts_rival(&outcome, deadline).await {
+                break outcome?;
+            }
         };
-        let (replica, on, pen) = (self.clone(), node.clone(), self.pen.clone().lock_owned().await);
-        let (cursor, receipt) = node.compute(move || replica.write(&on, pen, deliver)).await?;
         self.settled(receipt, true, deadline).await?;
         Ok(cursor)
     }

@@ -16,7 +16,7 @@ use weirlog_records::{
     Batch, BatchBuilder, Codec, ModuleHash, NodeId, Offset, PartitionId, Timestamp, encode_body,
 };
 use weirlog_server::partition::{
-    Haste, Moment, Now, Offer, Partition, PartitionError, Pen, Plan, Rules, Stages, Storage,
+    Haste, Moment, Now, Partition, PartitionError, Pen, Plan, Reads, Rules, Stages, Storage, Terms,
 };
 use weirlog_sim::Random;
 
@@ -197,8 +197,7 @@ impl Bench {
         }
         let bytes = &builder.finish(codec, None).unwrap().to_vec();
         let (partition, pen) = self.open.as_mut().unwrap();
-        let base =
-            partition.produce(pen, Offer { bytes, all_replicas: true }, self.now).unwrap().base;
+        let base = partition.produce(pen, bytes, Terms::ALL_REPLICAS, self.now).unwrap().base;
         self.sync().unwrap();
         (base.0..).zip(records.iter().copied()).collect()
     }
@@ -238,7 +237,7 @@ impl Bench {
         let partition = self.partition();
         let (start, mut log) = (partition.start().unwrap(), Log::new());
         let mut next = start;
-        while let Some(span) = partition.locate(next, None).unwrap().span {
+        while let Some(span) = partition.locate(next, None, Reads::Uncommitted).unwrap().span {
             let (mut bytes, mut scratch) = (vec![0; span.first_batch_bytes], Vec::new());
             span.file.read(&mut bytes, span.range.start).unwrap();
             let batch = Batch::parse(&bytes).unwrap();
@@ -251,7 +250,10 @@ impl Bench {
             }
             next = batch.header().last_offset() + 1;
         }
-        assert_eq!(partition.offset_at(Moment::Latest, None).unwrap().unwrap().0, next);
+        assert_eq!(
+            partition.offset_at(Moment::Latest, None, Reads::Uncommitted).unwrap().unwrap().0,
+            next
+        );
         log.split_off(&start.0)
     }
 }

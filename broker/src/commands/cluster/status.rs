@@ -2,8 +2,8 @@
 
 use bytesize::ByteSize;
 use serde_json::{Value, json};
+use weirlog_cluster::INTERNAL_TOPICS;
 use weirlog_cluster::Status;
-use weirlog_cluster::groups::OFFSETS_TOPIC;
 use weirlog_records::PartitionIndex;
 use weirlog_server::admin::{ClusterReport, MoveReport, NodeReport};
 
@@ -94,7 +94,7 @@ fn node_row(node: &NodeReport) -> Vec<String> {
 fn names(partitions: &[(String, PartitionIndex)]) -> String {
     // The internal topic has enough partitions to crowd out all others.
     let mut partitions = Vec::from_iter(partitions);
-    partitions.sort_by_key(|(topic, _)| topic == OFFSETS_TOPIC);
+    partitions.sort_by_key(|(topic, _)| INTERNAL_TOPICS.contains(&topic.as_str()));
     let named = partitions.iter().take(MAX_NAMED).map(|(topic, index)| format!("{topic}-{index}"));
     let rest = (partitions.len() > MAX_NAMED).then(|| "...".to_owned());
     named.chain(rest).collect::<Vec<_>>().join(" ")

@@ -57,7 +57,7 @@ pub async fn run(args: Args, json: bool) -> anyhow::Result<()> {
     let mut held = Ranges::new();
     for partition in partitions {
         let start = consumer.edge(partition, Edge::Start).await?;
-        held.insert(partition, start..consumer.edge(partition, Edge::End).await?);
+        held.insert(partition, start..consumer.edge(partition, Edge::Stable).await?);
     }
     let format = Format::new(args.records || json);
     if let Some(group) = &args.group {

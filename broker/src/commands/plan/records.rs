@@ -57,7 +57,11 @@ pub async fn from_topic(
         let status = partition.status.map_err(|cause| {
             anyhow::anyhow!("partition {} of {topic} is offline: {cause}", partition.index)
         })?;
-        held.push((partition.index, status.start_offset..status.end_offset, status.tally.stored));
+        held.push((
+            partition.index,
+            status.start_offset..status.stable_offset,
+            status.tally.stored,
+        ));
     }
     // Each partition gives its share, so that the sample is as skewed as the topic.
     let stored: u64 = held.iter().map(|(.., stored)| stored).sum();

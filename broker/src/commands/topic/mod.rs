@@ -9,6 +9,7 @@ use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableT
 use kafka_protocol::messages::{CreateTopicsRequest, TopicName};
 use kafka_protocol::protocol::StrBytes;
 use serde_json::{Value, json};
+use weirlog_cluster::INTERNAL_TOPICS;
 use weirlog_cluster::groups::OFFSETS_TOPIC;
 use weirlog_cluster::settings::{Fsync, Settings, check_topic_setting, why_ignored};
 use weirlog_pipeline::PipelineSpec;
@@ -169,7 +170,7 @@ pub fn ignored_notes(topic: &str, settings: &Settings) -> Vec<String> {
 
 /// Whether the broker keeps the topic for itself.
 pub fn is_internal(topic: &TopicReport) -> bool {
-    topic.name == OFFSETS_TOPIC
+    INTERNAL_TOPICS.contains(&topic.name.as_str())
 }
 
 /// The figures of the partitions that are online.
@@ -220,7 +221,11 @@ fn describe(topic: &TopicReport) -> anyhow::Result<()> {
     let partitions = counted(topic.partitions.len() as u64, "partition");
     let replicas = counted(replication_factor(topic) as u64, "replica");
     let fsync = if topic.fsync == Fsync::Always { "always" } else { "interval" };
-    let role = if is_internal(topic) { " (internal: it holds the consumer groups)" } else { "" };
+    let role = match is_internal(topic) {
+        true if topic.name == OFFSETS_TOPIC => " (internal: it holds the consumer groups)",
+        true => " (internal: it holds the transactions)",
+        false => "",
+    };
     say(format!("Topic {}{role}: {partitions}, {replicas}, fsync {fsync}", topic.name))?;
     for (name, value) in &topic.settings {
         let remark = why_ignored(name).map_or("", |_| " (ignored)");

@@ -9,6 +9,7 @@ mod static_members;
 use std::collections::BTreeMap;
 
 use bytes::{BufMut, Bytes};
+use weirlog_cluster::coordination::*;
 use weirlog_cluster::groups::*;
 use weirlog_cluster::settings::NodeConfig;
 use weirlog_records::{Batch, LeaderEpoch, Offset, PartitionIndex, Timestamp, TopicId};
@@ -128,7 +129,7 @@ impl Scene {
     }
 
     fn settle(&mut self) {
-        while self.is_prompt && self.groups.has_batch() {
+        while self.is_prompt && self.groups.has_write() {
             let batch = self.send();
             self.land(batch);
         }
@@ -143,7 +144,10 @@ impl Scene {
     }
 
     fn send(&mut self) -> Vec<u8> {
-        self.groups.next_batch(self.now().wall).expect("something waits to be written")
+        match self.groups.next_write(self.now().wall) {
+            Some(Outgoing::Batch(batch, _)) => batch,
+            other => panic!("no batch waits to be written, but {other:?}"),
+        }
     }
 
     fn land(&mut self, batch: Vec<u8>) {
@@ -160,7 +164,7 @@ impl Scene {
 
     fn refuse(&mut self) {
         self.send();
-        self.groups.written(Err(GroupError::Unavailable), self.now());
+        self.groups.written(Err(Setback::Unavailable), self.now());
         self.settle();
     }
 
@@ -193,7 +197,7 @@ impl Scene {
         let (mut groups, mut scratch) = (Groups::new(self.config, 1 << 20), Vec::new());
         for batch in &self.log {
             for record in Batch::parse(batch).unwrap().records(&mut scratch, usize::MAX).unwrap() {
-                groups.replay(&record.unwrap().body).unwrap();
+                groups.replay(&record.unwrap().body, None).unwrap();
             }
         }
         groups.resume(self.now());
@@ -243,8 +247,9 @@ impl Scene {
         claim: Claim<'_>,
         offsets: Vec<(OffsetKey, Committed)>,
     ) -> Result<(Vec<Result<(), GroupError>>, Ticket), GroupError> {
-        let (verdicts, ticket) = self
-            .ask(|groups, ticket, now| groups.commit("g", Commit { claim, offsets }, ticket, now));
+        let (verdicts, ticket) = self.ask(|groups, ticket, now| {
+            groups.commit("g", Commit { claim, offsets, transaction: None }, ticket, now)
+        });
         Ok((verdicts?, ticket))
     }
 

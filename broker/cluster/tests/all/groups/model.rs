@@ -70,8 +70,8 @@ fn play(scene: &mut Scene, sent: &mut Option<Vec<u8>>, step: Step) -> Option<Tic
         Step::Delete => return scene.delete().ok(),
         Step::Leave(who) => assert_eq!(scene.leave(member(who), None).is_err(), members.is_empty()),
         Step::Pass(ms) => scene.pass(ms),
-        Step::Send if scene.groups.has_batch() => *sent = Some(scene.send()),
-        Step::Refuse if scene.groups.has_batch() => scene.refuse(),
+        Step::Send if scene.groups.has_write() => *sent = Some(scene.send()),
+        Step::Refuse if scene.groups.has_write() => scene.refuse(),
         Step::Land => scene.land(sent.take()?),
         Step::Send | Step::Refuse => {}
     }

@@ -27,7 +27,7 @@ fn commits_share_a_batch_and_count_only_once_it_is_committed() {
     let tickets = [1, 2, 3].map(|offset| scene.commit(OUTSIDER, "t", offset).unwrap());
     let batch = scene.send();
     let later = scene.commit(OUTSIDER, "t", 4).unwrap();
-    assert!(scene.offset("t").is_none() && scene.waits(tickets[0]) && !scene.groups.has_batch());
+    assert!(scene.offset("t").is_none() && scene.waits(tickets[0]) && !scene.groups.has_write());
     scene.land(batch);
     assert_eq!((tickets.map(|it| scene.written(it)), scene.offset("t")), ([Ok(()); 3], Some(3)));
     scene.refuse();

@@ -211,7 +211,7 @@ fn without_memory_nothing_grows_and_the_members_carry_on() {
     scene.groups.set_room_bytes(0);
     assert_eq!(scene.join_now(newcomer("c")), Err(Unavailable));
     assert_eq!(scene.commit(claim("c-a", 1), "u", 1), Err(Unavailable));
-    let commit = Commit { claim: claim("", -1), offsets: Vec::new() };
+    let commit = Commit { claim: claim("", -1), offsets: Vec::new(), transaction: None };
     assert_eq!(
         scene.ask(|groups, ticket, now| groups.commit("h", commit, ticket, now)).0,
         Err(Unavailable)

@@ -19,7 +19,7 @@ const GROUP_VALUE: &[u8] = b"\0\x03\0\x08consumer\0\0\0\x01\0\x05range\
 fn replay(scene: &mut Scene, key: &[u8], value: &[u8]) -> Result<(), Unreadable> {
     let mut body = Vec::new();
     encode_body(&mut body, Some(key), Some(value), std::iter::empty());
-    scene.groups.replay(&Body::parse(&body).unwrap())
+    scene.groups.replay(&Body::parse(&body).unwrap(), None)
 }
 
 fn last_record(scene: &Scene) -> (Vec<u8>, Vec<u8>) {

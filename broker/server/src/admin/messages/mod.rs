@@ -142,6 +142,8 @@ pub struct PartitionStatus {
     pub start_offset: Offset,
     /// The offset after the last record that consumers can read.
     pub end_offset: Offset,
+    /// The same for those that read only committed transactions.
+    pub stable_offset: Offset,
     /// The offset that the next write reserves, committed or not.
     pub reserved_end: Offset,
     /// The size of its `.log` files.

@@ -9,29 +9,30 @@ use std::sync::Arc;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::fetch_response::{
-    EpochEndOffset, FetchableTopicResponse, LeaderIdAndEpoch, NodeEndpoint, PartitionData,
+    AbortedTransaction, EpochEndOffset, FetchableTopicResponse, LeaderIdAndEpoch, NodeEndpoint,
+    PartitionData,
 };
 use kafka_protocol::messages::{BrokerId, FetchRequest, FetchResponse, TopicName};
+use weirlog_cluster::Abort;
 use weirlog_log::{Handle, Span};
 use weirlog_records::{NodeId, PartitionId, Position};
 use weirlog_wire::encode_fetch_response;
 
-use crate::api::{ApiError, Call, find_topic};
+use crate::api::{ApiError, Call, find_topic, reads};
 use crate::connection::Hangup;
 use crate::fetch_sessions::{Bounds, Entry, Key, Session, Subject, Wanted};
 use crate::node::{TopicView, View};
-use crate::partition::{Partition, PartitionError};
+use crate::partition::{Located, Partition, PartitionError, Reads};
 use crate::response::Response;
 
 const FIRST_VERSION_WITH_STORAGE_ERROR: i16 = 6;
 const FIRST_VERSION_WITH_LEADER_HINTS: i16 = 16;
-const READ_COMMITTED: i8 = 1;
 
 /// The partitions that have something to tell, in their turn.
 pub(super) struct Reading {
     view: Arc<View>,
     version: i16,
-    reads_committed: bool,
+    reads: Reads,
     max_bytes: usize,
     answers: Vec<Answer>,
     ranges: Vec<(Handle, Range<u64>)>,
@@ -51,7 +52,7 @@ struct Answer {
 
 enum Found {
     Nothing,
-    Batches(Span),
+    Batches(Span, Vec<Abort>),
     /// The consumer has read records that were cut. Its log agrees with this one up to here at most.
     Divergence(Position),
 }
@@ -61,7 +62,7 @@ impl Reading {
         let mut reading = Reading {
             view: call.node.view(),
             version: call.version,
-            reads_committed: request.isolation_level == READ_COMMITTED,
+            reads: reads(request.isolation_level),
             max_bytes: (request.max_bytes.max(0) as usize).min(call.node.config.fetch_max_bytes),
             answers: Vec::new(),
             ranges: Vec::new(),
@@ -73,7 +74,7 @@ impl Reading {
             let found = reading.topic(key).and_then(|topic| {
                 let replica = topic.replica(key.index)?;
                 entry.watch(&replica);
-                let found = find(&replica.partition, entry.wanted);
+                let found = find(&replica.partition, entry.wanted, reading.reads);
                 if let Err(error @ PartitionError::Log(_)) = &found {
                     call.node.warn(format_args!("{}: a fetch failed: {error}", replica.name));
                 }
@@ -102,7 +103,7 @@ impl Reading {
     /// that gave records go last, so that byte limits starve none.
     pub fn settle(&self, session: &mut Session, rotates: bool) {
         for Answer { key, bounds, len, .. } in &self.answers {
-            session.tell(key, bounds.clone(), rotates && *len > 0);
+            session.tell(key, *bounds, rotates && *len > 0);
         }
     }
 
@@ -141,9 +142,9 @@ impl Reading {
         let mut data = PartitionData::default()
             .with_partition_index(key.index.0)
             .with_high_watermark(bounds.end.0)
-            .with_last_stable_offset(bounds.end.0)
+            .with_last_stable_offset(bounds.stable.0)
             .with_log_start_offset(bounds.start.0)
-            .with_aborted_transactions(self.reads_committed.then(Vec::new));
+            .with_aborted_transactions((self.reads == Reads::Committed).then(Vec::new));
         let mut len = 0;
         match found {
             Found::Nothing => {}
@@ -152,10 +153,19 @@ impl Reading {
                     EpochEndOffset::default().with_epoch(end.epoch.0).with_end_offset(end.offset.0);
                 (data.aborted_transactions, self.is_final) = (None, true);
             }
-            Found::Batches(span) => {
+            Found::Batches(span, mut aborts) => {
                 len = self.take(span, entry.wanted.max_bytes);
                 if len == 0 && entry.told.as_ref() == Some(&bounds) {
                     return;
+                }
+                if let Some(told) = data.aborted_transactions.as_mut().filter(|_| len > 0) {
+                    // kafkajs takes them to be in this order.
+                    aborts.sort_unstable_by_key(|abort| abort.first);
+                    told.extend(aborts.iter().map(|abort| {
+                        AbortedTransaction::default()
+                            .with_producer_id(abort.producer.0.into())
+                            .with_first_offset(abort.first.0)
+                    }));
                 }
             }
         }
@@ -216,7 +226,11 @@ impl Reading {
     }
 }
 
-fn find(partition: &Partition, wanted: Wanted) -> Result<(Bounds, Found), PartitionError> {
+fn find(
+    partition: &Partition,
+    wanted: Wanted,
+    reads: Reads,
+) -> Result<(Bounds, Found), PartitionError> {
     if let Some(epoch) = wanted.last_epoch {
         let end = partition.end_of_epoch(epoch, wanted.leader_epoch)?;
         let end = end.ok_or(PartitionError::OutOfRange)?;
@@ -225,9 +239,18 @@ fn find(partition: &Partition, wanted: Wanted) -> Result<(Bounds, Found), Partit
             if wanted.offset < status.start_offset {
                 return Err(PartitionError::OutOfRange);
             }
-            return Ok((status.start_offset..status.end_offset, Found::Divergence(end)));
+            let bounds = Bounds {
+                start: status.start_offset,
+                stable: status.stable_offset,
+                end: status.end_offset,
+            };
+            return Ok((bounds, Found::Divergence(end)));
         }
     }
-    let located = partition.locate(wanted.offset, wanted.leader_epoch)?;
-    Ok((located.start..located.end, located.span.map_or(Found::Nothing, Found::Batches)))
+    let Located { start, end, stable, span, aborts } =
+        partition.locate(wanted.offset, wanted.leader_epoch, reads)?;
+    Ok((
+        Bounds { start, stable, end },
+        span.map_or(Found::Nothing, |span| Found::Batches(span, aborts)),
+    ))
 }
