@@ -88,6 +88,14 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// The length of an array that may be null, which counts as empty.
+    pub fn count_or_null(&mut self) -> Option<usize> {
+        match self.is_flexible {
+            true => Some(self.varint()?.saturating_sub(1)),
+            false => Some(self.i32()?.try_into().unwrap_or(0)),
+        }
+    }
+
     pub fn bytes(&mut self) -> Option<Bytes> {
         let len = self.count()?;
         self.rest.split_off(..len).map(Bytes::copy_from_slice)

@@ -247,9 +247,9 @@ pub(super) static SETTINGS: &[Setting] = &[
         .ignored()
         .means("A transactional id is removed as soon as it expires"),
     Setting::node("weirlog.transactions.memory.bytes", Long(1024), Is("268435456"))
-        .means("Memory for a node's transactional ids. Past it, new ones are refused as retriable"),
+        .means("Memory for a node's transactional ids. Past nine tenths of it, new ones are refused as retriable"),
     Setting::node("weirlog.transactions.held.max.bytes", Long(1), Is("268435456"))
-        .means("Records that one partition's open transactions hold for other partitions. Past it, those transactions are pushed back"),
+        .means("Records that one partition's open transactions hold for other partitions. Past it, every transactional batch there is pushed back"),
 
     // Storage and cleaning
     Setting::node("log.retention.check.interval.ms", Span, Is("300000"))

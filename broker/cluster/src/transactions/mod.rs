@@ -65,7 +65,8 @@ struct Entry {
 struct Change {
     /// With none, the id is removed.
     next: Option<Transaction>,
-    tickets: Vec<Ticket>,
+    /// The requests that wait for it, each with its refusal if that is what it waits to confirm.
+    tickets: Vec<(Ticket, Option<TransactionError>)>,
     is_sent: bool,
 }
 
@@ -73,7 +74,8 @@ impl Entry {
     fn weight_bytes(&self, id: &str) -> usize {
         let next = self.change.as_ref().and_then(|change| change.next.as_ref());
         let both = self.stored.iter().chain(next);
-        both.map(|it| weight_bytes(id, it)).sum()
+        let least = self.change.as_ref().map_or(0, |_| ID_BYTES + id.len());
+        both.map(|it| weight_bytes(id, it)).sum::<usize>().max(least)
     }
 }
 
@@ -131,11 +133,15 @@ impl Transactions {
             return self.join_change(id, request, ticket, now);
         }
         let stored = entry.and_then(|entry| entry.stored.as_ref());
-        match rules::decide(stored, request, &mut self.spare, now.wall)? {
+        let step = rules::decide(stored, request, &mut self.spare, now.wall);
+        if rules::needs_confirming(request, &step) {
+            return self.confirm(id, ticket, step.err());
+        }
+        match step? {
             Step::Answer(producer) => self.outputs.push(Output::Answer(ticket, Ok(producer))),
             Step::Store(next) => {
                 self.check_bounds(id, stored, &next)?;
-                self.begin_change(id, Some(next), vec![ticket]);
+                self.begin_change(id, Some(next), vec![(ticket, None)]);
             }
             Step::Fence(next) => {
                 self.begin_change(id, Some(next), Vec::new());
@@ -176,6 +182,25 @@ impl Transactions {
         std::mem::take(&mut self.outputs)
     }
 
+    /// Stores an id again as it is, and answers then. A coordinator that has been replaced cannot.
+    fn confirm(
+        &mut self,
+        id: &str,
+        ticket: Ticket,
+        refusal: Option<TransactionError>,
+    ) -> Result<(), TransactionError> {
+        match self.get(id) {
+            Some(Transaction { state: State::Prepared { .. }, .. }) => {
+                Err(TransactionError::Concurrent)
+            }
+            None if self.room_bytes < ID_BYTES + id.len() => Err(TransactionError::OutOfMemory),
+            stored => {
+                self.begin_change(id, stored.cloned(), vec![(ticket, refusal)]);
+                Ok(())
+            }
+        }
+    }
+
     /// The leaders of a transaction's partitions all ask at once, so one write serves as many as it can.
     fn join_change(
         &mut self,
@@ -202,13 +227,13 @@ impl Transactions {
         self.with(id, |entry| {
             if let Some(change) = &mut entry.change {
                 change.next = merged.or(change.next.take());
-                change.tickets.push(ticket);
+                change.tickets.push((ticket, None));
             }
         });
         Ok(())
     }
 
-    /// Only growth is refused, so a transaction can always end.
+    /// Only growth is refused, so a transaction can always end. New ids leave room for the others to begin one.
     fn check_bounds(
         &self,
         id: &str,
@@ -217,7 +242,8 @@ impl Transactions {
     ) -> Result<(), TransactionError> {
         let more_bytes =
             weight_bytes(id, new).saturating_sub(old.map_or(0, |old| weight_bytes(id, old)));
-        if more_bytes > self.room_bytes {
+        let reserve_bytes = old.map_or(self.config.transactions_memory_bytes / 10, |_| 0);
+        if more_bytes + reserve_bytes > self.room_bytes {
             return Err(TransactionError::OutOfMemory);
         }
         let batch_bytes =
@@ -242,7 +268,12 @@ impl Transactions {
         self.begin_change(id, next, Vec::new());
     }
 
-    fn begin_change(&mut self, id: &str, next: Option<Transaction>, tickets: Vec<Ticket>) {
+    fn begin_change(
+        &mut self,
+        id: &str,
+        next: Option<Transaction>,
+        tickets: Vec<(Ticket, Option<TransactionError>)>,
+    ) {
         let change = Some(Change { next, tickets, is_sent: false });
         let id = self.with(id, |entry| (entry.change, entry.alarm_ms) = (change, None));
         self.waiting.push_back(id);
@@ -253,10 +284,11 @@ impl Transactions {
         let mut answers = Vec::new();
         self.with(id, |entry| {
             let Some(Change { next, tickets, .. }) = entry.change.take() else { return };
-            if let Some(next) = &next {
-                let answer = outcome.map(|()| next.successor());
-                answers.extend(tickets.into_iter().map(|ticket| Output::Answer(ticket, answer)));
-            }
+            let holder =
+                next.as_ref().map(Transaction::successor).ok_or(TransactionError::UnknownProducer);
+            answers.extend(tickets.into_iter().map(|(ticket, refusal)| {
+                Output::Answer(ticket, outcome.and(refusal.map_or(holder, Err)))
+            }));
             if outcome.is_ok() {
                 entry.stored = next;
             }

@@ -45,7 +45,11 @@ fn encode_value(transaction: &Transaction) -> Vec<u8> {
     value.put_u8(transaction.state.number() as u8);
     let partitions: Vec<_> = transaction.partitions.iter().collect();
     let topics = || partitions.chunk_by(|one, other| one.topic == other.topic);
-    put_varint(&mut value, topics().count() + 1);
+    // Kafka writes null until a transaction has begun.
+    put_varint(
+        &mut value,
+        if transaction.state == State::Empty { 0 } else { topics().count() + 1 },
+    );
     for topic in topics() {
         put_varint(&mut value, topic[0].topic.len() + 1);
         value.put_slice(topic[0].topic.as_bytes());
@@ -79,7 +83,7 @@ fn decode_value(value: &[u8]) -> Option<Transaction> {
     let timeout_ms = value.i32()?;
     let (state, _) = *State::ALL.get(usize::from(value.rest.try_get_u8().ok()?))?;
     let mut partitions = BTreeSet::new();
-    for _ in 0..value.count()? {
+    for _ in 0..value.count_or_null()? {
         let topic = Arc::<str>::from(value.string()?);
         for _ in 0..value.count()? {
             partitions.insert(TopicPartition {

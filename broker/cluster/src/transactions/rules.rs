@@ -40,6 +40,7 @@ pub(super) fn decide(
             let mut next = stored.entering(State::Ongoing, now);
             next.partitions.extend(partitions.iter().cloned());
             next.started_at = if is_open { stored.started_at } else { now };
+            next.previous = None;
             Ok(Step::Store(next))
         }
         (Request::Verify { producer, partition }, Some(stored)) => {
@@ -49,6 +50,16 @@ pub(super) fn decide(
         (Request::End { producer, commits, bumps }, Some(stored)) => {
             stored.end(*producer, *commits, *bumps, new_id, now)
         }
+    }
+}
+
+/// Whether a producer would learn how its transaction ended from what may be out of date. Only a retry
+/// under KIP-890 names its transaction, so that its answer holds whoever coordinates by now.
+pub(super) fn needs_confirming(request: &Request, step: &Result<Step, TransactionError>) -> bool {
+    match (request, step) {
+        (Request::End { bumps, .. }, Ok(Step::Answer(_))) => !bumps,
+        (Request::End { .. }, Err(UnknownProducer | Fenced | InvalidState)) => true,
+        _ => false,
     }
 }
 
@@ -68,7 +79,6 @@ fn init(
                 return Err(Fenced);
             }
             match stored.state {
-                State::Ongoing if is_retry => return Err(Fenced),
                 State::Ongoing => return Ok(Step::Fence(stored.fenced(now))),
                 State::Prepared { .. } => return Err(Concurrent),
                 State::Empty | State::Complete { .. } if is_retry => Some(stored.producer),
@@ -159,6 +169,8 @@ impl Transaction {
             let sender = if bumps { self.previous } else { Some(self.producer) };
             if sender == Some(producer) {
                 return match self.successor() {
+                    // The abort may be that of a timeout, from which the producer can recover.
+                    _ if bumps && commits && !decided => Err(Fenced),
                     _ if commits != decided => Err(InvalidState),
                     successor if successor.epoch > LAST_EPOCH => Err(Fenced),
                     successor => Ok(Step::Answer(successor)),

@@ -4,6 +4,7 @@ use kafka_protocol::messages::describe_producers_response::{
     PartitionResponse, ProducerState, TopicResponse,
 };
 use kafka_protocol::messages::{DescribeProducersRequest, DescribeProducersResponse};
+use weirlog_cluster::check_topic_name;
 use weirlog_records::PartitionIndex;
 
 use super::{ApiError, Call, find_topic};
@@ -37,6 +38,7 @@ fn describe(
     topic: &str,
     index: PartitionIndex,
 ) -> Result<Vec<ProducerState>, ApiError> {
+    check_topic_name(topic)?;
     let producers =
         find_topic(&call.node.view(), topic, None)?.replica(index)?.partition.producers()?;
     let states = producers.into_iter().map(|(known, began)| {

@@ -17,7 +17,7 @@ use uuid::Uuid;
 use weirlog_cluster::Refusals;
 use weirlog_records::{BatchHeader, Codec, PartitionId, PartitionIndex, ProducerStamp};
 
-use super::transactions::refusal;
+use super::transactions::{MAX_VOUCHERS, refusal};
 use super::{ApiError, Call, find_topic};
 use crate::connection::{Hangup, Reply};
 use crate::node::{Absent, View};
@@ -34,8 +34,6 @@ const FIRST_VERSION_WITH_IDS: i16 = 13;
 /// A connection with this many refused batches outstanding is closed, which also starts it afresh.
 const MAX_REFUSALS: usize = 50_000;
 const MAX_TOPIC_CHARS: usize = 256;
-/// A voucher is void if a marker comes while it is being asked for, as that of the last transaction may.
-const MAX_VOUCHERS: usize = 3;
 
 /// A partition as the client named it, whether or not it exists.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]

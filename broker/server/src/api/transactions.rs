@@ -5,6 +5,9 @@ use kafka_protocol::messages;
 use weirlog_cluster::transactions::TransactionError;
 use weirlog_records::{Incarnation, ProducerEpoch, ProducerId};
 
+/// A voucher is void if a marker comes while it is being asked for, as that of the last transaction may.
+pub(super) const MAX_VOUCHERS: usize = 3;
+
 /// The first version of most of them that knows PRODUCER_FENCED.
 pub(super) const FIRST_VERSION_WITH_FENCED: i16 = 2;
 

@@ -9,7 +9,7 @@ use weirlog_cluster::groups::{Claim, Commit, Committed, GroupError, OffsetKey};
 use weirlog_records::{LeaderEpoch, Offset};
 
 use super::Call;
-use super::transactions::{incarnation, refusal};
+use super::transactions::{MAX_VOUCHERS, incarnation, refusal};
 use crate::connection::Hangup;
 use crate::coordinator::code;
 use crate::peers::Enrol;
@@ -74,22 +74,27 @@ async fn commit(
     let (id, adds) =
         (request.transactional_id.to_string(), call.version >= FIRST_VERSION_THAT_ADDS);
     let enrol = Enrol { id, producer, partition: shard.id(), adds };
-    let voucher = call.node.vouch(enrol, shard.voucher_start().map_err(of_group)?).await.map_err(
-        |error| {
-            let lasting = refusal(error, call.version >= FIRST_VERSION_WITH_ABORTABLE);
-            lasting.unwrap_or(ResponseError::CoordinatorLoadInProgress).code()
-        },
-    )?;
-
     let claim = Claim {
         member_id: &request.member_id,
         instance_id: request.group_instance_id.as_deref(),
         generation: request.generation_id,
     };
-    let commit = Commit { claim, offsets, transaction: Some((producer, voucher)) };
-    let asked = shard.ask(&call.node, |groups, ticket, now| {
-        groups.commit(&request.group_id, commit, ticket, now)
-    });
-    let (verdicts, awaited) = asked.map_err(of_group)?;
-    awaited.written().await.map(|()| verdicts).map_err(of_group)
+    for _ in 0..MAX_VOUCHERS {
+        let start = shard.voucher_start().map_err(of_group)?;
+        let voucher = call.node.vouch(enrol.clone(), start).await.map_err(|error| {
+            let lasting = refusal(error, call.version >= FIRST_VERSION_WITH_ABORTABLE);
+            lasting.unwrap_or(ResponseError::CoordinatorLoadInProgress).code()
+        })?;
+        let commit =
+            Commit { claim, offsets: offsets.clone(), transaction: Some((producer, voucher)) };
+        let asked = shard.ask(&call.node, |groups, ticket, now| {
+            groups.commit(&request.group_id, commit, ticket, now)
+        });
+        let (verdicts, awaited) = asked.map_err(of_group)?;
+        match awaited.written().await {
+            Err(GroupError::Overtaken) => {}
+            written => return written.map(|()| verdicts).map_err(of_group),
+        }
+    }
+    Err(of_group(GroupError::Overtaken))
 }

@@ -16,6 +16,7 @@ use weirlog_records::{LeaderEpoch, Marker, PartitionIndex};
 use super::transactions::incarnation;
 use super::{ApiError, Call, find_topic};
 use crate::connection::Hangup;
+use crate::node::Absent;
 use crate::partition::PartitionError;
 use crate::peers::Conclude;
 use crate::response::Response;
@@ -66,7 +67,11 @@ async fn abort(
             "the marker names no producer",
         ));
     }
-    let replica = find_topic(&call.node.view(), topic, None)?.replica(index)?;
+    let replica = match find_topic(&call.node.view(), topic, None)?.replica(index) {
+        // Kafka's answer, though its other APIs send such a client to the leader.
+        Err(Absent::Elsewhere) => Err(Absent::Unknown),
+        found => found,
+    }?;
     let marker = Marker {
         producer: incarnation(asked.producer_id, asked.producer_epoch),
         commits: false,

@@ -7,7 +7,7 @@ use weirlog_cluster::coordination::Time;
 use weirlog_cluster::groups::{
     Answer, Event, GroupError, Groups, OFFSETS_TOPIC, OffsetKey, Output,
 };
-use weirlog_cluster::settings::NodeConfig;
+use weirlog_cluster::settings::{NodeConfig, Settings};
 use weirlog_records::{LeaderEpoch, PartitionIndex, TopicId};
 
 use super::shard::Awaited;
@@ -29,8 +29,8 @@ impl Office for Groups {
         Shape {
             partitions: config.offsets_topic_num_partitions,
             replication_factor: config.offsets_topic_replication_factor,
-            min_insync_replicas: None,
             segment_bytes: config.offsets_topic_segment_bytes,
+            settings: |_, _| Settings::new(),
         }
     }
 

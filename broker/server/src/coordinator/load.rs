@@ -9,7 +9,7 @@ use weirlog_records::{Batch, BatchError, BatchHeader, Offset};
 
 use super::{FOREVER, Office, Term};
 use crate::node::Node;
-use crate::partition::{PartitionError, Reads, Receipt};
+use crate::partition::{Partition, PartitionError, Pen, Reads, Receipt};
 use crate::replica::WaitError;
 
 /// How much is read at a time, unless one batch is larger.
@@ -28,7 +28,12 @@ struct Loader<O> {
 
 /// Whatever earlier leaders left in the log will be committed under this one, so it waits for that.
 pub(super) async fn load<O: Office>(node: &Arc<Node>, term: &Term) -> Result<O, WaitError> {
-    let (replica, status) = (&term.replica, term.replica.partition.status()?);
+    // Markers go straight to a log that withholds records. With the pen, none is on its way there.
+    let look = |partition: &Partition, _: &mut Pen, _| match partition.withholds_records() {
+        true => Err(PartitionError::Uncompacted),
+        false => partition.status(),
+    };
+    let (replica, status) = (&term.replica, term.replica.with_pen(node, look).await?);
     let (next, end) = (status.start_offset, status.reserved_end);
     let inherited = Receipt { epoch: term.epoch, base: end, end, log_append_time: None };
     replica.settled(inherited, true, Instant::now() + FOREVER).await?;

@@ -9,7 +9,7 @@ use weirlog_cluster::groups::{GroupError, OFFSETS_TOPIC};
 use weirlog_records::{LeaderEpoch, PartitionId};
 
 use crate::node::{Node, View};
-use crate::partition::PartitionError;
+use crate::partition::{Partition, PartitionError, Pen};
 use crate::peers::Conclude;
 use crate::replica::{Replica, WaitError};
 
@@ -51,7 +51,21 @@ impl Node {
         deadline: Instant,
     ) -> Result<(), WaitError> {
         let id = replica.partition.id();
-        if self.view().topic(OFFSETS_TOPIC).is_some_and(|offsets| offsets.topic.id == id.topic) {
+        let is_offsets =
+            self.view().topic(OFFSETS_TOPIC).is_some_and(|offsets| offsets.topic.id == id.topic);
+        let written = if !is_offsets {
+            replica.conclude(self, decision, addressed).await
+        } else if replica.partition.withholds_records() {
+            // The groups cannot be loaded before a compaction, which may wait for this marker.
+            let conclude = move |partition: &Partition, pen: &mut Pen, now| {
+                let is_unloaded = partition.withholds_records();
+                is_unloaded
+                    .then_some(())
+                    .ok_or(PartitionError::Busy("its groups are being loaded"))?;
+                partition.conclude(pen, decision, addressed, now)
+            };
+            replica.with_pen(self, conclude).await
+        } else {
             let written = timeout_at(deadline, self.mark_offsets(id, decision, addressed)).await;
             return written.map_err(|_| WaitError::TimedOut)?.map_err(|error| match error {
                 GroupError::ProducerFenced | GroupError::Overtaken => {
@@ -60,10 +74,10 @@ impl Node {
                 GroupError::NotCoordinator => PartitionError::NotLeader.into(),
                 _ => WaitError::TimedOut,
             });
-        }
-        match replica.conclude(self, decision, addressed).await {
+        };
+        match written {
             Err(error) if error.is_superseded_marker() => {
-                let so_far = replica.partition.receipt_so_far(None)?;
+                let so_far = replica.partition.receipt_so_far()?;
                 replica.settled(so_far.for_commit(), true, deadline).await?;
                 Err(error.into())
             }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::timeout;
-use weirlog_cluster::settings::Settings;
+use weirlog_cluster::settings::{NodeConfig, Settings};
 use weirlog_cluster::{Command, Layout, Refusal};
 
 use super::Office;
@@ -17,8 +17,9 @@ const CREATION_WAIT: Duration = Duration::from_secs(5);
 pub(crate) struct Shape {
     pub partitions: i32,
     pub replication_factor: Option<i16>,
-    pub min_insync_replicas: Option<usize>,
     pub segment_bytes: u64,
+    /// What else it states, and so does not take from the cluster's defaults.
+    pub settings: fn(&NodeConfig, replicas: i16) -> Settings,
 }
 
 impl Node {
@@ -33,20 +34,16 @@ impl Node {
             return Ok(());
         }
         let shape = O::shape(&self.config);
-        let layout = Layout::Spread {
-            partitions: shape.partitions,
-            replication_factor: shape
-                .replication_factor
-                .or_else(|| Some(self.default_replication_factor())),
-        };
+        let replicas =
+            shape.replication_factor.unwrap_or_else(|| self.default_replication_factor());
+        let layout =
+            Layout::Spread { partitions: shape.partitions, replication_factor: Some(replicas) };
         let mut settings = Settings::from([
             ("cleanup.policy".to_owned(), "compact".to_owned()),
             ("compression.type".to_owned(), "producer".to_owned()),
             ("segment.bytes".to_owned(), shape.segment_bytes.to_string()),
         ]);
-        settings.extend(
-            shape.min_insync_replicas.map(|n| ("min.insync.replicas".to_owned(), n.to_string())),
-        );
+        settings.extend((shape.settings)(&self.config, replicas));
         let name = O::TOPIC.to_owned();
         match self.propose(Command::CreateTopic { name, layout, settings }).await {
             Ok(_) | Err(ProposeError::Refused(Refusal::TopicExists { .. })) => {}

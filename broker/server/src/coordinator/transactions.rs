@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream};
 use tokio::time::{Instant, timeout, timeout_at};
 use weirlog_cluster::coordination::{Time, Voucher};
-use weirlog_cluster::settings::NodeConfig;
+use weirlog_cluster::settings::{NodeConfig, Settings};
 use weirlog_cluster::transactions::{
     Order, Output, Request, TRANSACTIONS_TOPIC, TransactionError, Transactions,
 };
@@ -39,8 +39,16 @@ impl Office for Transactions {
         Shape {
             partitions: config.transactions_topic_num_partitions,
             replication_factor: config.transactions_topic_replication_factor,
-            min_insync_replicas: config.transactions_topic_min_isr,
             segment_bytes: config.transactions_topic_segment_bytes,
+            // A decision that is lost may leave its transaction committed in part.
+            settings: |config, replicas| {
+                let in_sync =
+                    config.transactions_topic_min_isr.unwrap_or(if replicas >= 3 { 2 } else { 1 });
+                Settings::from([
+                    ("min.insync.replicas".to_owned(), in_sync.to_string()),
+                    ("unclean.leader.election.enable".to_owned(), "false".to_owned()),
+                ])
+            },
         }
     }
 

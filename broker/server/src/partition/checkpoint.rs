@@ -25,11 +25,15 @@ pub struct Captured {
 impl Partition {
     /// Whether it is time for a checkpoint.
     pub fn is_checkpoint_due(&self, pen: Option<&Pen>, now: Now) -> bool {
-        let ids_press = pen.map(|pen| &pen.window).is_some_and(|window| {
+        let pressing = pen.filter(|Pen { window, .. }| {
             window.unstaged() >= CHECKPOINT_IDS
                 || window.unstaged() > 0 && !window.has_room(CHECKPOINT_IDS)
         });
         self.state().is_ok_and(|state| {
+            // No checkpoint can store the ids behind an open transaction.
+            let ids_press = pressing.is_some_and(|pen| {
+                state.ledger.first_open().is_none_or(|first| pen.staged < first)
+            });
             let is_old = now.monotonic_ms.saturating_sub(state.checkpointed_ms)
                 >= self.limits.checkpoint_interval_ms;
             ids_press

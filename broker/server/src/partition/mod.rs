@@ -177,6 +177,8 @@ struct Leadership {
     /// The coordinator's epoch and the serial of each producer's last marker. Memory is enough, since a
     /// marker that is addressed to one leadership is refused by the next.
     decisions: BTreeMap<ProducerId, (LeaderEpoch, u64)>,
+    /// A pipeline version, and an offset from which no earlier one has judged a write.
+    judged_from: Option<(PipelineVersion, Offset)>,
 }
 
 impl Partition {
@@ -203,6 +205,7 @@ impl Partition {
                 clock_origin: (state.log.window().now, now.monotonic_ms),
                 inherited_sieves: (state.log.sieves_end(), state.log.sieves_reach()),
                 decisions: BTreeMap::new(),
+                judged_from: None,
             });
             leadership.isr.assign(
                 assignment,

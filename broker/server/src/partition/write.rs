@@ -280,14 +280,20 @@ impl Partition {
         Ok(Receipt { epoch: basis.epoch, base: entry.base, end: entry.end(), log_append_time })
     }
 
-    /// Stands for every write so far. With a `version`, no later write is judged by an earlier one.
-    pub fn receipt_so_far(
-        &self,
-        version: Option<PipelineVersion>,
-    ) -> Result<Receipt, PartitionError> {
-        let basis = self.state()?.basis()?;
-        version.map(|version| basis.plan.pipeline_of(version)).transpose()?;
-        Ok(basis.receipt(Offset(0)))
+    /// Stands for every write so far.
+    pub fn receipt_so_far(&self) -> Result<Receipt, PartitionError> {
+        Ok(self.state()?.basis()?.receipt(Offset(0)))
+    }
+
+    /// An offset from which no write is judged by a version before this. It stays put through a
+    /// leadership, or one who waits for the writes below might wait for ever new transactions.
+    pub fn judged_from(&self, version: PipelineVersion) -> Result<Offset, PartitionError> {
+        let mut state = self.state()?;
+        let basis = state.basis()?;
+        basis.plan.pipeline_of(version)?;
+        let known = &mut state.leadership.as_mut().ok_or(PartitionError::NotLeader)?.judged_from;
+        known.take_if(|(earlier, _)| *earlier != version);
+        Ok(known.get_or_insert((version, basis.base)).1)
     }
 
     /// Whether a write may be acknowledged: for `all_replicas`, once it is committed and the records

@@ -24,12 +24,12 @@ impl Inquiry for Settle {
     async fn answer(self, Leader { replica, deadline, .. }: Leader) -> Answered<()> {
         match self {
             Settle::Moved(version) => {
-                let end = replica.partition.receipt_so_far(Some(version))?.end;
+                let end = replica.partition.judged_from(version)?;
                 replica.wait(deadline, |partition| partition.has_moved(end)).await
                     .map_err(|_| "it has an open transaction, or records that it cannot commit or deliver yet".into())
             }
             Settle::All => {
-                let end = replica.partition.receipt_so_far(None)?.end;
+                let end = replica.partition.receipt_so_far()?.end;
                 replica
                     .wait(deadline, |partition| partition.has_delivered(end))
                     .await
