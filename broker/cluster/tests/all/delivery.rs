@@ -2,7 +2,7 @@
 
 use weirlog_cluster::{Cursors, Outbox, Pending};
 use weirlog_records::{
-    LeaderEpoch, Offset, PartitionId, PartitionIndex, Position, Spooled, TopicId,
+    LeaderEpoch, Offset, PartitionId, PartitionIndex, Position, ProducerId, Spooled, TopicId,
 };
 
 fn partition(index: i32) -> PartitionId {
@@ -68,4 +68,29 @@ fn only_deleted_sources_lose_their_cursors() {
     cursors.advance(partition(2), at(0, 2));
     cursors.forget(|source| source == partition(1));
     assert_eq!([1, 2].map(|index| cursors.get(partition(index))), [None, Some(at(0, 2))]);
+}
+
+#[test]
+fn held_parcels_leave_at_their_commit_marker_and_never_after_an_abort() {
+    let (commits, aborts, mut outbox) = (ProducerId(1), ProducerId(2), Outbox::default());
+    for (producer, offset, to) in
+        [(commits, 0, 1), (aborts, 1, 1), (commits, 2, 1), (commits, 3, 2)]
+    {
+        outbox.hold(producer, partition(to), parcel(offset));
+    }
+    outbox.push(partition(1), parcel(4), true);
+    let ready = |outbox: &Outbox, to, committed| -> Vec<_> {
+        let parcels = outbox.ready(partition(to), Offset(committed));
+        parcels.map(|parcel| (parcel.written.0, parcel.position)).collect()
+    };
+    assert_eq!(ready(&outbox, 1, 5), [(4, at(1, 4))]);
+    assert_eq!(outbox.positions_needed(commits), 2);
+
+    outbox.discard(aborts);
+    outbox.release(commits, at(2, 6), 2);
+    assert_eq!(outbox.held_bytes(), 0);
+    assert_eq!(ready(&outbox, 1, 6), [(4, at(1, 4))]);
+    assert_eq!(ready(&outbox, 1, 8), [(4, at(1, 4)), (0, at(2, 6)), (2, at(2, 7))]);
+    assert_eq!(ready(&outbox, 2, 8), [(3, at(2, 7))]);
+    assert_eq!(outbox.first_written(), Some(Offset(0)));
 }

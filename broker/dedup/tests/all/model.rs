@@ -43,6 +43,11 @@ enum Step {
     Truncate {
         back: i64,
     },
+    /// Forgets every other stretch of `length` offsets, as an abort does.
+    Forget {
+        back: i64,
+        length: i64,
+    },
     Stage {
         back: i64,
     },
@@ -83,6 +88,7 @@ fn step() -> impl Strategy<Value = Step> {
         3 => (ids(), spacing()).prop_map(|(ids, spacing)| Step::Replay(ids, spacing)),
         3 => (0..12u64).prop_map(|age| Step::Expire { age }),
         2 => back().prop_map(|back| Step::Truncate { back }),
+        2 => (back(), 1..300i64).prop_map(|(back, length)| Step::Forget { back, length }),
         7 => back().prop_map(|back| Step::Stage { back }),
         5 => Just(Step::Commit),
         2 => (0..20u64, 1..4u64).prop_map(|(after, count)| Step::Fail { after, count }),
@@ -232,6 +238,15 @@ impl World {
             Step::Truncate { back } => {
                 window.truncate(Offset(model.end - back));
                 model.truncate((model.end - back).max(model.staged_end()));
+            }
+            Step::Forget { back, length } => {
+                let starts = (model.end - back..model.end).step_by(2 * length as usize);
+                let doomed: Vec<_> = starts.map(|at| Offset(at)..Offset(at + length)).collect();
+                window.forget(&doomed);
+                let staged_end = Offset(model.staged_end());
+                model.entries.retain(|(_, Sighting { offset, .. })| {
+                    *offset < staged_end || !doomed.iter().any(|range| range.contains(offset))
+                });
             }
             Step::Stage { back } => {
                 let upto = position((model.end - back).max(0));

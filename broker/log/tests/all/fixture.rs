@@ -11,7 +11,7 @@ use weirlog_log::{
     Context, Entry, Log, LogError, Origin, Recovered, RollPolicy, Stretch, Trust, WindowClock,
 };
 use weirlog_records::{
-    Append, BatchBuilder, Codec, LeaderEpoch, Offset, Parcel, PartitionId, PartitionIndex,
+    Append, BatchBuilder, Codec, LeaderEpoch, Marker, Offset, Parcel, PartitionId, PartitionIndex,
     PipelineVersion, Position, ProducerEpoch, ProducerId, ProducerStamp, RecordId, Sequence,
     Spooled, Tally, Timestamp, TopicId, WindowTime, encode_body,
 };
@@ -108,7 +108,9 @@ impl History {
             epoch: ProducerEpoch(2),
             sequence: Sequence(base.0 as i32),
         };
-        let stamp = dice.one_in(2).then_some(stamp);
+        let (producer, commits) = (stamp.incarnation(), dice.one_in(2));
+        let marker = Marker { producer, commits, coordinator_epoch: LeaderEpoch(6) };
+        let (transaction, stamp) = (Origin::Transaction(stamp), dice.one_in(2).then_some(stamp));
         append.batch = builder.finish(Codec::None, stamp).map(|batch| {
             let first = batch.header().base_offset;
             batch.placed(first, self.epoch)
@@ -117,6 +119,8 @@ impl History {
         let stretch = Stretch { partition: PARTITION, from: Offset(3), end: base };
         let origins = [
             Origin::Producer(stamp),
+            transaction,
+            Origin::Marker(marker),
             Origin::Clock,
             Origin::Consumer,
             Origin::Fill(stretch),
@@ -131,7 +135,7 @@ impl History {
                 .map(|(_, time)| *time)
                 .max()
                 .unwrap_or(Timestamp(base.0 * 10)),
-            origin: origins[if journaled { dice.below(3) } else { 0 }],
+            origin: origins[if journaled { dice.below(origins.len()) } else { 0 }],
             pipeline: PipelineVersion(journaled.into()),
             window: if journaled { window } else { WindowClock::default() },
             journaled,

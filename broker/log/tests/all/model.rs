@@ -40,7 +40,12 @@ impl World {
 
     /// Fails one of the next operations, and if `lasting` all after it, as if the process had stopped there.
     fn arm(&mut self, lasting: bool) {
-        let (first, mut count, failed) = (1 + self.history.dice.below(7), 0, self.failed.clone());
+        let first = 1 + self.history.dice.below(7);
+        self.arm_at(first, lasting);
+    }
+
+    fn arm_at(&mut self, first: usize, lasting: bool) {
+        let (mut count, failed) = (0, self.failed.clone());
         self.disk.fail_when(move |operation, path| {
             count += 1;
             let fails = count == first || lasting && count > first;
@@ -107,6 +112,10 @@ impl World {
         }
         self.states = vec![state];
         let before = self.count(".outbox");
+        // Few faults outlast the writing by chance.
+        if self.history.dice.one_in(3) {
+            self.arm_at(1, false);
+        }
         let failed = log.checkpointed(&checkpoint).is_err();
         self.mark(failed, "failed release");
         self.mark(self.count(".outbox") < before, "payloads released");

@@ -6,7 +6,9 @@ use kafka_protocol::records::{
 };
 use proptest::collection::vec;
 use proptest::prelude::*;
-use weirlog_records::{Batch, Codec, LeaderEpoch, Offset, Timestamp};
+use weirlog_records::{
+    Batch, Codec, Incarnation, LeaderEpoch, Marker, Offset, ProducerEpoch, ProducerId, Timestamp,
+};
 
 use crate::{Field, Owned, build, read, sample, with_payload};
 
@@ -105,4 +107,20 @@ fn a_batch_stays_valid_when_it_is_placed_or_its_time_is_corrected() {
         (header.last_offset(), header.leader_epoch, header.max_timestamp),
         (Offset(11), LeaderEpoch(2), Timestamp(5))
     );
+}
+
+#[test]
+fn a_marker_is_a_control_batch_in_kafkas_format() {
+    for commits in [false, true] {
+        let producer = Incarnation { id: ProducerId(7), epoch: ProducerEpoch(3) };
+        let marker = Marker { producer, commits, coordinator_epoch: LeaderEpoch(258) };
+        let bytes = marker.to_batch(Offset(40), Timestamp(1000)).to_vec();
+        assert_eq!(Marker::of(&Batch::parse(&bytes).unwrap()), Some(marker));
+
+        let theirs = RecordBatchDecoder::decode(&mut Bytes::from(bytes)).unwrap().records.remove(0);
+        assert!(theirs.control && theirs.transactional);
+        assert_eq!((theirs.producer_id, theirs.producer_epoch, theirs.offset), (7, 3, 40));
+        assert_eq!(theirs.key.unwrap()[..], [0, 0, 0, commits.into()]);
+        assert_eq!(theirs.value.unwrap()[..], [0, 0, 0, 0, 1, 2]);
+    }
 }

@@ -16,5 +16,6 @@ mod redrive;
 mod replication;
 mod support;
 mod topics;
+mod transactions;
 mod versions;
 mod writing;

@@ -1,11 +1,12 @@
 //! Three nodes, of which some are killed, wiped or given bad disks.
 
-use kafka_protocol::ResponseError::{NotEnoughReplicas, NotLeaderOrFollower};
+use kafka_protocol::ResponseError::{NotEnoughReplicas, NotLeaderOrFollower, RequestTimedOut};
 use weirlog_log::disk::Operation;
 use weirlog_records::{NodeId, Offset};
 use weirlog_server::admin::{self, StartMoves};
 
 use crate::support::*;
+use crate::versions::{reassign, reassignment};
 
 const HOUR_MS: u64 = 3_600_000;
 
@@ -55,6 +56,25 @@ async fn a_batch_that_was_refused_here_and_taken_by_another_leader_holds_no_late
     assert_eq!(peer.produce(stamped(0, 2, &["early"])).await, Err(NotEnoughReplicas));
     assert_eq!(peer.produce(stamped(0, 1, &["c"])).await, Ok(2));
     assert_eq!(peer.produce(stamped(0, 2, &["d"])).await, Ok(3));
+}
+
+/// KAFKA-13574.
+#[tokio::test]
+async fn a_write_that_outlives_its_leadership_is_not_reported_as_failed() {
+    let cluster = Cluster::start(&[]).await;
+    cluster.place("t", &[&NODES]).await;
+    let mut peer = cluster.led_by(1).await;
+    peer.insist(batch(&["first"])).await;
+    cluster.node(3).disk.fail_when(|operation, _| operation == Operation::Write);
+    peer.send(batch(&["in doubt"])).await;
+    eventually("a follower has it", async || cluster.node(2).holds("t-0", "in doubt")).await;
+
+    reassign(&mut cluster.any().await, 0, reassignment(0, Some(&[2, 3]))).await.unwrap();
+    assert_eq!(peer.acknowledgement().await, Err(RequestTimedOut));
+    assert_eq!(peer.produce(batch(&["refused"])).await, Err(NotLeaderOrFollower));
+    cluster.node(3).disk.fail_when(|_, _| false);
+    cluster.led_by(2).await.insist(batch(&["last"])).await;
+    cluster.expect("t", 0, &["first", "in doubt", "last"]).await;
 }
 
 #[tokio::test]

@@ -11,7 +11,7 @@ use kafka_protocol::messages::offset_fetch_request::{
 use super::*;
 
 #[tokio::test]
-async fn find_coordinator_creates_the_topic_and_names_a_node_for_groups_only() {
+async fn find_coordinator_creates_the_topic_and_names_a_node() {
     let broker = Broker::start(&QUICK, &[]).await;
     let (mut peer, port) = (broker.connect().await, broker.server.address().port().into());
     for version in versions::<FindCoordinatorRequest>() {
@@ -30,10 +30,7 @@ async fn find_coordinator_creates_the_topic_and_names_a_node_for_groups_only() {
         };
         assert_eq!(find(0).await, Ok((1, port)));
         if version > 0 {
-            assert_eq!(
-                (find(1).await, find(9).await),
-                (Err(CoordinatorNotAvailable), Err(InvalidRequest))
-            );
+            assert_eq!((find(1).await, find(9).await), (Ok((1, port)), Err(InvalidRequest)));
         }
     }
 }

@@ -2,9 +2,13 @@
 
 use bytes::Bytes;
 use weirlog_records::{
-    Batch, BatchBuilder, BatchError, Codec, Offset, ProducerEpoch, ProducerId, ProducerStamp,
-    Sequence, Timestamp, encode_body,
+    Batch, BatchBuilder, BatchError, Codec, Marker, Offset, ProducerEpoch, ProducerId,
+    ProducerStamp, Sequence, Timestamp, encode_body,
 };
+
+/// What stands for a marker among the values that are read.
+pub const COMMIT: &str = "(commit)";
+pub const ABORT: &str = "(abort)";
 
 /// A batch whose records are a millisecond apart, from `first_ms`.
 pub fn build(
@@ -41,11 +45,15 @@ pub fn records(mut bytes: &[u8]) -> Vec<(i64, String)> {
             batch => batch.unwrap(),
         };
         let header = batch.header();
+        bytes = &bytes[header.size_bytes..];
+        if let Some(marker) = Marker::of(&batch) {
+            found.push((header.base_offset.0, if marker.commits { COMMIT } else { ABORT }.into()));
+            continue;
+        }
         for record in batch.records(&mut scratch, usize::MAX).unwrap().map(Result::unwrap) {
             let value = String::from_utf8(record.body.value.unwrap().to_vec()).unwrap();
             found.push((header.base_offset.0 + i64::from(record.offset_delta), value));
         }
         assert_eq!(found.last().unwrap().0, header.last_offset().0, "a batch ends on a record");
-        bytes = &bytes[header.size_bytes..];
     }
 }
