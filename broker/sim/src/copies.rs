@@ -22,7 +22,7 @@ impl Sim {
         if self.options.has_cleaners && id != self.partition(DEAD_LETTERS, 0) {
             // What the stage leaves depends on when it ran. But it ran last, so no loser is left.
             let (found, may_be_sieved) =
-                (records(&logs[0], held.cleaning.start), self.may_be_sieved(id));
+                (self.records(&logs[0], held.cleaning.start), self.may_be_sieved(id));
             let losers = self.losers(&found);
             let is_left = |(at, serial): &&(Offset, usize)| {
                 losers.contains(at) && !self.is_tombstone_at(*serial)
@@ -46,15 +46,32 @@ impl Sim {
         let floor = logs.iter().map(Log::floor).max().unwrap_or_default();
         for (node, log) in held.replicas.iter().zip(&logs) {
             assert_eq!(
-                records(log, held.cleaning.start),
+                self.records(log, held.cleaning.start),
                 left,
                 "G7: node {node}'s records of {}",
                 short(id)
             );
+            let all = stored(log, held.cleaning.start);
+            assert_eq!(
+                all,
+                stored(&logs[0], held.cleaning.start),
+                "G7: node {node}'s markers and aborted records in {}",
+                short(id)
+            );
+            let mut compacted = all.iter().filter(|(at, _)| *at < held.cleaning.compacted);
+            let aborted = compacted
+                .find(|(_, serial)| serial.is_some_and(|it| !self.counts(self.oracle.sent[it])));
+            assert_eq!(aborted, None, "an aborted record of {} has outlived compaction", short(id));
             let is_same = writes(log, floor) == writes(&logs[0], floor)
                 && (log.tally(), log.window()) == (logs[0].tally(), logs[0].window());
             assert!(is_same, "G7: node {node} has other writes in {}", short(id));
         }
+    }
+
+    /// The offset and serial number of each record from `start` on that is not aborted.
+    fn records(&self, log: &Log, start: Offset) -> Vec<(Offset, usize)> {
+        let all = stored(log, start).into_iter().filter_map(|(at, serial)| Some((at, serial?)));
+        all.filter(|(_, serial)| self.counts(self.oracle.sent[*serial])).collect()
     }
 
     /// A replica's log, opened on a copy of its disk.
@@ -64,8 +81,8 @@ impl Sim {
     }
 }
 
-/// The offset and serial number of each record from `start` on.
-fn records(log: &Log, start: Offset) -> Vec<(Offset, usize)> {
+/// The offset of each record from `start` on, and its serial number unless it is a marker.
+fn stored(log: &Log, start: Offset) -> Vec<(Offset, Option<usize>)> {
     let mut entries = log.entries(Offset(0)).expect("a replica's files can be read");
     let (mut found, mut scratch) = (Vec::new(), Vec::new());
     while let Some((_, batch)) = entries.read().expect("a replica's writes are whole") {
@@ -73,7 +90,8 @@ fn records(log: &Log, start: Offset) -> Vec<(Offset, usize)> {
         for record in batch.records(&mut scratch, usize::MAX).expect("a stored batch opens") {
             let record = record.expect("a stored record is whole");
             let offset = batch.header().base_offset + record.offset_delta.into();
-            found.extend((offset >= start).then(|| (offset, Record::from_body(&record.body).1)));
+            let serial = (!batch.header().is_control()).then(|| Record::from_body(&record.body).1);
+            found.extend((offset >= start).then_some((offset, serial)));
         }
     }
     found

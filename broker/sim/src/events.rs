@@ -1,10 +1,18 @@
 //! The clock and the network. Events run one at a time, by time and then in the order of their making.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use weirlog_records::NodeId;
 
 use crate::{PATIENCE_MS, Sim};
+
+/// How long a request waits for its answer.
+const CALL_MS: u64 = 900;
+
+/// Sends the answer to a request.
+pub(crate) type Respond<T> = Rc<dyn Fn(&mut Sim, T)>;
 
 /// One start of one node. Its events die with it, and wait while it is paused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -117,6 +125,34 @@ impl Sim {
                 action(sim);
             }
         });
+    }
+
+    /// Sends a request from a process, or from a client, whom no cut keeps from any node. `then` gets the
+    /// first answer, or none after a while.
+    pub(crate) fn call<T: 'static>(
+        &mut self,
+        from: Option<Life>,
+        to: Option<NodeId>,
+        serve: impl FnOnce(&mut Sim, Life, Respond<T>) + Clone + 'static,
+        then: impl FnOnce(&mut Sim, Option<T>) + 'static,
+    ) {
+        let then = Rc::new(Cell::new(Some(then)));
+        let finish = move |sim: &mut Sim, answer| {
+            if let Some(then) = then.take() {
+                then(sim, answer);
+            }
+        };
+        let give_up = finish.clone();
+        self.after(to.map_or(CALL_MS / 10, |_| CALL_MS), from, move |sim| give_up(sim, None));
+        let Some(to) = to else { return };
+        let asker = from.map_or(to, |life| life.node);
+        let respond: Respond<T> = Rc::new(move |sim, answer| {
+            if !sim.cuts.contains(&(to, asker)) && !sim.has_mishap() {
+                let finish = finish.clone();
+                sim.soon(from, move |sim| finish(sim, Some(answer)));
+            }
+        });
+        self.send(asker, to, move |sim, life| serve(sim, life, respond));
     }
 
     pub(crate) fn are_linked(&self, one: NodeId, other: NodeId) -> bool {

@@ -7,11 +7,11 @@ use weirlog_log::disk::Operation;
 use weirlog_records::{NodeId, Offset, PartitionId};
 
 use crate::disk::Disk;
-use crate::{EVENTS, Kind, Mark, Options, PLAIN, Record, Report, Sim};
+use crate::{EVENTS, Ending, Kind, Mark, Options, PLAIN, Random, Record, Report, Sim};
 
 /// Runs a cluster under load and faults, lets it recover, and panics if a guarantee was broken.
 pub fn run(seed: u64) -> Report {
-    let mut random = crate::Random(!seed);
+    let mut random = Random(!seed);
     let compacts = !random.one_in(3);
     let options = Options {
         nodes: random.pick(&[3, 4]),
@@ -20,6 +20,7 @@ pub fn run(seed: u64) -> Report {
         outbox_max_bytes: random.pick(&[1 << 20, 1 << 20, 1500]),
         compacts,
         has_cleaners: compacts && random.one_in(2),
+        transacts: random.one_in(2),
     };
     let mut sim = Sim::new(seed, options);
     sim.mishap_odds = Some(random.pick(&[15, 50, 500]));
@@ -28,24 +29,32 @@ pub fn run(seed: u64) -> Report {
     let targets = [(EVENTS, 0), (EVENTS, 1), (EVENTS, 2), (PLAIN, 0)];
     let targets = targets.map(|(topic, index)| sim.partition(topic, index));
     let (mut producers, mut keys) = (targets.map(|id| sim.producer(id)), 1);
+    let transactors =
+        [false, true, true].map(|bumps| sim.transactor(bumps, random.pick(&[1500, 4000, 6000])));
+    let mut resend = None;
     for _ in 0..random.pick(&[12, 20, 32]) {
         let target = random.below(4) as usize;
         if random.one_in(6) {
             producers[target] = sim.producer(targets[target]);
         }
-        for _ in 0..random.pick(&[1, 1, 1, 3]) {
-            let mut record = |_| {
-                use Kind::{Anonymous, Identified, Invalid, Noise};
-                let kind =
-                    random.pick(&[Identified, Identified, Identified, Anonymous, Invalid, Noise]);
-                keys += 1;
-                Record {
-                    kind,
-                    key: if random.one_in(3) { random.below(keys) } else { keys } as u32,
-                }
+        let count = random.pick(&[1, 1, 1, 3]);
+        let mut batches: Vec<_> = (0..count).map(|_| batch(&mut random, &mut keys)).collect();
+        if options.transacts && random.one_in(3) {
+            // These may be those of a transaction that is still open, or was aborted.
+            batches.extend(resend.take());
+        }
+        if options.transacts && !random.one_in(3) {
+            use Ending::{Abort, AbortEarly, Commit, Vanish};
+            resend = batches.first().cloned();
+            let aim = |records| {
+                (targets[if random.one_in(2) { target } else { random.below(4) as usize }], records)
             };
-            let records: Vec<_> = (0..=sim.random.below(4)).map(&mut record).collect();
-            sim.produce(producers[target], &records);
+            let batches: Vec<_> = batches.into_iter().map(aim).collect();
+            let ending =
+                random.pick(&[Commit, Commit, Commit, Commit, Abort, Abort, AbortEarly, Vanish]);
+            sim.transact(random.pick(&transactors), &batches, ending);
+        } else {
+            batches.iter().for_each(|records| sim.produce(producers[target], records));
         }
         // Most faults strike while that batch is on its way.
         sim.run_for(random.below(50));
@@ -63,6 +72,18 @@ pub fn run(seed: u64) -> Report {
     sim.finish()
 }
 
+/// A few records. A third of them have one of the `keys` that were given out before.
+fn batch(random: &mut Random, keys: &mut u64) -> Vec<Record> {
+    use Kind::{Anonymous, Identified, Invalid, Noise};
+    let count = 1 + random.below(4);
+    let record = |_| {
+        let kind = random.pick(&[Identified, Identified, Identified, Anonymous, Invalid, Noise]);
+        *keys += 1;
+        Record { kind, key: if random.one_in(3) { random.below(*keys) } else { *keys } as u32 }
+    };
+    (0..count).map(record).collect()
+}
+
 impl Sim {
     /// Lets nothing through from one node to another.
     fn cut(&mut self, from: NodeId, to: NodeId) {
@@ -71,7 +92,7 @@ impl Sim {
     }
 
     /// Cuts a node off from the others. Clients still reach it.
-    fn isolate(&mut self, node: NodeId) {
+    pub fn isolate(&mut self, node: NodeId) {
         for other in self.node_ids().filter(|other| *other != node) {
             self.cut(node, other);
             self.cut(other, node);
@@ -79,18 +100,21 @@ impl Sim {
     }
 
     /// Ends every cut.
-    pub(crate) fn heal(&mut self) {
+    pub fn heal(&mut self) {
         self.note(format_args!("the network heals"));
         self.cuts.clear();
     }
 
-    /// Has a partition's leader delete all but the last `spared` offsets that it has committed.
+    /// Has a partition's leader delete all but the last `spared` offsets that it has served.
     pub fn delete_records(&mut self, id: PartitionId, spared: i64) {
         let leader =
             self.assignment(id).leader.and_then(|leader| self.process(leader)?.replica(id));
         let Some(replica) = leader else { return };
         self.consume_news(&replica);
-        let start = replica.partition.committed().map_or(Offset(0), |end| end + -spared);
+        let start = replica
+            .partition
+            .committed()
+            .map_or(Offset(0), |end| end.min(self.read_end(id)) + -spared);
         if let Ok(cleaning) = replica.partition.delete_before(Some(start)) {
             self.propose(replica.life, Command::Clean(vec![(id, cleaning)]), |_, _| {});
         }

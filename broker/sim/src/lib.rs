@@ -5,22 +5,27 @@
 
 mod cleaner;
 mod controller;
+mod coordinator;
 mod copies;
 mod disk;
 mod events;
 mod faults;
 mod node;
 mod oracle;
+mod outcomes;
 mod producer;
 mod random;
+mod reader;
 mod replica;
 mod traffic;
+mod transactor;
 mod workload;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use weirlog_cluster::settings::{FSYNC, Fsync, NodeConfig, Settings};
+use weirlog_cluster::transactions::TRANSACTIONS_TOPIC;
 use weirlog_cluster::{Assignment, Command, Layout};
 use weirlog_records::{NodeId, PartitionId};
 
@@ -31,6 +36,8 @@ use node::Node;
 use oracle::Oracle;
 use producer::Producer;
 pub use random::Random;
+pub use transactor::Ending;
+use transactor::Transactor;
 pub use workload::{DEAD_LETTERS, EVENTS, Kind, PLAIN, Record};
 
 /// How long anything that is waited for may take, in simulated time.
@@ -51,6 +58,8 @@ pub struct Options {
     pub compacts: bool,
     /// Whether those topics then have retention and compaction stages, which swaps take away and put back.
     pub has_cleaners: bool,
+    /// Whether it has a transaction coordinator, which starts on node 0.
+    pub transacts: bool,
 }
 
 impl Default for Options {
@@ -62,6 +71,7 @@ impl Default for Options {
             outbox_max_bytes: 1 << 20,
             compacts: false,
             has_cleaners: false,
+            transacts: false,
         }
     }
 }
@@ -87,6 +97,10 @@ marks! {
     RedeliverySkipped, ReplicaFailed, RetryRecognisedAfterFailover, RetentionByStage,
     SegmentsRewritten, SieveWritten, SnapshotTaken, StageRemovedRecord,
     TombstonePurged, Truncation, WipedDisk, WriteFailed,
+
+    AbortedIdStored, AbortedRecordSkipped, DecisionInherited, HeldRecordDelivered, IdContested,
+    LateMarkerRefused, LateWriteRefused, TransactionAborted, TransactionCommitted,
+    TransactionTimedOut, VoucherVoid,
 }
 
 /// What a run did.
@@ -118,6 +132,9 @@ pub struct Sim {
     nodes: Vec<Node>,
     quorum: Quorum,
     producers: Vec<Producer>,
+    transactors: Vec<Transactor>,
+    /// How many the coordinators have been given.
+    producer_ids: i64,
     oracle: Oracle,
     report: Report,
     prints_trace: bool,
@@ -148,6 +165,8 @@ impl Sim {
             nodes: (0..options.nodes).map(|_| Node::default()).collect(),
             quorum: Quorum::default(),
             producers: Vec::new(),
+            transactors: Vec::new(),
+            producer_ids: 0,
             oracle: Oracle::default(),
             report: Report::default(),
             prints_trace: std::env::var_os("WEIRLOG_SIM_TRACE").is_some(),
@@ -156,7 +175,9 @@ impl Sim {
         sim.control();
         sim.node_ids().for_each(|node| sim.start(node));
         sim.run_until("every node is active", |sim| sim.node_ids().all(|node| sim.is_active(node)));
-        for (name, leaders) in [(EVENTS, 0..3), (DEAD_LETTERS, 1..2), (PLAIN, 2..3)] {
+        let topics = [(EVENTS, 0..3), (DEAD_LETTERS, 1..2), (PLAIN, 2..3)];
+        let home = options.transacts.then_some((TRANSACTIONS_TOPIC, 0..1));
+        for (name, leaders) in topics.into_iter().chain(home) {
             let replicas = |first| (first..first + 3).map(|n| NodeId(n % options.nodes)).collect();
             let (layout, settings) =
                 (Layout::Manual(leaders.map(replicas).collect()), sim.topic_settings(name));
@@ -184,7 +205,7 @@ impl Sim {
         self.report
     }
 
-    /// A partition of one of the three topics.
+    /// A partition of one of the topics.
     pub fn partition(&self, topic: &str, index: usize) -> PartitionId {
         let topic = self.quorum.latest().topic(topic).expect("the topic exists");
         topic.assignments().nth(index).expect("the partition exists").0
@@ -213,9 +234,10 @@ impl Sim {
     fn topic_settings(&self, topic: &str) -> Settings {
         let fsync = if self.options.fsync == Fsync::Always { "always" } else { "interval" };
         let mut settings = vec![(FSYNC, fsync), ("segment.ms", "3000")];
-        if self.options.compacts && topic != DEAD_LETTERS {
+        let is_internal = topic == TRANSACTIONS_TOPIC;
+        if is_internal || self.options.compacts && topic != DEAD_LETTERS {
             settings.extend([
-                ("cleanup.policy", "compact,delete"),
+                ("cleanup.policy", if is_internal { "compact" } else { "compact,delete" }),
                 ("max.compaction.lag.ms", "700"),
                 ("delete.retention.ms", "300"),
                 ("retention.ms", "-1"),

@@ -4,18 +4,22 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use weirlog_records::{Batch, BatchHeader, LeaderEpoch, NodeId, Offset, PartitionId};
+use weirlog_records::{LeaderEpoch, NodeId, Offset, PartitionId};
 use weirlog_server::admin::PartitionStatus;
 use weirlog_server::partition::{Moment, Partition, PartitionError, Reads};
 
+use crate::outcomes::Fate;
+use crate::reader::{Reading, read};
 use crate::replica::Replica;
+use crate::transactor::Turn;
 use crate::workload::KEPT_RANKS;
 use crate::{DEAD_LETTERS, EVENTS, Kind, Mark, PATIENCE_MS, PLAIN, Record, Sim, short};
 
 #[derive(Default)]
 pub(crate) struct Oracle {
     /// By serial number.
-    sent: Vec<Sent>,
+    pub sent: Vec<Sent>,
+    pub fates: BTreeMap<Turn, Fate>,
     histories: BTreeMap<PartitionId, History>,
     /// The last record that was stored with each id.
     holders: BTreeMap<u32, usize>,
@@ -24,10 +28,13 @@ pub(crate) struct Oracle {
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Sent {
-    record: Record,
+pub(crate) struct Sent {
+    pub record: Record,
+    pub turn: Option<Turn>,
+    pub to: PartitionId,
+    /// The offset that it was acknowledged with.
+    pub offset: Option<Offset>,
     producer: usize,
-    to: PartitionId,
     at_ms: u64,
     is_stored: bool,
 }
@@ -44,32 +51,6 @@ struct History {
     sieved: BTreeMap<Offset, LeaderEpoch>,
 }
 
-/// Every record that a consumer gets from `from` on, with its offset and serial number.
-fn fetch(
-    partition: &Partition,
-    mut from: Offset,
-) -> Result<Vec<(Offset, Record, usize)>, PartitionError> {
-    let mut records = Vec::new();
-    while let Some(span) = partition.locate(from, None, Reads::Uncommitted)?.span {
-        let mut bytes = vec![0; (span.range.end - span.range.start) as usize];
-        span.file.read(&mut bytes, span.range.start)?;
-        let (mut rest, mut scratch, asked) = (&bytes[..], Vec::new(), from);
-        while !rest.is_empty() {
-            let header = BatchHeader::parse(rest).expect("a served batch has a header");
-            let batch = Batch::parse(&rest[..header.size_bytes]).expect("a served batch is whole");
-            for record in batch.records(&mut scratch, 1 << 20).expect("a served batch opens") {
-                let record = record.expect("a served record is whole");
-                let offset = header.base_offset + record.offset_delta.into();
-                let (record, serial) = Record::from_body(&record.body);
-                records.extend((offset >= asked).then_some((offset, record, serial)));
-            }
-            (from, rest) = (header.last_offset() + 1, &rest[header.size_bytes..]);
-        }
-        assert!(from > asked, "a fetch at {asked} made no progress");
-    }
-    Ok(records)
-}
-
 impl Sim {
     /// The records that consumers have got from a partition, in order.
     pub fn consumed(&self, id: PartitionId) -> Vec<Record> {
@@ -80,7 +61,7 @@ impl Sim {
     /// The records that a node would serve now, if it leads.
     pub fn served(&self, node: NodeId, id: PartitionId) -> Option<Vec<Record>> {
         let partition = &self.process(node)?.replica(id)?.partition;
-        let records = fetch(partition, partition.start().ok()?).ok()?;
+        let records = read(partition, partition.start().ok()?).ok()?.records;
         Some(records.into_iter().map(|(_, record, _)| record).collect())
     }
 
@@ -118,18 +99,25 @@ impl Sim {
             {
                 return Some(format!("{} was read up to {end}, and is {held:?}", short(id)));
             }
+            if self.has_open_transaction(id) {
+                return Some(format!("a transaction hangs on {}", short(id)));
+            }
+        }
+        if self.unfinished() > 0 {
+            return Some("a transaction is never finished".to_owned());
         }
         (self.unacknowledged() > 0).then(|| "a batch is never acknowledged".to_owned())
     }
 
     pub(crate) fn submit(
         &mut self,
-        producer: usize,
+        (producer, turn): (usize, Option<Turn>),
         to: PartitionId,
         records: &[Record],
     ) -> Range<usize> {
         let (first, at_ms) = (self.oracle.sent.len(), self.now_ms);
-        let sent = |&record| Sent { record, producer, to, at_ms, is_stored: false };
+        let sent =
+            |&record| Sent { record, turn, to, offset: None, producer, at_ms, is_stored: false };
         self.oracle.sent.extend(records.iter().map(sent));
         first..self.oracle.sent.len()
     }
@@ -151,6 +139,10 @@ impl Sim {
 
     fn consume(&mut self, partition: &Partition, from: Offset) {
         let id = partition.id();
+        if self.is_home(id) {
+            let end = &mut self.oracle.histories.entry(id).or_default().end;
+            return *end = partition.committed().unwrap_or_default().max(*end);
+        }
         let Ok(Some((start, ..))) = partition.offset_at(Moment::Earliest, None, Reads::Uncommitted)
         else {
             return;
@@ -164,8 +156,8 @@ impl Sim {
             history.start = (epoch, start);
         }
         let from = from.max(start);
-        let records = match fetch(partition, from) {
-            Ok(records) => records,
+        let Reading { records, end: stable, has_skipped_aborted } = match read(partition, from) {
+            Ok(reading) => reading,
             Err(
                 PartitionError::NotLeader
                 | PartitionError::OutOfRange
@@ -173,19 +165,16 @@ impl Sim {
             ) => return,
             Err(error) => panic!("G7: {} cannot be read: {error}", short(id)),
         };
-        let committed = partition.committed().expect("it has just been read");
+        if has_skipped_aborted {
+            self.mark(Mark::AbortedRecordSkipped);
+        }
         let end = self.oracle.histories[&id].end;
         let (again, news) = records.split_at(records.partition_point(|read| read.0 < end));
         let again = again.iter().map(|(at, _, serial)| (*at, *serial)).collect();
-        self.check_reading(id, from..committed.max(from), &again);
-        self.check_sieved(
-            id,
-            epoch.expect("a leader has an epoch"),
-            from..committed.max(from),
-            &again,
-        );
+        self.check_reading(id, from..stable, &again);
+        self.check_sieved(id, epoch.expect("a leader has an epoch"), from..stable, &again);
         let history = self.oracle.histories.entry(id).or_default();
-        history.end = history.end.max(committed);
+        history.end = history.end.max(stable);
         history.serials.extend(news.iter().map(|(at, _, serial)| (*at, *serial)));
         news.iter().for_each(|(_, record, serial)| self.check_landing(id, *record, *serial));
     }
@@ -316,11 +305,12 @@ impl Sim {
         );
     }
 
-    fn is_plain(&self, sent: Sent) -> bool {
+    pub(crate) fn is_plain(&self, sent: Sent) -> bool {
         sent.to == self.partition(PLAIN, 0)
     }
 
     fn check_landing(&mut self, on: PartitionId, record: Record, serial: usize) {
+        self.check_isolation(on, serial);
         let sent = self.oracle.sent[serial];
         let home = match sent.record.kind {
             _ if self.is_plain(sent) => Some(sent.to),
@@ -352,61 +342,91 @@ impl Sim {
         }
     }
 
-    /// Checks a batch at the moment at which a leader acknowledges it.
-    pub(crate) fn check_acknowledgement(&mut self, serials: Range<usize>, base: Offset) {
+    /// Checks a batch as a leader acknowledges it. Among transactions that has to wait until the end,
+    /// since one that is open holds the consumer up.
+    pub(crate) fn acknowledge(&mut self, serials: Range<usize>, base: Offset) {
         self.note(format_args!("{serials:?} are acknowledged at {base}"));
         for (index, serial) in (0..).zip(serials) {
-            let (sent, offset) = (self.oracle.sent[serial], base + index);
-            let history = &self.oracle.histories[&sent.to];
-            let named = history.serials.get(&offset).copied();
-            assert!(offset < history.end, "G4: record {serial} is acknowledged before its commit");
+            let before = self.oracle.sent[serial].offset.replace(base + index);
             assert!(
-                named.is_none_or(|named| named == serial),
-                "G5: record {serial}'s offset names {named:?}"
+                before.is_none_or(|at| at == base + index),
+                "G1: record {serial} has two offsets"
             );
-            match sent.record.kind {
-                _ if self.is_plain(sent) => {
-                    assert!(named.is_some(), "G1: record {serial} is not at its offset")
-                }
-                Kind::Anonymous => {
-                    assert!(sent.is_stored, "G4: record {serial} is acknowledged and not readable")
-                }
-                Kind::Identified if !sent.is_stored => {
-                    let has_original = self.oracle.holders.contains_key(&sent.record.key);
-                    assert!(
-                        has_original,
-                        "G2: record {serial} is dropped as a copy of none that is stored"
-                    );
-                    self.mark(Mark::DuplicateDropped);
-                }
-                _ => {}
+            if !self.options.transacts {
+                self.check_acknowledged(serial);
             }
         }
     }
 
+    fn check_acknowledged(&mut self, serial: usize) {
+        let sent = self.oracle.sent[serial];
+        let (Some(offset), history) = (sent.offset, &self.oracle.histories[&sent.to]) else {
+            return;
+        };
+        let named = history.serials.get(&offset).copied();
+        assert!(offset < history.end, "G4: record {serial} is acknowledged before its commit");
+        assert!(
+            named.is_none_or(|named| named == serial),
+            "G5: record {serial}'s offset names {named:?}"
+        );
+        match sent.record.kind {
+            _ if !self.counts(sent) => {}
+            _ if self.is_plain(sent) => {
+                assert!(named.is_some(), "G1: record {serial} is not at its offset")
+            }
+            Kind::Anonymous => {
+                assert!(sent.is_stored, "G4: record {serial} is acknowledged and not readable")
+            }
+            Kind::Identified if !sent.is_stored => {
+                let has_original = self.oracle.holders.contains_key(&sent.record.key);
+                assert!(
+                    has_original,
+                    "G2: record {serial} is dropped as a copy of none that is stored"
+                );
+                self.mark(Mark::DuplicateDropped);
+            }
+            _ => {}
+        }
+    }
+
+    /// The partitions that producers and pipelines write to, each with its leader.
+    fn led(&self) -> Vec<(PartitionId, NodeId)> {
+        let held = self.quorum.latest().assignments().filter(|(id, _)| !self.is_home(*id));
+        held.map(|(id, held)| (id, held.leader.expect("a settled partition has a leader")))
+            .collect()
+    }
+
+    fn consume_all(&mut self) {
+        for (id, leader) in self.led() {
+            let replica = self.running(leader).replica(id).expect("a leader has its replica");
+            self.consume(&replica.partition, Offset(0));
+        }
+    }
+
     pub(crate) fn check_the_end(&mut self) {
-        for (id, held) in self.quorum.latest().clone().assignments() {
-            let leader = held.leader.and_then(|leader| self.process(leader)?.replica(id));
-            self.consume(&leader.expect("a settled partition has a leader").partition, Offset(0));
-            self.check_copies(id);
+        self.consume_all();
+        self.led().into_iter().for_each(|(id, _)| self.check_copies(id));
+        for (serial, sent) in self.oracle.sent.clone().into_iter().enumerate() {
+            let is_owed = sent.record.kind == Kind::Invalid && self.counts(sent);
+            assert!(sent.is_stored || !is_owed, "G1: dead letter {serial} is lost");
+            if self.options.transacts {
+                self.check_acknowledged(serial);
+            }
         }
-        for (serial, sent) in self.oracle.sent.iter().enumerate() {
-            assert!(
-                sent.is_stored || sent.record.kind != Kind::Invalid,
-                "G1: dead letter {serial} is lost"
-            );
-        }
-        let partitions = self
-            .quorum
-            .latest()
-            .assignments()
-            .filter(|(id, _)| id.topic != self.partition(DEAD_LETTERS, 0).topic);
-        let statuses = partitions.filter_map(|(id, held)| self.status(held.leader?, id));
-        let received: u64 = statuses.map(|status| status.tally.received).sum();
-        assert_eq!(
-            received,
-            self.oracle.sent.len() as u64,
+        let dead_letters = self.partition(DEAD_LETTERS, 0);
+        let sources = self.led().into_iter().filter(|(id, _)| *id != dead_letters);
+        let statuses = sources.filter_map(|(id, leader)| self.status(leader, id));
+        let received = statuses.map(|status| status.tally.received as usize).sum();
+        let acknowledged = self.oracle.sent.iter().filter(|sent| sent.offset.is_some()).count();
+        assert!(
+            (acknowledged..=self.oracle.sent.len()).contains(&received),
             "G1: a batch was judged twice, or never"
         );
+        if self.options.transacts {
+            for _ in 0..2 {
+                self.rotate_leaders();
+                self.consume_all();
+            }
+        }
     }
 }

@@ -8,14 +8,16 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::rc::Rc;
 
-use weirlog_cluster::Refusals;
+use weirlog_cluster::coordination::Voucher;
+use weirlog_cluster::{Refusals, SequenceError};
 use weirlog_records::{
-    BatchBuilder, Codec, LeaderEpoch, NodeId, Offset, PartitionId, ProducerEpoch, ProducerId,
-    ProducerStamp, Sequence, Timestamp,
+    BatchBuilder, Codec, Incarnation, LeaderEpoch, NodeId, Offset, PartitionId, Position,
+    ProducerEpoch, ProducerId, ProducerStamp, Sequence, Timestamp,
 };
 use weirlog_server::partition::{PartitionError, Terms};
 
 use crate::events::Life;
+use crate::transactor::Turn;
 use crate::{Mark, Record, Sim, short, workload};
 
 const IN_FLIGHT: usize = 5;
@@ -23,6 +25,7 @@ const TIMEOUT_MS: u64 = 2000;
 const BACKOFF_MS: u64 = 150;
 
 pub(crate) struct Producer {
+    incarnation: Incarnation,
     partition: PartitionId,
     next: Sequence,
     /// From the first batch that is unacknowledged.
@@ -37,8 +40,22 @@ pub(crate) struct Producer {
     heard: u64,
 }
 
+impl Producer {
+    pub fn is_idle(&self) -> bool {
+        self.batches.is_empty()
+    }
+
+    /// Sends nothing more, and hears nothing more. What it has sent may still arrive.
+    pub fn close(&mut self) {
+        self.batches.clear();
+        self.in_flight.clear();
+        self.connection = None;
+    }
+}
+
 struct Batch {
     producer: usize,
+    turn: Option<Turn>,
     partition: PartitionId,
     stamp: ProducerStamp,
     serials: Range<usize>,
@@ -52,12 +69,37 @@ struct Connection {
     last_arrival_ms: Cell<u64>,
     is_broken: Cell<bool>,
     refusals: RefCell<Refusals<()>>,
+    /// While a batch waits for its voucher, those that have come since.
+    backlog: RefCell<Option<Vec<Arrival>>>,
+}
+
+struct Arrival {
+    batch: Rc<Batch>,
+    /// Whether its producer had none before it that was unacknowledged.
+    is_first: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Response {
+    Acknowledged,
+    Retriable,
+    Abortable,
 }
 
 impl Sim {
     /// A new producer, which sends to one partition.
     pub fn producer(&mut self, partition: PartitionId) -> usize {
+        let id = ProducerId(self.producers.len() as i64);
+        self.producer_as(Incarnation { id, epoch: ProducerEpoch(0) }, partition)
+    }
+
+    pub(crate) fn producer_as(
+        &mut self,
+        incarnation: Incarnation,
+        partition: PartitionId,
+    ) -> usize {
         self.producers.push(Producer {
+            incarnation,
             partition,
             next: Sequence(0),
             batches: VecDeque::new(),
@@ -72,8 +114,12 @@ impl Sim {
 
     /// Gives a producer a batch, which it sends until it is acknowledged.
     pub fn produce(&mut self, producer: usize, records: &[Record]) {
-        let Producer { partition, next, .. } = self.producers[producer];
-        let serials = self.submit(producer, partition, records);
+        self.produce_in(None, producer, records);
+    }
+
+    pub(crate) fn produce_in(&mut self, turn: Option<Turn>, producer: usize, records: &[Record]) {
+        let Producer { incarnation, partition, next, .. } = self.producers[producer];
+        let serials = self.submit((producer, turn), partition, records);
         let mut builder = BatchBuilder::default();
         for (index, (record, serial)) in (0..).zip(records.iter().zip(serials.clone())) {
             let body = record.body(serial, partition == self.partition(crate::PLAIN, 0));
@@ -83,16 +129,20 @@ impl Sim {
                 &body,
             );
         }
-        let stamp = ProducerStamp {
-            id: ProducerId(producer as i64),
-            epoch: ProducerEpoch(0),
-            sequence: next,
-        };
-        let bytes =
-            builder.finish(Codec::None, Some(stamp)).expect("a batch has a record").to_vec();
+        let stamp = ProducerStamp { sequence: next, ..ProducerStamp::unnumbered(incarnation) };
+        let built = builder.finish(Codec::None, Some(stamp)).expect("a batch has a record");
+        let bytes = if turn.is_some() { built.into_transactional() } else { built }.to_vec();
         let (appended_in, is_acknowledged) = Default::default();
-        let batch =
-            Batch { producer, partition, stamp, serials, bytes, appended_in, is_acknowledged };
+        let batch = Batch {
+            producer,
+            turn,
+            partition,
+            stamp,
+            serials,
+            bytes,
+            appended_in,
+            is_acknowledged,
+        };
         self.producers[producer].batches.push_back(Rc::new(batch));
         self.producers[producer].next = next.advanced(records.len() as i32);
         self.transmit(producer);
@@ -126,7 +176,7 @@ impl Sim {
             if !connection.is_broken.get() {
                 let connection = connection.clone();
                 self.after(arrival_ms - self.now_ms, connection.to, move |sim| {
-                    sim.serve(connection, batch, place == 0);
+                    sim.serve(connection, Arrival { batch, is_first: place == 0 });
                 });
             }
         }
@@ -156,10 +206,12 @@ impl Sim {
         let to = leader.and_then(|(_, node)| self.process(node)).map(|process| process.life);
         let producer = &mut self.producers[index];
         let kept = producer.connection.take().filter(|connection| Some(connection.to) == to);
-        let (last_arrival_ms, is_broken, refusals) = Default::default();
+        let (last_arrival_ms, is_broken, refusals, backlog) = Default::default();
         producer.leader = leader;
         producer.connection =
-            kept.or(to.map(|to| Rc::new(Connection { to, last_arrival_ms, is_broken, refusals })));
+            kept.or(to.map(|to| {
+                Rc::new(Connection { to, last_arrival_ms, is_broken, refusals, backlog })
+            }));
         producer.connection.clone()
     }
 
@@ -167,41 +219,85 @@ impl Sim {
         self.producers[index].is_backing_off = true;
         self.after(BACKOFF_MS, None, move |sim| {
             sim.producers[index].is_backing_off = false;
-            sim.connect(index);
-            sim.transmit(index);
+            if !sim.producers[index].is_idle() {
+                sim.connect(index);
+                sim.transmit(index);
+            }
         });
     }
 
-    fn serve(&mut self, connection: Rc<Connection>, batch: Rc<Batch>, is_first: bool) {
-        let (node, stamp) = (connection.to.node, batch.stamp);
-        let now_ms = self.now(node).monotonic_ms;
-        if connection.refusals.borrow().blocks(&(), stamp, now_ms) {
-            self.mark(Mark::BatchHeldBehindRefusal);
-            return self.respond(connection, batch, false);
+    fn serve(&mut self, connection: Rc<Connection>, arrival: Arrival) {
+        if let Some(backlog) = &mut *connection.backlog.borrow_mut() {
+            return backlog.push(arrival);
         }
+        let now_ms = self.now(connection.to.node).monotonic_ms;
+        if connection.refusals.borrow().blocks(&(), arrival.batch.stamp, now_ms) {
+            self.mark(Mark::BatchHeldBehindRefusal);
+            return self.respond(connection, arrival.batch, Response::Retriable);
+        }
+        self.append(connection, arrival, None);
+    }
+
+    /// Holds a connection up until the coordinator has answered for its batch.
+    fn enrol(&mut self, connection: Rc<Connection>, arrival: Arrival, turn: Turn, start: Position) {
+        connection.backlog.replace(Some(Vec::new()));
+        let Batch { stamp, partition, .. } = *arrival.batch;
+        let writer = (turn, stamp.incarnation());
+        self.vouch((connection.to, start), writer, partition, move |sim, answer| {
+            let backlog = connection.backlog.take().unwrap_or_default();
+            match answer {
+                Ok(voucher) => sim.append(connection.clone(), arrival, Some(voucher)),
+                Err(true) => sim.refuse(connection.clone(), arrival.batch, Response::Abortable),
+                Err(false) => sim.refuse(connection.clone(), arrival.batch, Response::Retriable),
+            }
+            backlog.into_iter().for_each(|arrival| sim.serve(connection.clone(), arrival));
+        });
+    }
+
+    fn refuse(&mut self, connection: Rc<Connection>, batch: Rc<Batch>, response: Response) {
+        let now_ms = self.now(connection.to.node).monotonic_ms;
+        if response == Response::Retriable {
+            connection.refusals.borrow_mut().refused((), batch.stamp, now_ms);
+        } else {
+            self.mark(Mark::LateWriteRefused);
+            connection.refusals.borrow_mut().settled((), batch.stamp);
+        }
+        self.respond(connection, batch, response);
+    }
+
+    fn append(&mut self, connection: Rc<Connection>, arrival: Arrival, voucher: Option<Voucher>) {
+        let (node, batch) = (connection.to.node, arrival.batch.clone());
+        let (stamp, terms) = (batch.stamp, Terms { voucher, ..Terms::ALL_REPLICAS });
         let replica = self.running(node).replica(batch.partition);
         let outcome = replica.ok_or(PartitionError::NotLeader).and_then(|replica| {
             let end = replica.end();
             let receipt = self.write(&replica, |partition, pen, now| {
-                partition.produce(pen, &batch.bytes, Terms::ALL_REPLICAS, now)
+                partition.produce(pen, &batch.bytes, terms, now)
             })?;
             Ok((replica.end() == end, replica, receipt))
         });
         let (is_retry, replica, receipt) = match outcome {
             Ok(appended) => appended,
+            Err(PartitionError::Unvouched(start)) => {
+                voucher.inspect(|_| self.mark(Mark::VoucherVoid));
+                let turn = batch.turn.expect("only a transaction needs a voucher");
+                return self.enrol(connection, arrival, turn, start);
+            }
+            Err(PartitionError::Sequence(SequenceError::Fenced { .. })) if batch.turn.is_some() => {
+                return self.refuse(connection, batch, Response::Abortable);
+            }
             // A client gives up on these, unless an earlier batch of its own explains them.
             Err(error @ (PartitionError::Sequence(_) | PartitionError::Rejected(_))) => {
-                let is_awaited = self.is_current(&connection, &batch) && is_first;
+                let is_awaited = self.is_current(&connection, &batch) && arrival.is_first;
                 assert!(!is_awaited, "G4: {} refused {stamp:?}: {error}", short(batch.partition));
                 connection.refusals.borrow_mut().settled((), stamp);
-                return self.respond(connection, batch, false);
+                return self.respond(connection, batch, Response::Retriable);
             }
             Err(error) => {
                 if matches!(error, PartitionError::Busy(why) if why.contains("outbox")) {
                     self.mark(Mark::OutboxFull);
                 }
-                connection.refusals.borrow_mut().refused((), stamp, now_ms);
-                return self.respond(connection, batch, false);
+                return self.refuse(connection, batch, Response::Retriable);
             }
         };
         connection.refusals.borrow_mut().settled((), stamp);
@@ -218,17 +314,13 @@ impl Sim {
         self.wait(
             &replica,
             move |partition| partition.is_settled(receipt, true),
-            move |sim, progress| {
-                match progress {
-                    Ok(true) => sim.check_acknowledgement(batch.serials.clone(), receipt.base),
-                    Ok(false) => {}
-                    Err(_) => connection.refusals.borrow_mut().refused(
-                        (),
-                        stamp,
-                        sim.now(node).monotonic_ms,
-                    ),
+            move |sim, progress| match progress {
+                Ok(true) => {
+                    sim.acknowledge(batch.serials.clone(), receipt.base);
+                    sim.respond(connection, batch, Response::Acknowledged);
                 }
-                sim.respond(connection, batch, matches!(progress, Ok(true)));
+                Ok(false) => sim.respond(connection, batch, Response::Retriable),
+                Err(_) => sim.refuse(connection, batch, Response::Retriable),
             },
         );
     }
@@ -240,12 +332,15 @@ impl Sim {
             .is_some_and(|open| Rc::ptr_eq(open, connection))
     }
 
-    fn respond(&mut self, connection: Rc<Connection>, batch: Rc<Batch>, is_success: bool) {
+    fn respond(&mut self, connection: Rc<Connection>, batch: Rc<Batch>, response: Response) {
         self.soon(None, move |sim| {
             if !sim.is_current(&connection, &batch) || sim.has_mishap() {
                 return;
             }
-            let index = batch.producer;
+            if let Some(turn) = batch.turn.filter(|_| response == Response::Abortable) {
+                return sim.give_up_turn(turn);
+            }
+            let (index, is_success) = (batch.producer, response == Response::Acknowledged);
             let producer = &mut sim.producers[index];
             producer.heard += 1;
             producer.in_flight.retain(|sequence| *sequence != batch.stamp.sequence);

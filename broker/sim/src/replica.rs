@@ -7,9 +7,10 @@ use std::fmt::Display;
 use std::rc::Rc;
 
 use weirlog_dedup::IdStore;
-use weirlog_records::{NodeId, Offset, PartitionId};
+use weirlog_records::{LeaderEpoch, NodeId, Offset, PartitionId};
 use weirlog_server::partition::{Captured, Now, Partition, PartitionError, Pen};
 
+use crate::coordinator::Shard;
 use crate::events::Life;
 use crate::traffic::{Asked, Fetch};
 use crate::{Mark, Sim, short};
@@ -29,6 +30,9 @@ pub(crate) struct Replica {
     pub is_checkpointing: Cell<bool>,
     pub is_compacting: Cell<bool>,
     pub is_sifting: Cell<bool>,
+    /// On the coordinator's partition, the machine of its last leadership.
+    pub coordinates: RefCell<Option<(LeaderEpoch, Rc<Shard>)>>,
+    pub is_roused: Cell<bool>,
     is_syncing: Cell<bool>,
     wants_sync: Cell<bool>,
     pen: RefCell<Option<Pen>>,
@@ -58,6 +62,8 @@ impl Replica {
             is_checkpointing: Cell::default(),
             is_compacting: Cell::default(),
             is_sifting: Cell::default(),
+            coordinates: RefCell::default(),
+            is_roused: Cell::default(),
             is_syncing: Cell::default(),
             wants_sync: Cell::default(),
             pen: RefCell::new(Some(pen)),
@@ -70,7 +76,13 @@ impl Replica {
         self.partition.status().ok().map(|status| status.reserved_end)
     }
 
+    pub fn shard(&self) -> Option<Rc<Shard>> {
+        let (epoch, shard) = self.coordinates.borrow().clone()?;
+        (self.partition.leader_epoch() == Some(epoch)).then_some(shard)
+    }
+
     pub fn close(&self) {
+        self.coordinates.take();
         self.partition.close();
         self.pen.take();
         self.waiters.take();
@@ -99,6 +111,7 @@ impl Sim {
                 self.mark(Mark::WriteFailed);
                 self.note_on(replica, format_args!("cannot write: {error}"));
             }
+            Err(PartitionError::Contested { .. }) => self.mark(Mark::IdContested),
             Err(_) => {}
         }
         outcome
@@ -141,6 +154,7 @@ impl Sim {
             self.flush(replica);
         }
         self.start_couriers(replica);
+        self.rouse_coordinator(replica);
     }
 
     /// Has a partition that has closed itself opened again.
@@ -186,6 +200,7 @@ impl Sim {
         self.clean(replica);
         self.wake(replica);
         self.start_couriers(replica);
+        self.rouse_coordinator(replica);
         self.keep_fetching(replica);
         if self.random.one_in(8) {
             self.consume_again(replica);

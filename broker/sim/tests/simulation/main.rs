@@ -3,3 +3,4 @@
 mod cleaner_model;
 mod scenarios;
 mod seeds;
+mod transactions;
