@@ -17,7 +17,6 @@ FEWEST_PASSES = 120
 
 # What is not started.
 LEFT_OUT = {
-    "needs transactions": ["TestTxnEtl"],
     "is a unit test that uses no broker, and aims a client at a port that it takes to be closed": [
         "TestAuditFailedRecordSentinels",
         "TestAuditFlushNotStarvedByPromiseChain",
@@ -56,6 +55,9 @@ SKIP_THEMSELVES = {
         "TestGroupETL/sticky/848",
         "TestGroupETL/sticky/848/static",
         "TestGroupSimple/848",
+        "TestTxnEtl/range/848",
+        "TestTxnEtl/sticky/848",
+        "TestTxnEtl/sticky/848/static",
     ],
     "needs share groups": [
         "TestConsumeRegexShareSkipsInternal",

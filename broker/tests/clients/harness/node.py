@@ -10,7 +10,7 @@ import socket
 import struct
 import subprocess
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,6 +22,9 @@ HOST = "127.0.0.1"
 PORTS = range(20_000, 32_000)
 # A v2 batch's length, attributes and record count. The length counts from byte 12.
 BATCH_HEADER = struct.Struct(">8xi9xh34xi")
+CONTROL_FLAG = 0x20
+# A marker's batch ends with its key's type, 0 for an abort, and eight bytes more.
+MARKER_TYPE = slice(-10, -8)
 
 _given_ports: set[int] = set()
 
@@ -125,13 +128,19 @@ class Node:
     def records_by_codec(self, topic: str, partition: int | str = "*") -> Counter[str]:
         """Counts the stored records by their batch's codec, straight from the segment files."""
         counts: Counter[str] = Counter()
-        for segment in self.data.glob(f"logs/{topic}-{partition}/*.log"):
-            content, at = segment.read_bytes(), 0
-            while at < len(content):
-                length, attributes, records = BATCH_HEADER.unpack_from(content, at)
-                counts[CODECS[attributes & 7]] += records
-                at += 12 + length
+        for attributes, records, _ in self._batches(topic, partition):
+            counts[CODECS[attributes & 7]] += records
         return counts
+
+    def markers(self, topic: str) -> Counter[str]:
+        """Counts each `commit` and `abort` in the files, which a cleaner may be changing."""
+        while True:
+            with suppress(FileNotFoundError):
+                return Counter(
+                    "commit" if any(batch[MARKER_TYPE]) else "abort"
+                    for attributes, _, batch in self._batches(topic, "*")
+                    if attributes & CONTROL_FLAG
+                )
 
     def holds(self, topic: str, text: bytes, files: str = "*.log") -> bool:
         """Whether the text is in any of the topic's files, which a cleaner may be replacing."""
@@ -147,6 +156,15 @@ class Node:
             content = b"".join(segment.read_bytes() for segment in sorted(folder.glob("*.log")))
             digests[folder.name] = hashlib.sha256(content).hexdigest()
         return digests
+
+    def _batches(self, topic: str, partition: int | str) -> Iterator[tuple[int, int, bytes]]:
+        """The attributes, record count and bytes of each."""
+        for segment in self.data.glob(f"logs/{topic}-{partition}/*.log"):
+            content, at = segment.read_bytes(), 0
+            while at < len(content):
+                length, attributes, records = BATCH_HEADER.unpack_from(content, at)
+                yield attributes, records, content[at : at + 12 + length]
+                at += 12 + length
 
     def _running(self) -> subprocess.Popen[bytes]:
         assert self._process is not None, "the node is not running"

@@ -13,6 +13,8 @@ BRISK = {
     "log.cleaner.backoff.ms": "200",
     "log.retention.check.interval.ms": "500",
     "offsets.topic.num.partitions": "3",
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms": "100",
+    "transaction.state.log.num.partitions": "3",
     # Leaders must stay where a test puts them, even on a busy machine.
     "auto.leader.rebalance.enable": "false",
     "broker.session.timeout.ms": "60000",

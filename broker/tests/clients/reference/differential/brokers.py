@@ -3,7 +3,7 @@
 import socket
 import struct
 import threading
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from functools import partial
 
 from harness.waiting import PATIENCE_S, eventually
@@ -64,6 +64,7 @@ class Brokers:
         }
         self._mark = 0
         self._marking = threading.Lock()
+        self._verifying = threading.Lock()
         eventually("three nodes", lambda: all(map(self._knows_all, NODES)), POLL_PAUSE_S)
         self.call(create_topics(new_topic(MARKER_TOPIC)), 7)
 
@@ -73,6 +74,15 @@ class Brokers:
     def call(self, request: Request, version: int, node: int = 1) -> Message:
         with closing(self.connect(node)) as connection:
             return connection.send(request, version).receive()
+
+    def turn_for(self, request: Request) -> AbstractContextManager[object]:
+        """Lets one transactional write in at a time.
+
+        Kafka asks a coordinator about waiting writes together, and then words every refusal for the
+        version of the first.
+        """
+        is_write = request.api in ("Produce", "TxnOffsetCommit")
+        return self._verifying if is_write and "TransactionalId" in request.body else nullcontext()
 
     def settle(self) -> None:
         """Waits until every node has acted on every change of metadata so far.

@@ -21,6 +21,7 @@ ABSENT = "absent"
 class Conversation:
     script: Script
     subjects: tuple[str, ...]
+    is_slow: bool
 
     def rounds(self, advertised: Mapping[str, range]) -> Iterator[dict[str, int]]:
         """The subjects' versions rise together, from the oldest. Other APIs are at their newest."""
@@ -33,12 +34,12 @@ class Conversation:
             yield newest | {api: each[min(step, len(each) - 1)] for api, each in choices.items()}
 
 
-def conversation(*subjects: str) -> Callable[[Script], Script]:
+def conversation(*subjects: str, is_slow: bool = False) -> Callable[[Script], Script]:
     """Registers a script. A subject is an API, and perhaps some of its versions: `Fetch 7+`."""
 
     def register(script: Script) -> Script:
         area = script.__module__.rpartition(".")[2]
-        CONVERSATIONS[f"{area}.{script.__name__}"] = Conversation(script, subjects)
+        CONVERSATIONS[f"{area}.{script.__name__}"] = Conversation(script, subjects, is_slow)
         return script
 
     return register

@@ -7,18 +7,18 @@ any text, and `{a|b}` for either.
 import re
 
 ONLY_KAFKA_TAKES = "{bytes after the batch|offsets out of order|a claim of append time}"
+OTHER_FEATURES = "{eligible.leader.replicas|group|kraft|metadata|share|streams}"
+AFTER_A_STALE_BUMP = "DescribeTransactions, after a bump with the epoch before when ongoing: *"
 
 DIFFERENCES = {
-    # test_page.py holds the first two to the exact lists in the page.
+    # test_page.py holds the first three to the exact lists in the page.
     "Some APIs are not served": ["ApiVersions, the list: ApiKeys[*]: present -> absent"],
-    "The newest versions are not served": ["ApiVersions, *: ApiKeys[*].MaxVersion: * -> *"],
-    "No feature levels": [
-        "ApiVersions, the list: {Supported|Finalized}Features[*]: present -> absent",
-        "ApiVersions, the list: FinalizedFeaturesEpoch: some -> -1",
+    "AddPartitionsToTxn ends at version 3": [
+        "ApiVersions, *: ApiKeys[AddPartitionsToTxn].MaxVersion: 5 -> 3",
     ],
-    "No transactions": [
-        "InitProducerId, a transactional id: ErrorCode: 16 -> 15",
-        "Produce, a transactional batch without an id: *.ErrorCode: 53 -> 48",
+    "The newest versions are not served": ["ApiVersions, *: ApiKeys[*].MaxVersion: * -> *"],
+    "One feature level": [
+        f"ApiVersions, the list: *Features[{OTHER_FEATURES}.version]: present -> absent",
     ],
     "No reading from followers": [
         "Fetch, at a follower: *.ErrorCode: 0 -> 6",
@@ -27,7 +27,10 @@ DIFFERENCES = {
         "Fetch, at a follower: *.CurrentLeader.*: -1 -> *",
         "Fetch, at a follower: NodeEndpoints[1]: absent -> present",
     ],
-    "No recompression": ["*, compression.type=gzip: *.ErrorCode: 0 -> 40"],
+    "No recompression": [
+        "*, compression.type=gzip: *.ErrorCode: 0 -> 40",
+        "DescribeConfigs, its settings: *[compression.type].Value: uncompressed -> producer",
+    ],
     "Groups and client metrics have no settings": [
         "IncrementalAlterConfigs, changing {a group|client metrics}: *.ErrorCode: 0 -> 42",
         "DescribeConfigs, describing {a group|client metrics}: *.Configs[*]: present -> absent",
@@ -50,7 +53,7 @@ DIFFERENCES = {
     "Appending starts from the value in force": [
         "DescribeConfigs, appending to what is inherited: *.Value: delete,compact -> compact",
     ],
-    "The offsets topic is protected": [
+    "The internal topics are protected": [
         "IncrementalAlterConfigs, giving it retention: *.ErrorCode: 0 -> 44",
         "CreatePartitions, growing it: *.ErrorCode: 0 -> 44",
     ],
@@ -82,6 +85,30 @@ DIFFERENCES = {
     "A deleted topic's id is unknown in a fetch session too": [
         "Fetch, in the old session: *.ErrorCode: 103 -> 100",
         "Fetch, in the old session: *.AbortedTransactions: None -> a list",
+    ],
+    "A fenced producer cannot abort its successor": [
+        f"{AFTER_A_STALE_BUMP}.TransactionState: CompleteAbort -> Ongoing",
+        f"{AFTER_A_STALE_BUMP}.ProducerEpoch: 2 -> 1",
+        f"{AFTER_A_STALE_BUMP}.Topics[$]: absent -> present",
+    ],
+    "Only the same producer can retry EndTxn 5": [
+        "EndTxn, a commit that only looks like a retry: ErrorCode: 0 -> 90",
+        "EndTxn, a commit that only looks like a retry: {ProducerId|ProducerEpoch}: * -> -1",
+        "Fetch, stored state *: Tag10000: absent -> *",
+    ],
+    "The coordinator waits for the last transaction": [
+        "InitProducerId, the first answer to a new process: ErrorCode: 51 -> 0",
+        "InitProducerId, the first answer to a new process: {ProducerId|ProducerEpoch}: -1 -> *",
+    ],
+    # This shows only in when an answer changes, and Kafka is set to sweep often.
+    "Transactions time out exactly": [],
+    "A transactional batch needs a producer": [
+        "Produce, a transactional batch of no producer: *.ErrorCode: 0 -> 87",
+        "Produce, a transactional batch of no producer: *.BaseOffset: 0 -> -1",
+    ],
+    "WriteTxnMarkers only aborts": ["WriteTxnMarkers, a commit by force: *.ErrorCode: 0 -> 42"],
+    "A producer's last timestamp is the broker's": [
+        "DescribeProducers, *.LastTimestamp: 1* -> now",
     ],
 }
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from .brokers import Connection
 from .protocol import Message
-from .requests import TIMEOUT_MS, Request, Topic, find_coordinator
+from .requests import TIMEOUT_MS, Request, Topic, find_coordinator, found_node
 from .talk import Condition, Talk
 
 COORDINATOR_ERRORS = {14, 15, 16}
@@ -29,8 +29,8 @@ class Group:
     def __init__(self, talk: Talk, suffix: str = "", name: str | None = None) -> None:
         self.talk = talk
         self.name = talk.name + suffix if name is None else name
-        found = talk.call(find_coordinator(self.name), until=lambda it: _coordinator(it) > 0)
-        self.node = _coordinator(found)
+        found = talk.call(find_coordinator(self.name), until=lambda it: found_node(it) > 0)
+        self.node = found_node(found)
         self.other_node = self.node % 3 + 1
         self.wait(lambda group: group["ErrorCode"] not in COORDINATOR_ERRORS)
 
@@ -131,7 +131,3 @@ class Member:
     def _request(self, api: str) -> Request:
         group = self.group.name
         return Request(api, GroupId=group, MemberId=self.id, GroupInstanceId=self.instance)
-
-
-def _coordinator(answer: Message) -> int:
-    return int(answer.get("Coordinators", [answer])[0]["NodeId"])

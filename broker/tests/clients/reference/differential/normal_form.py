@@ -30,16 +30,24 @@ NAMING = (
         "ApiKey",
     ),
     *("Index", "Partition", "PartitionIndex", "PartitionId", "NodeId", "BrokerId"),
+    *("TransactionalId", "ProducerId"),
 )
 ORDERED = {"Synonyms"}
-UNORDERED_NUMBERS = {"IsrNodes", "AddingReplicas", "RemovingReplicas"}
+UNORDERED_VALUES = {
+    *("IsrNodes", "AddingReplicas", "RemovingReplicas"),
+    *("Partitions", "PartitionIds", "UnknownStateFilters"),
+}
 WORDING = {"ErrorMessage", "BatchIndexErrorMessage"}
 # These keep their value only where it means "none": null, empty or negative.
 ARBITRARY = {
     *("ClusterId", "ControllerId", "ProducerId", "FinalizedFeaturesEpoch"),
     *("Documentation", "LogDir", "TotalBytes", "UsableBytes"),
 }
-TIMES = {"LogAppendTimeMs", "Timestamp", "BaseTimestamp", "MaxTimestamp"}
+PRODUCERS = {"Producer", "ProducerId", "PreviousProducerId"}
+TIMES = {
+    *("LogAppendTimeMs", "Timestamp", "BaseTimestamp", "MaxTimestamp", "LastTimestamp"),
+    *("TransactionStartTimeMs", "TransactionStartTimestampMs", "TransactionLastUpdateTimestampMs"),
+}
 RANDOM_PART = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")
 
 
@@ -50,6 +58,7 @@ class Normaliser:
         self._addresses = addresses
         self._api_names = api_names
         self._aliases: dict[object, str] = {NO_ID: "no id", UNKNOWN.id: "unknown id"}
+        self.producers: dict[int, str] = {}
 
     def alias(self, generated: object) -> str:
         return self._aliases.setdefault(generated, f"id {len(self._aliases) - 1}")
@@ -98,6 +107,8 @@ class Normaliser:
                 return RANDOM_PART.sub(self.alias(value), value)
             case str() if name in ARBITRARY and value:
                 return "some"
+            case int() if name in PRODUCERS and value in self.producers:
+                return self.producers[value]
             case int() if name in ARBITRARY and value >= 0:
                 return "some"
             case int() if name == "SessionId" and value != 0:
@@ -106,6 +117,6 @@ class Normaliser:
                 return self._api_names[value]
             case int() if name in TIMES and abs(value - time.time() * 1000) < HOUR_MS / 4:
                 return "now"
-            case list() if name in UNORDERED_NUMBERS:
+            case list() if name in UNORDERED_VALUES:
                 return str(sorted(value))
         return str(value)

@@ -1,4 +1,4 @@
-"""Encodes and decodes any version of any API, by the schemas in Kafka's own client jar.
+"""Encodes and decodes any version of any API, by the schemas in Kafka's own jars.
 
 A message is a dict with the schema's field names. Nothing here is shared with Weirlog's codec.
 """
@@ -8,6 +8,7 @@ import json
 import re
 import struct
 import zipfile
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -52,13 +53,11 @@ class Reader(io.BytesIO):
 
 
 class Protocol:
-    """Every API that Kafka has."""
+    """Every API that Kafka has, and the records of its transaction log."""
 
-    def __init__(self, jar: Path) -> None:
-        with zipfile.ZipFile(jar) as archive:
-            names = (name for name in archive.namelist() if name.endswith(".json"))
-            texts = [re.sub(r"(?m)^\s*//.*", "", archive.read(name).decode()) for name in names]
-        self._schemas = {schema["name"]: schema for schema in map(json.loads, texts)}
+    def __init__(self, clients_jar: Path) -> None:
+        jars = [clients_jar, *clients_jar.parent.glob("kafka-transaction-coordinator-*.jar")]
+        self._schemas = {schema["name"]: schema for jar in jars for schema in _schemas_in(jar)}
         self.api_names: dict[int, str] = {
             schema["apiKey"]: name.removesuffix("Request")
             for name, schema in self._schemas.items()
@@ -83,6 +82,15 @@ class Protocol:
         body = codec.read_struct(schema["fields"], reader)
         assert not reader.read(), f"bytes follow the answer to {api} v{version}"
         return body
+
+    def decode_stored(self, name: str, content: bytes) -> Message:
+        """Reads the key or value of a coordinator's record, which begins with its version."""
+        schema, reader = self._schemas[name], Reader(content)
+        (version,) = reader.unpack("h")
+        codec = _Codec(version, within(version, schema["flexibleVersions"]))
+        fields = codec.read_struct(schema["fields"], reader)
+        assert not reader.read(), f"bytes follow a {name}"
+        return {"Version": version} | fields
 
 
 @dataclass(frozen=True)
@@ -109,13 +117,17 @@ class _Codec:
             for field in present
         }
         for _ in range(reader.varint() if self.flexible else 0):
-            tag = reader.varint()
-            (field,) = (field for field in present if field.get("tag") == tag)
-            message[field["name"]] = self._read(field, Reader(reader.take(reader.varint())))
+            tag, content = reader.varint(), Reader(reader.take(reader.varint()))
+            if known := next((field for field in present if field.get("tag") == tag), None):
+                message[known["name"]] = self._read(known, content)
+            else:  # A client would skip it, but it is a difference all the same.
+                message[f"Tag{tag}"] = content.read().hex()
         return message
 
     def _present(self, fields: list[Field]) -> list[Field]:
-        return [field for field in fields if within(self.version, field["versions"])]
+        return [
+            it for it in fields if within(self.version, it.get("versions") or it["taggedVersions"])
+        ]
 
     def _is_nullable(self, field: Field) -> bool:
         return within(self.version, field.get("nullableVersions", "none"))
@@ -175,3 +187,21 @@ class _Codec:
 
 def _element(array: Field) -> Field:
     return {**array, "type": array["type"].removeprefix("[]"), "nullableVersions": "none"}
+
+
+def _schemas_in(jar: Path) -> Iterator[Field]:
+    with zipfile.ZipFile(jar) as archive:
+        for name in archive.namelist():
+            if name.endswith(".json"):
+                schema = json.loads(re.sub(r"(?m)^\s*//.*", "", archive.read(name).decode()))
+                _inline_common_structs(schema)
+                yield schema
+
+
+def _inline_common_structs(schema: Field) -> None:
+    """A struct that several fields share is defined apart from them."""
+    common = {each["name"]: each["fields"] for each in schema.get("commonStructs", [])}
+    for fields in (schema.get("fields", []), *common.values()):
+        for field in fields:
+            if shared := common.get(field["type"].removeprefix("[]")):
+                field["fields"] = shared

@@ -10,6 +10,7 @@ TIMEOUT_MS = 60_000
 TOPIC, BROKER = 2, 4
 SET, DELETE, APPEND, SUBTRACT = range(4)
 LATEST, EARLIEST = -1, -2
+READ_COMMITTED = 1
 
 Settings = Mapping[str, str | None]
 
@@ -80,6 +81,10 @@ def fetch(topic: Topic, *partitions: Message) -> Request:
     return Request("Fetch", Topics=topics if partitions else [])
 
 
+def fetch_committed(topic: Topic, *partitions: Message) -> Request:
+    return fetch(topic, *partitions).but(IsolationLevel=READ_COMMITTED)
+
+
 def list_offsets(topic: Topic, time_ms: int, partition: int = 0, **fields: int) -> Request:
     partitions = [{"PartitionIndex": partition, "Timestamp": time_ms, **fields}]
     topics = [{"Name": topic.name, "Partitions": partitions}]
@@ -105,3 +110,8 @@ def alter_config(
 
 def find_coordinator(*keys: str) -> Request:
     return Request("FindCoordinator", Key=keys[0], CoordinatorKeys=keys)
+
+
+def found_node(answer: Message) -> int:
+    """The coordinator of the first key, or -1."""
+    return int(answer.get("Coordinators", [answer])[0]["NodeId"])

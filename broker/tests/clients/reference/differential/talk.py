@@ -92,6 +92,10 @@ class Talk(ExitStack):
         """Gives it the next alias now, before it can turn up in a list that has no order."""
         self._normaliser.alias(member_id)
 
+    def name_producer(self, producer_id: int, transactional_id: str) -> None:
+        """From now on the transcript tells this producer from any other."""
+        self._normaliser.producers[producer_id] = f"id of {transactional_id}"
+
     def _record(self, label: str, api: str, version: int, answer: Message) -> None:
         assert label not in self.transcript, f"the label {label!r} is used twice"
         self.transcript[label] = Answer(
@@ -104,7 +108,8 @@ class Talk(ExitStack):
     def _exchange(self, request: Request, node: int) -> Message:
         self._settle_before(request)
         connection = self._connections.pop(node, None) or self.connect(node)
-        answer = connection.send(request, self.version(request.api)).receive()
+        with self.brokers.turn_for(request):
+            answer = connection.send(request, self.version(request.api)).receive()
         if answer is not CLOSED:
             self._connections[node] = connection
         return answer

@@ -7,9 +7,11 @@ from .comparison import CONVERSATIONS, Comparison
 from .differences import DIFFERENCES, matches
 
 PATTERNS = [pattern for patterns in DIFFERENCES.values() for pattern in patterns]
+QUICK = [name for name, each in CONVERSATIONS.items() if not each.is_slow]
+SLOW = [pytest.param(name, marks=pytest.mark.slow) for name in CONVERSATIONS if name not in QUICK]
 
 
-@pytest.mark.parametrize("name", CONVERSATIONS)
+@pytest.mark.parametrize("name", [*QUICK, *SLOW])
 def test_both_give_the_same_answers(comparison: Comparison, name: str) -> None:
     outcome = comparison.outcome(name)
     accidents = [
@@ -23,11 +25,11 @@ def test_both_give_the_same_answers(comparison: Comparison, name: str) -> None:
 
 
 def test_every_advertised_version_is_compared(comparison: Comparison) -> None:
-    compared = {each for name in CONVERSATIONS for each in comparison.outcome(name).without_error}
+    compared = {each for name in QUICK for each in comparison.outcome(name).without_error}
     advertised = comparison.weirlog.versions.items()
     assert {(api, each) for api, versions in advertised for each in versions} - compared == set()
 
 
 def test_every_listed_difference_still_occurs(comparison: Comparison) -> None:
-    lines = [line for name in CONVERSATIONS for line in comparison.outcome(name).mismatches]
+    lines = [line for name in QUICK for line in comparison.outcome(name).mismatches]
     assert [each for each in PATTERNS if not any(matches(each, line) for line in lines)] == []

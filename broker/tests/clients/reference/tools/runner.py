@@ -3,7 +3,9 @@
 import json
 import re
 import subprocess
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from harness.cluster import Cluster
 from harness.waiting import PATIENCE_S
@@ -37,7 +39,7 @@ class Tools:
     def attempt(self, command: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
         name, *args = command.split()
         if name != "dump-log":
-            args += ["--bootstrap-server", self.cluster.bootstrap]
+            args = ["--bootstrap-server", self.cluster.bootstrap, *args]
         return subprocess.run(
             [SCRIPT, name, *args],
             input=stdin,
@@ -58,3 +60,11 @@ def table(output: str) -> list[dict[str, str]]:
     """Reads aligned columns under a line of headings."""
     headings, *rows = (line.split() for line in output.splitlines() if line.strip())
     return [dict(zip(headings, row, strict=True)) for row in rows]
+
+
+def json_values(output: str) -> Iterator[Any]:
+    """Reads what a formatter prints: one JSON value after another."""
+    while output := output.lstrip():
+        value, end = json.JSONDecoder().raw_decode(output)
+        output = output[end:]
+        yield value

@@ -11,7 +11,7 @@ from harness.confluent import Confluent
 from harness.records import Record, numbered
 from harness.waiting import eventually
 
-from .runner import Tools, table
+from .runner import Tools, json_values, table
 
 FORMATTERS = "org.apache.kafka.tools.consumer"
 
@@ -96,13 +96,9 @@ def test_the_formatters_read_the_offsets_topic(
     )
 
     def formatted(formatter: str) -> list[tuple[dict[str, object], dict[str, object]]]:
-        rest, entries = tools.run(f"{reader} --formatter {FORMATTERS}.{formatter}").strip(), []
-        while rest:
-            entry, end = json.JSONDecoder().raw_decode(rest)
-            rest = rest[end:].lstrip()
-            if entry["key"]["data"]["group"] == "audited":
-                entries.append((entry["key"]["data"], entry["value"]["data"]))
-        return entries
+        entries = json_values(tools.run(f"{reader} --formatter {FORMATTERS}.{formatter}"))
+        own = [entry for entry in entries if entry["key"]["data"]["group"] == "audited"]
+        return [(entry["key"]["data"], entry["value"]["data"]) for entry in own]
 
     key, value = formatted("OffsetsMessageFormatter")[-1]
     assert (key["topic"], key["partition"], value["offset"]) == ("noted", 0, 3)

@@ -26,10 +26,11 @@ public final class DomainCounts {
         StreamsBuilder builder = new StreamsBuilder();
         // The topic's pipeline has removed resends and broken events, so there are no checks here.
         KStream<String, String> lookups = builder.stream("dns");
+        KStream<String, String> byDomain = lookups.selectKey((key, lookup) -> domain(lookup));
 
-        lookups.to("answers");
+        byDomain.to("answers");
 
-        lookups.groupBy((key, lookup) -> domain(lookup), Grouped.as("by-domain"))
+        byDomain.groupByKey(Grouped.as("by-domain"))
                 .count(Materialized.as("counts"))
                 .toStream()
                 .map((domain, count) -> KeyValue.pair(domain, total(domain, count)))

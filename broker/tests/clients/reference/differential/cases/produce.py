@@ -7,7 +7,6 @@ from ..batches import (
     LOG_APPEND_TIME,
     LZ4,
     SNAPPY,
-    TRANSACTIONAL,
     YESTERDAY_MS,
     ZSTD,
     Record,
@@ -188,10 +187,4 @@ def producer_ids(talk: Talk) -> None:
     talk.ask("a known id", request.but(ProducerId=first["ProducerId"], ProducerEpoch=0))
     talk.ask("an id without an epoch", request.but(ProducerId=first["ProducerId"]))
     talk.ask("an empty transactional id", request.but(TransactionalId=""))
-    talk.ask("a transactional id", request.but(TransactionalId=talk.name))
-
-
-@conversation()
-def transactional_batches(talk: Talk) -> None:
-    content = plain(Attributes=TRANSACTIONAL, Producer=7, ProducerEpoch=0, BaseSequence=0)
-    talk.ask("a transactional batch without an id", produce(talk.topic(), content))
+    talk.ask("no transaction, so any timeout", request.but(TransactionTimeoutMs=-1))
