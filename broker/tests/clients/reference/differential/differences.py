@@ -19,6 +19,9 @@ DIFFERENCES = {
     "The newest versions are not served": ["ApiVersions, *: ApiKeys[*].MaxVersion: * -> *"],
     "One feature level": [
         f"ApiVersions, the list: *Features[{OTHER_FEATURES}.version]: present -> absent",
+        "ApiVersions, the list: SupportedFeatures[transaction.version].MinVersion: 0 -> 2",
+        # Version 3 cannot list a feature whose lowest level is 0.
+        "ApiVersions, the list: SupportedFeatures[transaction.version]: absent -> present",
     ],
     "No reading from followers": [
         "Fetch, at a follower: *.ErrorCode: 0 -> 6",
@@ -95,6 +98,14 @@ DIFFERENCES = {
         "EndTxn, a commit that only looks like a retry: ErrorCode: 0 -> 90",
         "EndTxn, a commit that only looks like a retry: {ProducerId|ProducerEpoch}: * -> -1",
         "Fetch, stored state *: Tag10000: absent -> *",
+    ],
+    "A commit after an abort is fenced": [
+        "EndTxn, a commit with the epoch before when {aborted|timed out}: ErrorCode: 48 -> 90",
+        "EndTxn, {it commits|the opposite of an abort}: ErrorCode: 48 -> 90",
+    ],
+    "A stored transaction has fewer fields": [
+        "Fetch, stored state *: PreviousProducerId: id of $ -> -1",
+        "Fetch, stored state *: ClientTransactionVersion: 2 -> 0",
     ],
     "The coordinator waits for the last transaction": [
         "InitProducerId, the first answer to a new process: ErrorCode: 51 -> 0",
