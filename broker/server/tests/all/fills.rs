@@ -1,25 +1,11 @@
 //! Filling the id windows from the stored records, while nodes fail.
 
 use weirlog_pipeline::TopicSpec;
-use weirlog_server::admin::{self, FillState, FillStatus};
 
 use crate::support::*;
 
 fn without_dedup() -> TopicSpec {
     piped_with(|spec| spec.dedup = None)
-}
-
-impl Peer {
-    async fn is_filled(&mut self) -> bool {
-        matches!(
-            admin::call(self, &FillStatus { topic: "t".into() }).await,
-            Ok(FillState::Over { .. })
-        )
-    }
-
-    async fn filled(&mut self) {
-        eventually("the fill is over", async || self.is_filled().await).await;
-    }
 }
 
 #[tokio::test]

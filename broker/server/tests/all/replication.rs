@@ -16,6 +16,8 @@ async fn piped_cluster(settings: &[(&str, &str)], window_ms: u64) -> Cluster {
     cluster.place("t", &[&[1, 2, 3], &[2, 3, 1]]).await;
     cluster.place("dead", &[&[3, 1, 2]]).await;
     cluster.apply(piped_with(|spec| spec.dedup.as_mut().unwrap().window_ms = window_ms)).await;
+    // Or the fill would run plugins over the test's records, and take offsets among them.
+    cluster.connect(1).await.filled().await;
     cluster
 }
 

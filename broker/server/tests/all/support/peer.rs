@@ -19,7 +19,9 @@ use kafka_protocol::messages::{
     ProduceResponse, TopicName,
 };
 use weirlog_pipeline::TopicSpec;
-use weirlog_server::admin::{self, Apply, Describe, Manner, PartitionStatus, TopicReport};
+use weirlog_server::admin::{
+    self, Apply, Describe, FillState, FillStatus, Manner, PartitionStatus, TopicReport,
+};
 use weirlog_wire::Client;
 
 use super::{eventually, records};
@@ -182,6 +184,15 @@ impl Peer {
 
     pub async fn status(&mut self) -> PartitionStatus {
         self.describe().await.partitions.remove(0).status.unwrap()
+    }
+
+    pub async fn is_filled(&mut self) -> bool {
+        let state = admin::call(self, &FillStatus { topic: "t".into() }).await;
+        matches!(state, Ok(FillState::Over { .. }))
+    }
+
+    pub async fn filled(&mut self) {
+        eventually("the fill is over", async || self.is_filled().await).await;
     }
 
     /// Waits until the outbox is empty.

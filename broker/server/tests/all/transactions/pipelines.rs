@@ -1,7 +1,5 @@
 //! Tentative ids and held records.
 
-use weirlog_server::admin::{self, FillState, FillStatus};
-
 use super::*;
 
 const EVERY_FATE: [&str; 6] = ["0a", "drop", "1a", "0a", "bad", "0b"];
@@ -87,11 +85,7 @@ async fn a_fill_waits_for_an_open_transaction_and_takes_no_id_of_an_aborted_one(
         writer.write(&mut peer, &["0a", "1a"]).await;
         peer.apply(piped()).await.unwrap();
         writer.finish(&mut peer, commits).await;
-        let request = FillStatus { topic: "t".into() };
-        eventually("the fill is over", async || {
-            matches!(admin::call(&mut peer, &request).await, Ok(FillState::Over { .. }))
-        })
-        .await;
+        peer.filled().await;
 
         let again = peer.insist(batch(&["0-plain", "0a", "1a", "0b"])).await;
         assert_eq!(peer.stable(again).await.0, ["0a", "0b"][commits.into()..]);
