@@ -88,7 +88,11 @@ fn init(
     };
     let producer = match kept.filter(|producer| producer.epoch <= LAST_EPOCH) {
         Some(producer) => producer,
-        None => Incarnation { id: new_id()?, epoch: ProducerEpoch(0) },
+        None => {
+            // As in Kafka, a fence at the last epoch has taken the first of the new id.
+            let was_fenced = stored.is_some_and(|stored| stored.producer.epoch > LAST_EPOCH);
+            Incarnation { id: new_id()?, epoch: ProducerEpoch(was_fenced.into()) }
+        }
     };
     Ok(Step::Store(Transaction {
         producer,

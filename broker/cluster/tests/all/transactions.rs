@@ -276,14 +276,28 @@ fn partitions_that_are_added_at_once_share_a_write() {
     assert_eq!(scene.machine.get("a").unwrap().partitions.len(), 3);
 }
 
-#[test]
-fn a_producer_whose_epochs_run_out_goes_on_under_a_new_id() {
+fn open_at_the_last_epoch() -> (Scene, Incarnation) {
     let (mut scene, mut producer) = Scene::new();
     while producer.epoch.0 < i16::MAX - 1 {
         scene.log.clear();
         producer = scene.init(None).unwrap();
     }
     scene.ask(adding(producer, 0)).unwrap();
+    (scene, producer)
+}
+
+#[test]
+fn a_producer_at_the_last_epoch_is_fenced_by_one_with_a_new_id() {
+    let (mut scene, producer) = open_at_the_last_epoch();
+    assert_eq!(scene.init(None), Err(Concurrent));
+    assert_eq!(scene.mark().decision.marker.producer, next(producer));
+    let successor = scene.init(None).unwrap();
+    assert!(successor.id != producer.id && successor.epoch.0 == 1);
+}
+
+#[test]
+fn a_producer_whose_epochs_run_out_goes_on_under_a_new_id() {
+    let (mut scene, producer) = open_at_the_last_epoch();
     let successor = scene.end(producer, true, true).unwrap();
     assert!(successor.id != producer.id && successor.epoch.0 == 0);
     scene.fail_over();

@@ -99,8 +99,13 @@ impl State {
             return if is_open { Err(Rejection::OutsideTransaction.into()) } else { Ok(()) };
         }
         let known = self.ledger.producers.get(stamp.id);
-        if is_open && known.is_some_and(|known| known.producer.epoch == stamp.epoch) {
-            return Ok(());
+        match known.map(|known| known.producer.epoch) {
+            // Its coordinator may know it under a new id by now, and would call it a stranger.
+            Some(current) if stamp.epoch < current => {
+                return Err(SequenceError::Fenced { sent: stamp.epoch, current }.into());
+            }
+            Some(current) if stamp.epoch == current && is_open => return Ok(()),
+            _ => {}
         }
         let start = self.voucher_start()?;
         // A coordinator that has been replaced may vouch for what its successor has ended.

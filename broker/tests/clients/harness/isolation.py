@@ -76,11 +76,14 @@ class Onlooker:
         # To the broker, the time -1 means the end.
         asked = [TopicPartition(topic, index, -1) for index in partitions]
         asker = self._askers[level]
-        answers: list[TopicPartition] = []
+        ends: dict[int, int] = {}
 
         def is_answered() -> bool:
             try:
-                answers.extend(asker.offsets_for_times(asked, PATIENCE_S) if asked else [])
+                for answer in asker.offsets_for_times(asked, PATIENCE_S) if asked else []:
+                    if answer.error:
+                        raise KafkaException(answer.error)
+                    ends[answer.partition] = answer.offset
             except KafkaException as error:
                 if error.args[0].code() not in LEADER_MOVED:
                     raise
@@ -89,5 +92,4 @@ class Onlooker:
             return True
 
         eventually(f"the ends of {topic}", is_answered, ASKING_PAUSE_S)
-        assert not any(each.error for each in answers), answers
-        return {each.partition: each.offset for each in answers}
+        return ends

@@ -93,8 +93,11 @@ class Talk(ExitStack):
         self._normaliser.alias(member_id)
 
     def name_producer(self, producer_id: int, transactional_id: str) -> None:
-        """From now on the transcript tells this producer from any other."""
-        self._normaliser.producers[producer_id] = f"id of {transactional_id}"
+        """From now on the transcript tells this producer from any other, its successors too."""
+        names, name = self._normaliser.producers, f"id of {transactional_id}"
+        while name in names.values():
+            name = f"next {name}"
+        names.setdefault(producer_id, name)
 
     def _record(self, label: str, api: str, version: int, answer: Message) -> None:
         assert label not in self.transcript, f"the label {label!r} is used twice"

@@ -150,7 +150,7 @@ class Transactor:
     def ask(self, label: str | None, request: Request, node: int | None = None) -> Message:
         """Asks its coordinator, unless a node is named, until the answer is final."""
         answer = self.talk.call(request, node or self.node, is_final)
-        if request.api == "InitProducerId" and answer["ErrorCode"] == 0 and self.id < 0:
+        if answer.get("ErrorCode") == 0 and answer.get("ProducerId", -1) >= 0:
             self.talk.name_producer(answer["ProducerId"], self.name)
         if label is None:
             assert set(error_codes(answer)) == {0}, f"{request.api} failed: {answer}"
