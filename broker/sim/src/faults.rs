@@ -23,14 +23,14 @@ pub fn run(seed: u64) -> Report {
         transacts: random.one_in(2),
     };
     let mut sim = Sim::new(seed, options);
-    sim.mishap_odds = Some(random.pick(&[15, 50, 500]));
+    sim.disturb_messages(random.pick(&[15, 50, 500]));
     let (deletes, fault_odds) = (random.one_in(2), random.pick(&[1, 2, 4]));
 
     let targets = [(EVENTS, 0), (EVENTS, 1), (EVENTS, 2), (PLAIN, 0)];
     let targets = targets.map(|(topic, index)| sim.partition(topic, index));
     let (mut producers, mut keys) = (targets.map(|id| sim.producer(id)), 1);
-    let transactors =
-        [false, true, true].map(|bumps| sim.transactor(bumps, random.pick(&[1500, 4000, 6000])));
+    let transactors = [false, false, true, true]
+        .map(|bumps| sim.transactor(bumps, random.pick(&[1500, 4000, 6000])));
     let mut resend = None;
     for _ in 0..random.pick(&[12, 20, 32]) {
         let target = random.below(4) as usize;
@@ -50,8 +50,8 @@ pub fn run(seed: u64) -> Report {
                 (targets[if random.one_in(2) { target } else { random.below(4) as usize }], records)
             };
             let batches: Vec<_> = batches.into_iter().map(aim).collect();
-            let ending =
-                random.pick(&[Commit, Commit, Commit, Commit, Abort, Abort, AbortEarly, Vanish]);
+            let ending = random
+                .pick(&[Commit, Commit, Commit, Commit, Abort, AbortEarly, AbortEarly, Vanish]);
             sim.transact(random.pick(&transactors), &batches, ending);
         } else {
             batches.iter().for_each(|records| sim.produce(producers[target], records));
@@ -97,6 +97,11 @@ impl Sim {
             self.cut(node, other);
             self.cut(other, node);
         }
+    }
+
+    /// From now on one message in `odds` is lost, as many are late, and as many come twice.
+    pub fn disturb_messages(&mut self, odds: u64) {
+        self.mishap_odds = Some(odds);
     }
 
     /// Ends every cut.

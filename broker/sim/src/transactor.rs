@@ -13,6 +13,7 @@ use crate::outcomes::Fate;
 use crate::{Mark, Record, Sim};
 
 const RETRY_MS: u64 = 60;
+const SLOW_LEADER_MS: u64 = 400;
 
 /// What a producer does once it has sent a transaction's batches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -185,9 +186,11 @@ impl Sim {
                 self.transactors[turn.transactor].held = None;
                 return self.give_up_turn(turn);
             }
-            // On the older protocol only a new epoch keeps a late batch out of the next transaction.
-            Ending::AbortEarly if !bumps => return self.give_up_turn(turn),
-            Ending::AbortEarly => self.close_lanes(turn),
+            Ending::AbortEarly => {
+                // On the older protocol only a new epoch keeps a late batch out of the next transaction.
+                self.transactors[turn.transactor].is_stale |= !bumps;
+                self.close_lanes(turn);
+            }
             Ending::Commit | Ending::Abort if is_acknowledged => {}
             _ => return self.end_later(turn, producer),
         }
@@ -253,7 +256,11 @@ impl Sim {
             move |sim, answer| {
                 let voucher =
                     |(_, coordinator_epoch)| Voucher { asked_at, coordinator_epoch, has_own_epoch };
-                then(sim, answer.map(voucher).map_err(is_lasting));
+                let answer = answer.map(voucher).map_err(is_lasting);
+                // A leader that is slow to use it gives the marker time to overtake.
+                let is_slow = sim.random.one_in(3);
+                let delay_ms = if is_slow { sim.random.below(SLOW_LEADER_MS) } else { 0 };
+                sim.after(delay_ms, leader, move |sim| then(sim, answer));
             },
         );
     }

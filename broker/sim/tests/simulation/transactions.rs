@@ -85,22 +85,52 @@ fn a_replica_that_was_away_while_an_abort_was_cleaned_does_not_commit_its_record
 
 #[test]
 fn a_coordinator_that_is_cut_off_acknowledges_no_commit() {
-    let mut sim = cluster(false);
-    let (home, id) = (sim.partition(TRANSACTIONS_TOPIC, 0), sim.partition(EVENTS, 1));
-    let (transactor, record) = (sim.transactor(false, TIMEOUT_MS), |n: u32| identified(3 * n + 1));
-    run(&mut sim, transactor, id, &[record(0)], Ending::Commit);
-    sim.settle();
-    // Clients still reach it, and to it each commit looks like a retry of that one.
-    sim.isolate(A);
-    sim.run_until("it is replaced", |sim| sim.assignment(home).leader == Some(B));
-    for n in 1..10 {
-        run(&mut sim, transactor, id, &[record(n)], Ending::Commit);
-        run(&mut sim, transactor, id, &[record(100 + n)], Ending::Abort);
+    // It is at risk only if the commit is the first request to reach it, and chance picks the node.
+    for seed in 0..20 {
+        let mut sim = Sim::new(seed, Options { transacts: true, ..Options::default() });
+        let (home, id) = (sim.partition(TRANSACTIONS_TOPIC, 0), sim.partition(EVENTS, 1));
+        let transactor = sim.transactor(false, TIMEOUT_MS);
+        let [first, second, aborted] = [1, 4, 7].map(identified);
+        run(&mut sim, transactor, id, &[first], Ending::Commit);
+        sim.settle();
+        // Clients still reach it, and to it the next commit looks like a retry of that one.
+        sim.isolate(A);
+        sim.run_until("it is replaced", |sim| sim.assignment(home).leader == Some(B));
+        run(&mut sim, transactor, id, &[second], Ending::Commit);
+        run(&mut sim, transactor, id, &[aborted], Ending::Abort);
+        sim.heal();
+        sim.settle();
+        assert_eq!(sim.consumed(id), [first, second]);
+        sim.finish();
     }
-    sim.heal();
-    sim.settle();
-    assert_eq!(sim.consumed(id), Vec::from_iter((0..10).map(record)));
+}
+
+#[test]
+fn a_batch_that_its_abort_overtakes_begins_no_transaction() {
+    let mut sim = cluster(false);
+    // On the older protocol an abort takes no epoch, so the batch is not fenced.
+    let (transactor, id) = (sim.transactor(false, TIMEOUT_MS), sim.partition(PLAIN, 0));
+    for key in 0..50 {
+        run(&mut sim, transactor, id, &[Record { kind: Kind::Anonymous, key }], Ending::AbortEarly);
+        sim.settle();
+    }
+    assert!(sim.count(Mark::VoucherVoid) > 0);
     sim.finish();
+}
+
+#[test]
+fn a_late_copy_of_a_marker_does_not_end_the_next_transaction() {
+    let mut sim = cluster(false);
+    // On the older protocol, all of its transactions share an epoch.
+    let (transactor, id) = (sim.transactor(false, TIMEOUT_MS), sim.partition(PLAIN, 0));
+    sim.disturb_messages(10);
+    for key in 0..200 {
+        let ending = if key % 2 == 0 { Ending::Commit } else { Ending::Abort };
+        run(&mut sim, transactor, id, &[Record { kind: Kind::Anonymous, key }], ending);
+    }
+    let refused = sim.count(Mark::LateMarkerRefused);
+    sim.finish();
+    assert!(refused > 0);
 }
 
 #[test]
