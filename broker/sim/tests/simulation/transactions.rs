@@ -96,6 +96,8 @@ fn a_coordinator_that_is_cut_off_acknowledges_no_commit() {
         // Clients still reach it, and to it the next commit looks like a retry of that one.
         sim.isolate(A);
         sim.run_until("it is replaced", |sim| sim.assignment(home).leader == Some(B));
+        // By then the other nodes name its successor.
+        sim.run_for(1000);
         run(&mut sim, transactor, id, &[second], Ending::Commit);
         run(&mut sim, transactor, id, &[aborted], Ending::Abort);
         sim.heal();
