@@ -23,14 +23,17 @@ def clients_jar() -> Path:
 
 
 @contextmanager
-def serving(folder: Path, node_count: int, settings: Mapping[str, str]) -> Iterator[list[str]]:
+def serving(
+    folder: Path, node_count: int, settings: Mapping[str, str], jvm_options: str = JVM_OPTIONS
+) -> Iterator[list[str]]:
     """Runs a cluster, and gives the addresses of its nodes from node 1 on."""
     command = [str(SCRIPT), "serve", "--dir", str(folder)]
     for option in ("--ports", "--controller-ports"):
         command += [option, ",".join(free_address().split(":")[1] for _ in range(node_count))]
     for name, value in settings.items():
         command += ["--set", f"{name}={value}"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=ENVIRONMENT) as process:
+    env = {**os.environ, "KAFKA_OPTS": jvm_options}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env) as process:
         try:
             assert process.stdout is not None
             line = process.stdout.readline()
