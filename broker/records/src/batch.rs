@@ -2,6 +2,9 @@
 
 use std::borrow::Cow;
 
+// Its "iSCSI" is CRC-32C. On a batch it is several times as fast as the crc32c crate.
+use crc_fast::{CrcAlgorithm, Digest};
+
 use crate::{
     BatchBuilder, Codec, Incarnation, LeaderEpoch, Offset, ProducerEpoch, ProducerId, Record,
     Records, Sequence, Timestamp,
@@ -206,7 +209,7 @@ impl<'a> Batch<'a> {
         let needed = header.size_bytes;
         let whole =
             bytes.get(..needed).ok_or(BatchError::Truncated { needed, found: bytes.len() })?;
-        let computed = crc32c::crc32c(&whole[CRC_END..]);
+        let computed = crc_fast::crc32_iscsi(&whole[CRC_END..]);
         if computed != header.crc {
             return Err(BatchError::Crc { stated: header.crc, computed });
         }
@@ -216,7 +219,10 @@ impl<'a> Batch<'a> {
     /// Joins a header to a payload, and sets its size and CRC.
     pub(crate) fn seal(mut header: BatchHeader, payload: Cow<'a, [u8]>) -> Batch<'a> {
         header.size_bytes = BatchHeader::BYTES + payload.len();
-        header.crc = crc32c::crc32c_append(crc32c::crc32c(&header.encode()[CRC_END..]), &payload);
+        let mut digest = Digest::new(CrcAlgorithm::Crc32Iscsi);
+        digest.update(&header.encode()[CRC_END..]);
+        digest.update(&payload);
+        header.crc = digest.finalize() as u32;
         Batch { header, payload }
     }
 

@@ -3,14 +3,12 @@
 use std::fmt;
 use std::io::{self, Read, Write};
 
-use crate::BatchError;
+use crate::{BatchError, lz4};
 
 /// Java's snappy library starts with this, then frames its blocks. Other clients send one raw block.
 const XERIAL_HEADER: &[u8; 16] = b"\x82SNAPPY\0\0\0\0\x01\0\0\0\x01";
 const XERIAL_MAGIC_BYTES: usize = 8;
 const XERIAL_BLOCK_BYTES: usize = 32 << 10;
-const LZ4_MAGIC: &[u8] = b"\x04\x22\x4d\x18";
-const LZ4_INDEPENDENT_BLOCKS_BIT: u8 = 0x20;
 /// A streaming encoder at zstd's highest level asks for a window of this size, and no client for more.
 /// The decoder touches only as much of it as it writes.
 const ZSTD_WINDOW_LOG_MAX: u32 = 27;
@@ -57,7 +55,7 @@ impl Codec {
                 read_within(flate2::bufread::MultiGzDecoder::new(input), out, limit_bytes)
             }
             Codec::Snappy => unsnap(input, out, limit_bytes),
-            Codec::Lz4 => unlz4(input, out, limit_bytes),
+            Codec::Lz4 => lz4::decompress(input, out, limit_bytes),
             Codec::Zstd => zstd::Decoder::with_buffer(input).and_then(|mut decoder| {
                 decoder.window_log_max(ZSTD_WINDOW_LOG_MAX)?;
                 read_within(decoder, out, limit_bytes)
@@ -75,7 +73,7 @@ impl Codec {
             Codec::None => return input,
             Codec::Gzip => gzip(&input),
             Codec::Snappy => snap(&input),
-            Codec::Lz4 => lz4(&input),
+            Codec::Lz4 => lz4::compress(&input),
             Codec::Zstd => zstd::bulk::compress(&input, zstd::DEFAULT_COMPRESSION_LEVEL),
         };
         compressed.expect("compressing from memory to memory cannot fail")
@@ -86,23 +84,6 @@ impl Codec {
 fn read_within(reader: impl Read, out: &mut Vec<u8>, limit_bytes: usize) -> io::Result<bool> {
     reader.take((limit_bytes as u64).saturating_add(1)).read_to_end(out)?;
     Ok(out.len() <= limit_bytes)
-}
-
-/// Takes only what every consumer can read: one finished frame of independent blocks.
-fn unlz4(input: &[u8], out: &mut Vec<u8>, limit_bytes: usize) -> io::Result<bool> {
-    // The decoder takes the end of its input for the end of a frame. This makes it fail there.
-    const OVERSIZED_BLOCK: &[u8] = &[0xff; 4];
-    let flags = input.strip_prefix(LZ4_MAGIC).and_then(|rest| rest.first());
-    if flags.is_none_or(|flags| flags & LZ4_INDEPENDENT_BLOCKS_BIT == 0) {
-        return Err(io::Error::other("it is not a frame of independent blocks"));
-    }
-    let mut input = input.chain(OVERSIZED_BLOCK);
-    let fits = read_within(lz4_flex::frame::FrameDecoder::new(&mut input), out, limit_bytes)?;
-    // Some consumers would read a second frame, and so see records that no plugin saw.
-    if fits && input.into_inner() != (&[], OVERSIZED_BLOCK) {
-        return Err(io::Error::other("the frame does not end where the batch does"));
-    }
-    Ok(fits)
 }
 
 fn unsnap(input: &[u8], out: &mut Vec<u8>, limit_bytes: usize) -> io::Result<bool> {
@@ -144,13 +125,4 @@ fn snap(input: &[u8]) -> io::Result<Vec<u8>> {
         out.extend(block);
     }
     Ok(out)
-}
-
-fn lz4(input: &[u8]) -> io::Result<Vec<u8>> {
-    use lz4_flex::frame::{BlockMode, BlockSize, FrameEncoder, FrameInfo};
-    // The Java client reads only independent blocks.
-    let info = FrameInfo::new().block_size(BlockSize::Max64KB).block_mode(BlockMode::Independent);
-    let mut encoder = FrameEncoder::with_frame_info(info, Vec::new());
-    encoder.write_all(input)?;
-    Ok(encoder.finish()?)
 }

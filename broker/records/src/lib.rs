@@ -7,6 +7,7 @@ mod append;
 mod batch;
 mod builder;
 mod compression;
+mod lz4;
 mod marker;
 mod names;
 mod record;

@@ -1,6 +1,7 @@
 //! Record batches, through the crate's public API.
 
 mod bad_input;
+mod lz4;
 mod round_trip;
 
 use weirlog_records::{
