@@ -83,13 +83,19 @@ pub enum SequenceError {
 }
 
 impl Producers {
+    /// Refuses an incarnation that a later one has replaced here.
+    pub fn check_epoch(&self, Incarnation { id, epoch }: Incarnation) -> Result<(), SequenceError> {
+        match self.known.get(&id).map(|producer| producer.epoch) {
+            Some(current) if epoch < current => Err(SequenceError::Fenced { sent: epoch, current }),
+            _ => Ok(()),
+        }
+    }
+
     /// Decides on a batch of `records` records, and changes nothing.
     pub fn check(&self, stamp: ProducerStamp, records: i32) -> Result<Admission, SequenceError> {
+        self.check_epoch(stamp.incarnation())?;
         let producer = self.known.get(&stamp.id);
         if let Some(producer) = producer {
-            if stamp.epoch < producer.epoch {
-                return Err(SequenceError::Fenced { sent: stamp.epoch, current: producer.epoch });
-            }
             let same = |batch: &&Written| batch.first == stamp.sequence && batch.records == records;
             if let Some(batch) =
                 producer.batches.iter().find(same).filter(|_| stamp.epoch == producer.epoch)

@@ -31,14 +31,10 @@ impl Partition {
         let state = self.state()?;
         state.check_epoch(Some(addressed))?;
         let (basis, ledger, id) = (state.basis()?, &state.ledger, marker.producer.id);
-        if let Some(known) = ledger.producers.get(id) {
-            let (sent, current) = (marker.producer.epoch, known.producer.epoch);
-            if sent < current {
-                return Err(SequenceError::Fenced { sent, current }.into());
-            }
-            if known.marked.is_some_and(|(_, later)| marker.coordinator_epoch < later) {
-                return Err(PartitionError::StaleMarker);
-            }
+        ledger.producers.check_epoch(marker.producer)?;
+        let marked = ledger.producers.get(id).and_then(|known| known.marked);
+        if marked.is_some_and(|(_, later)| marker.coordinator_epoch < later) {
+            return Err(PartitionError::StaleMarker);
         }
         let decision = serial.map(|serial| (marker.coordinator_epoch, serial));
         if decision.is_some() && decision <= state.leadership()?.decisions.get(&id).copied() {
@@ -98,14 +94,11 @@ impl State {
         if !header.is_transactional() {
             return if is_open { Err(Rejection::OutsideTransaction.into()) } else { Ok(()) };
         }
+        // Its coordinator may know it under a new id by now, and would call it a stranger.
+        self.ledger.producers.check_epoch(stamp.incarnation())?;
         let known = self.ledger.producers.get(stamp.id);
-        match known.map(|known| known.producer.epoch) {
-            // Its coordinator may know it under a new id by now, and would call it a stranger.
-            Some(current) if stamp.epoch < current => {
-                return Err(SequenceError::Fenced { sent: stamp.epoch, current }.into());
-            }
-            Some(current) if stamp.epoch == current && is_open => return Ok(()),
-            _ => {}
+        if is_open && known.is_some_and(|known| known.producer.epoch == stamp.epoch) {
+            return Ok(());
         }
         let start = self.voucher_start()?;
         // A coordinator that has been replaced may vouch for what its successor has ended.
