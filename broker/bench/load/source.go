@@ -35,7 +35,7 @@ func newSource(spec Spec) source {
 const (
 	stampBytes = 16
 	keyBytes   = 8
-	idBytes    = 32
+	idBytes    = 36
 	// The most that a batch adds to a small record: lengths, deltas and attributes.
 	framingBytes = 10
 )
@@ -74,12 +74,20 @@ func (s *synthetic) fill(record *kgo.Record, number int64, planned time.Duration
 		if record.Headers == nil {
 			record.Headers = []kgo.RecordHeader{{Key: "id"}}
 		}
-		var id [idBytes / 2]byte
+		var id [16]byte
 		binary.LittleEndian.PutUint64(id[:], uint64(number)*0x9e3779b97f4a7c15)
 		binary.LittleEndian.PutUint64(id[8:], uint64(number))
 		record.Key = s.keys[record.Partition]
-		record.Headers[0].Value = hex.AppendEncode(record.Headers[0].Value[:0], id[:])
+		record.Headers[0].Value = appendUUID(record.Headers[0].Value[:0], id)
 	}
+}
+
+func appendUUID(text []byte, id [16]byte) []byte {
+	text = hex.AppendEncode(text, id[:4])
+	for _, group := range [][]byte{id[4:6], id[6:8], id[8:10], id[10:]} {
+		text = hex.AppendEncode(append(text, '-'), group)
+	}
+	return text
 }
 
 func (s *synthetic) identify(record *kgo.Record) (int64, time.Duration) {

@@ -23,7 +23,7 @@ fn respell(id: &[u8]) -> Option<Vec<u8>> {
         _ => id,
     };
     // Spares the usual id, which is normal already, the work below.
-    if id.len() == 36 && !id.iter().any(u8::is_ascii_uppercase) {
+    if id.try_into().is_ok_and(has_no_capitals) {
         return None;
     }
     let groups = match bare.len() {
@@ -38,4 +38,11 @@ fn respell(id: &[u8]) -> Option<Vec<u8>> {
         normal.make_ascii_lowercase();
         normal
     })
+}
+
+/// Looks at eight bytes at a time, and takes a few other signs for capitals too.
+fn has_no_capitals(id: &[u8; 36]) -> bool {
+    let word = |at: usize| id[at..].first_chunk().copied().map_or(0, u64::from_le_bytes);
+    let capitals = |at| word(at) & !(word(at) << 1) & u64::from_le_bytes([0x40; 8]);
+    capitals(0) | capitals(8) | capitals(16) | capitals(24) | capitals(28) == 0
 }
