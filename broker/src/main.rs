@@ -20,6 +20,10 @@ use crate::commands::{
     topic,
 };
 
+/// A request makes many small allocations, and with the system's allocator costs a sixth more.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A log broker that speaks the Kafka protocol, and validates, deduplicates and partitions records
 /// with WebAssembly plugins.
 #[derive(Parser)]
@@ -73,7 +77,7 @@ fn main() -> ExitCode {
     let Cli { command, json } = Cli::parse();
     exit::status(match command {
         Command::Dev(args) => dev::run(&args, json),
-        Command::Serve(args) => block_on(serve::run(args, json)),
+        Command::Serve(args) => serve::run(args, json),
         Command::Apply(args) => block_on(apply::run(args, json)),
         Command::Plan(args) => block_on(plan::run(args, json)),
         Command::Pipeline(args) => block_on(pipeline::run(args, json)),

@@ -83,6 +83,13 @@ impl IdWindow {
         confirmed.inspect_err(|_| fresh.clear())
     }
 
+    /// Whether to [`screen`](Self::screen) these ids is sure to read no file.
+    pub fn has_at_hand(&self, ids: &[RecordId]) -> bool {
+        let mut oldest = u64::MAX;
+        self.index.find(ids, &self.history.chunks(), |number, _| oldest = oldest.min(number));
+        oldest >= self.history.first_held()
+    }
+
     /// Whether the node's budget has room for `count` more ids. Commits and expiry make room.
     pub fn has_room(&self, count: usize) -> bool {
         self.lease.budget().has_room(count)

@@ -2,12 +2,16 @@
 //!
 //! The newest rows stay in memory too, so that tailing reads no file and no file is held open.
 
+use std::ops::Range;
+
 use crate::LogError;
 use crate::disk::Access;
-use crate::folder::Folder;
+use crate::folder::{Folder, Handle};
 
 /// How many rows gather in memory before they are written, and how many stay there afterwards.
 const TAIL_ROWS: usize = 128;
+/// A search that has come down to this many rows reads them all at once.
+const PAGE_ROWS: u32 = 256;
 
 /// A key, and what it maps to.
 pub(crate) type Row = (i64, u32);
@@ -113,32 +117,86 @@ impl Index {
         }
     }
 
-    /// The last row whose key is at most `key`. It is a hint, so a file that cannot be read gives none.
-    pub fn floor(&self, folder: &Folder, key: i64) -> Option<Row> {
-        self.search(folder, key).ok().flatten()
+    /// Whether [`Index::floor`] would read no file.
+    pub fn has_at_hand(&self, key: i64) -> bool {
+        self.tail.len() == self.rows as usize || self.tail.first().is_some_and(|row| row.0 <= key)
     }
 
-    fn search(&self, folder: &Folder, key: i64) -> Result<Option<Row>, LogError> {
-        if let Some(row) = self.tail[..self.tail.partition_point(|row| row.0 <= key)].last() {
-            return Ok(Some(*row));
+    /// The last row whose key is at most `key`. It is a hint, so a file that cannot be read gives none.
+    pub fn floor(&self, folder: &Folder, key: i64) -> Option<Row> {
+        self.search(folder, key).finish()
+    }
+
+    /// Begins to look for that row. The rest needs no access to the index.
+    pub fn search(&self, folder: &Folder, key: i64) -> Search {
+        let known = self.tail[..self.tail.partition_point(|row| row.0 <= key)].last().copied();
+        let rows = self.rows - self.tail.len() as u32;
+        if known.is_some() || rows == 0 {
+            return Search::Done(known);
         }
-        let (mut low, mut high, mut found) = (0, self.rows - self.tail.len() as u32, None);
-        if high == 0 {
-            return Ok(None);
+        match folder.open(&self.name, Access::Read) {
+            Ok(file) => Search::InFile { file, rows, key_bytes: self.key_bytes, key },
+            Err(_) => Search::Done(None),
         }
-        let file = folder.open(&self.name, Access::Read)?;
-        while low < high {
+    }
+}
+
+#[derive(Debug)]
+pub(crate) enum Search {
+    Done(Option<Row>),
+    InFile { file: Handle, rows: u32, key_bytes: usize, key: i64 },
+}
+
+impl Search {
+    /// It may block.
+    pub fn finish(self) -> Option<Row> {
+        let (file, mut high, key_bytes, key) = match self {
+            Search::Done(row) => return row,
+            Search::InFile { file, rows, key_bytes, key } => (file, rows, key_bytes, key),
+        };
+        let read = |rows: Range<u32>| {
+            let row_bytes = key_bytes + 4;
+            let mut bytes = vec![0; rows.len() * row_bytes];
+            file.read(&mut bytes, u64::from(rows.start) * row_bytes as u64).ok()?;
+            Some(Vec::from_iter(bytes.chunks(row_bytes).map(decode)))
+        };
+        let mut low = 0;
+        while high - low > PAGE_ROWS {
             let middle = low.midpoint(high);
-            let mut row = [0; 12];
-            file.read(&mut row[8 - self.key_bytes..], u64::from(middle) * self.row_bytes() as u64)?;
-            let [key_bytes @ .., a, b, c, d] = row;
-            let row = (i64::from_be_bytes(key_bytes), u32::from_be_bytes([a, b, c, d]));
-            if row.0 <= key {
-                (low, found) = (middle + 1, Some(row));
-            } else {
-                high = middle;
+            *(if read(middle..middle + 1)?[0].0 <= key { &mut low } else { &mut high }) = middle;
+        }
+        let page = read(low..high)?;
+        page[..page.partition_point(|row| row.0 <= key)].last().copied()
+    }
+}
+
+fn decode(bytes: &[u8]) -> Row {
+    let mut row = [0; 12];
+    row[12 - bytes.len()..].copy_from_slice(bytes);
+    let [key @ .., a, b, c, d] = row;
+    (i64::from_be_bytes(key), u32::from_be_bytes([a, b, c, d]))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::disk::{Disk, MemoryDisk};
+
+    #[test]
+    fn every_key_finds_its_row_in_the_file_or_in_memory() {
+        let (disk, dir) = (MemoryDisk::default(), Path::new("/log"));
+        disk.create_dir(dir).unwrap();
+        let folder = Folder { disk: Arc::new(disk), dir: dir.into() };
+        for key_bytes in [4, 8] {
+            let mut index = Index::new(format!("{key_bytes}.index"), key_bytes, 0);
+            let rows = Vec::from_iter((1..5 * PAGE_ROWS).map(|n| (2 * i64::from(n), n)));
+            rows.iter().for_each(|row| index.push(&folder, *row));
+            for key in 0..11 * i64::from(PAGE_ROWS) {
+                assert_eq!(index.floor(&folder, key).as_ref(), rows.iter().rfind(|it| it.0 <= key));
             }
         }
-        Ok(found)
     }
 }

@@ -14,8 +14,10 @@ use weirlog_records::{
 use crate::checkpoint::{Head, Manifest};
 use crate::entry::digest;
 use crate::folder::{Folder, Handle, Trash};
+use crate::recent::Recent;
 use crate::segment::{EXTENSIONS, Extent, JOURNAL, LOG, SPARSE_EXTENSIONS, Segment};
 use crate::spool::Spool;
+use crate::transfer::Packing;
 use crate::{Checkpoint, Context, Entry, Leaving, LogError, Origin, Summary, WindowClock};
 
 /// When a new segment begins.
@@ -46,6 +48,7 @@ pub struct Log {
     pub(crate) committed: Extent,
     /// The same for each later write.
     pub(crate) uncommitted: VecDeque<Extent>,
+    pub(crate) recent: Option<Recent>,
     /// The last segment of the checkpoint on disk, as it was then.
     pub(crate) checkpointed: Extent,
     pub(crate) synced: Offset,
@@ -234,6 +237,10 @@ impl Log {
             }
         }
         outcome?;
+        if let Some(recent) = &mut self.recent {
+            let write = Packing { entry: &encoded, batch: batch.as_ref(), payloads: &payloads };
+            recent.keep(entry.base..entry.end(), write);
+        }
         self.note(&entry, encoded.len() as u64, header.as_ref());
         Ok(entry)
     }
@@ -331,6 +338,9 @@ impl Log {
     pub fn commit(&mut self, end: Offset) {
         while let Some(extent) = self.uncommitted.pop_front_if(|extent| extent.end <= end) {
             self.committed = extent;
+        }
+        if let Some(recent) = &mut self.recent {
+            recent.forget_below(end);
         }
         if self.uncommitted.is_empty() {
             self.uncommitted.shrink_to(8);

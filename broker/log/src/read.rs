@@ -7,19 +7,22 @@ use weirlog_records::{Batch, BatchHeader, Offset, Timestamp};
 
 use crate::disk::Access;
 use crate::folder::{Handle, Reader};
+use crate::index::Search;
 use crate::segment::{INDEX_INTERVAL_BYTES, JOURNAL, LOG, Segment};
 use crate::walk::{Place, read_entry, read_header};
 use crate::{Entries, Log, LogError};
 
 /// One read takes in every header between two rows of an index.
 const SCAN_BYTES: usize = INDEX_INTERVAL_BYTES as usize + 2 * BatchHeader::BYTES;
+/// How long a write is taken to stay in the page cache.
+const WARM_MS: i64 = 30_000;
 
 /// A search through the batches of one segment, from near its target.
 #[derive(Debug)]
 pub struct Scan {
     reader: Reader,
-    /// The last offset of the first batch, according to the index.
-    hinted: Option<Offset>,
+    /// Until it is taken, the search of the index, and the offset that its keys count from.
+    hint: Option<(Search, Offset)>,
     /// A batch's last offset and latest time, before which no time is later, according to the time index.
     hinted_time: Option<(Offset, Timestamp)>,
     more_follows: bool,
@@ -46,8 +49,11 @@ impl Scan {
         &mut self,
         wanted: impl Fn(&BatchHeader) -> bool,
     ) -> Result<Option<BatchHeader>, LogError> {
-        if let Some(hinted) = self.hinted.take() {
-            let is_hinted = |header: BatchHeader| header.last_offset() == hinted;
+        if let Some((search, base)) = self.hint.take()
+            && let Some((delta, at)) = search.finish()
+        {
+            self.reader.at = at.into();
+            let is_hinted = |header: BatchHeader| header.last_offset() == base + delta;
             if !read_header(&mut self.reader).is_ok_and(is_hinted) {
                 self.reader.at = 0;
             }
@@ -145,6 +151,15 @@ impl Log {
         holder.map(|segment| self.scan(segment, offset, self.committed_bytes(segment))).transpose()
     }
 
+    /// Whether the batches from `offset` on are few and new, and so are likely to be in memory.
+    pub fn is_warm(&self, offset: Offset, now: Timestamp) -> bool {
+        let Segment { extent, offsets, .. } = self.segments.last().expect("a log has a segment");
+        offset >= self.readable_end()
+            || offset >= extent.base
+                && now.0.saturating_sub(extent.last_append.0) < WARM_MS
+                && offsets.has_at_hand(offset - extent.base)
+    }
+
     /// Starts a search for the first committed record whose time is at least `time`, in the first segment
     /// that may have one at `from` or above.
     pub fn scan_time(&self, time: Timestamp, from: Offset) -> Result<Option<Scan>, LogError> {
@@ -236,12 +251,10 @@ impl Log {
             true => self.log_file.clone(),
             false => self.folder.open(&extent.file(LOG), Access::Read)?,
         };
-        let row = segment.offsets.floor(&self.folder, offset - extent.base);
-        let reader = Reader::new(file, row.map_or(0, |(_, at)| at.into())..end, SCAN_BYTES);
         let more_follows = extent.records_end < self.readable_end();
         Ok(Scan {
-            reader,
-            hinted: row.map(|(delta, _)| extent.base + delta),
+            reader: Reader::new(file, 0..end, SCAN_BYTES),
+            hint: Some((segment.offsets.search(&self.folder, offset - extent.base), extent.base)),
             hinted_time: None,
             more_follows,
             end: extent.end,

@@ -83,6 +83,7 @@ impl Log {
             epochs: manifest.epochs,
             committed: active,
             uncommitted: VecDeque::new(),
+            recent: None,
             checkpointed: active,
             synced: active.end,
             unsynced_files: Vec::new(),

@@ -106,6 +106,11 @@ impl<'a> Delivery<'a> {
         self.parcels
     }
 
+    /// How their batch will be compressed.
+    pub fn codec(&self) -> Codec {
+        self.codec
+    }
+
     /// Whether a redrive sent any of them.
     pub fn has_redriven(&self) -> bool {
         self.has_redriven

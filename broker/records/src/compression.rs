@@ -42,6 +42,11 @@ impl Codec {
     /// Every codec, by its number.
     pub const ALL: [Codec; 5] = [Codec::None, Codec::Gzip, Codec::Snappy, Codec::Lz4, Codec::Zstd];
 
+    /// Whether it takes about as long as a write to a file does.
+    pub fn is_quick(self) -> bool {
+        matches!(self, Codec::None | Codec::Snappy | Codec::Lz4)
+    }
+
     pub(crate) fn decompress<'a>(
         self,
         input: &'a [u8],

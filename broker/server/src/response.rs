@@ -11,6 +11,7 @@ use weirlog_log::Handle;
 /// A range smaller than this is copied in with its neighbours, which saves more than it costs.
 const SENDFILE_BYTES: u64 = 16 << 10;
 const BUFFER_BYTES: usize = 256 << 10;
+const PAGE_IN_STEP_BYTES: usize = 32 << 10;
 
 /// One frame: pieces, with a range of a file between each two. With no piece it is no response at all.
 #[derive(Debug, Default)]
@@ -26,43 +27,114 @@ impl From<Bytes> for Response {
 }
 
 impl Response {
-    pub async fn send(self, socket: &mut WriteHalf<'_>) -> io::Result<()> {
-        if let [frame] = &self.pieces[..] {
-            return socket.write_all(frame).await;
-        }
-        let (mut buffer, mut ranges) = (Vec::new(), self.ranges.into_iter());
-        for piece in self.pieces {
-            buffer.extend_from_slice(&piece);
-            let Some((file, mut range)) = ranges.next() else { break };
-            if range.end - range.start >= SENDFILE_BYTES {
-                socket.write_all(&buffer).await?;
-                buffer.clear();
-                send_file(socket, &file, &mut range).await?;
-            }
-            while !range.is_empty() {
-                let (filled, len) =
-                    (buffer.len(), (range.end - range.start).min(BUFFER_BYTES as u64));
-                buffer.resize(filled + len as usize, 0);
-                file.read(&mut buffer[filled..], range.start).map_err(io::Error::other)?;
-                range.start += len;
-                if buffer.len() >= BUFFER_BYTES {
-                    socket.write_all(&buffer).await?;
-                    buffer.clear();
-                }
+    /// Has the ranges read into the page cache, so that to send them waits for no disk. It blocks.
+    pub fn page_in(&self) {
+        for (file, range) in self.ranges.iter().filter(|(file, range)| !is_cached(file, range)) {
+            // The kernel reads ahead of each. Whatever fails here fails again when it is sent.
+            for at in range.clone().step_by(PAGE_IN_STEP_BYTES).chain(range.clone().last()) {
+                let _ = file.read(&mut [0], at);
             }
         }
-        socket.write_all(&buffer).await
     }
 }
 
-/// Sends the range and leaves it empty, if the file is a real one.
+/// Judges by the last byte, since the first has just been read. If that is missing, it asks for all.
+#[cfg(target_os = "linux")]
+fn is_cached(file: &Handle, range: &Range<u64>) -> bool {
+    use rustix::fs::{Advice, fadvise};
+    use rustix::io::{ReadWriteFlags, preadv2};
+
+    let (Some(file), Some(last)) = (file.descriptor(), range.clone().last()) else { return true };
+    let read = preadv2(file, &mut [io::IoSliceMut::new(&mut [0])], last, ReadWriteFlags::NOWAIT);
+    if read.is_err() {
+        let len = std::num::NonZero::new(range.end - range.start);
+        let _ = fadvise(file, range.start, len, Advice::WillNeed);
+    }
+    read.is_ok()
+}
+
+#[cfg(not(target_os = "linux"))]
+fn is_cached(_: &Handle, _: &Range<u64>) -> bool {
+    false
+}
+
+/// A socket, and the bytes that wait for it. It holds no buffer once it is flushed.
+pub(crate) struct Outgoing<'s> {
+    socket: WriteHalf<'s>,
+    buffer: Vec<u8>,
+}
+
+impl<'s> Outgoing<'s> {
+    pub fn new(socket: WriteHalf<'s>) -> Outgoing<'s> {
+        Outgoing { socket, buffer: Vec::new() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.buffer.is_empty()
+    }
+
+    /// Sends a response, but for an end that waits for [`Outgoing::flush`].
+    pub async fn add(&mut self, response: Response) -> io::Result<()> {
+        let lens = response.ranges.iter().map(|(_, range)| range.end - range.start);
+        let copied_bytes = lens.filter(|len| *len < SENDFILE_BYTES).sum::<u64>() as usize;
+        let piece_bytes = response.pieces.iter().map(Bytes::len).sum::<usize>();
+        self.buffer.reserve(BUFFER_BYTES.min(piece_bytes + copied_bytes));
+        let mut ranges = response.ranges.into_iter();
+        for piece in response.pieces {
+            if self.buffer.len() + piece.len() > BUFFER_BYTES {
+                self.flush().await?;
+                self.socket.write_all(&piece).await?;
+            } else {
+                self.buffer.extend_from_slice(&piece);
+            }
+            if let Some((file, range)) = ranges.next() {
+                // Boxed, so that a response with no range stays small.
+                Box::pin(self.add_range(&file, range)).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn add_range(&mut self, file: &Handle, mut range: Range<u64>) -> io::Result<()> {
+        if range.end - range.start >= SENDFILE_BYTES {
+            send_file(&self.socket, &mut self.buffer, file, &mut range).await?;
+        }
+        while !range.is_empty() {
+            let (filled, len) =
+                (self.buffer.len(), (range.end - range.start).min(BUFFER_BYTES as u64));
+            self.buffer.resize(filled + len as usize, 0);
+            file.read(&mut self.buffer[filled..], range.start).map_err(io::Error::other)?;
+            range.start += len;
+            if self.buffer.len() >= BUFFER_BYTES {
+                self.flush().await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn flush(&mut self) -> io::Result<()> {
+        self.socket.write_all(&std::mem::take(&mut self.buffer)).await
+    }
+}
+
+/// Sends what comes `before` and then the range, and leaves both empty, if the file is a real one.
 #[cfg(target_os = "linux")]
 async fn send_file(
     socket: &WriteHalf<'_>,
+    before: &mut Vec<u8>,
     file: &Handle,
     range: &mut Range<u64>,
 ) -> io::Result<()> {
+    use rustix::net::SendFlags;
+    use tokio::io::Interest;
+
     let (socket, Some(file)) = (socket.as_ref(), file.descriptor()) else { return Ok(()) };
+    while !before.is_empty() {
+        // It shares a packet with the start of the range.
+        let send = || Ok(rustix::net::send(socket, before, SendFlags::MORE | SendFlags::NOSIGNAL)?);
+        let sent = socket.async_io(Interest::WRITABLE, send).await?;
+        before.drain(..sent);
+    }
     while !range.is_empty() {
         let send = || {
             let len = (range.end - range.start) as usize;
@@ -70,7 +142,7 @@ async fn send_file(
                 rustix::fs::sendfile(socket, file, Some(&mut range.start), len)
             })?)
         };
-        if socket.async_io(tokio::io::Interest::WRITABLE, send).await? == 0 {
+        if socket.async_io(Interest::WRITABLE, send).await? == 0 {
             return Err(io::Error::other("a segment became shorter while it was being sent"));
         }
     }
@@ -79,6 +151,11 @@ async fn send_file(
 
 /// Leaves the range to be copied.
 #[cfg(not(target_os = "linux"))]
-async fn send_file(_: &WriteHalf<'_>, _: &Handle, _: &mut Range<u64>) -> io::Result<()> {
+async fn send_file(
+    _: &WriteHalf<'_>,
+    _: &mut Vec<u8>,
+    _: &Handle,
+    _: &mut Range<u64>,
+) -> io::Result<()> {
     Ok(())
 }

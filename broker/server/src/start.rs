@@ -94,7 +94,7 @@ pub(crate) async fn open(
         }
     };
     let node = Node::start(Parts {
-        storage: Storage { node: config.node, limits, disk: config.disk.clone(), ids },
+        storage: Storage::new(config.node, limits, config.disk.clone(), ids),
         settings: config.settings.clone(),
         logs_dir: data_dir.logs(),
         quorum: quorum.map_err(StartError::other)?,

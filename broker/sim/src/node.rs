@@ -100,12 +100,12 @@ impl Sim {
         if self.process(node).is_some() {
             return;
         }
-        let options =
-            weirlog_dedup::Options { memory_budget_bytes: self.limits.dedup_memory_bytes };
+        let limits = self.limits;
+        let options = weirlog_dedup::Options { memory_budget_bytes: limits.dedup_memory_bytes };
         let disk = &self.node(node).disk;
         disk.fail_nothing();
         let ids = IdStore::with_backend(disk.ids.clone(), options).expect("the id store opens");
-        let storage = Storage { node, disk: Arc::new(disk.logs.clone()), ids, limits: self.limits };
+        let storage = Storage::new(node, limits, Arc::new(disk.logs.clone()), ids);
         let life = Life { node, incarnation: self.random.draw() };
         self.node(node).process = Some(Process {
             life,

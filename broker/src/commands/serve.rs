@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::thread::available_parallelism;
 
+use anyhow::Context;
 use serde_json::json;
-use weirlog_cluster::settings::{Settings, check_node_setting};
+use weirlog_cluster::settings::{NodeConfig, Settings, check_node_setting};
 use weirlog_pipeline::file::{Entry, PipelineFile, read_toml};
 use weirlog_records::NodeId;
 use weirlog_server::Config;
@@ -143,7 +145,7 @@ fn settings_from_variable() -> anyhow::Result<Settings> {
         .collect()
 }
 
-pub async fn run(args: Args, json: bool) -> anyhow::Result<()> {
+pub fn run(args: Args, json: bool) -> anyhow::Result<()> {
     let given = args.options;
     let filed = args.config.as_deref().map(Options::from_file).transpose()?.unwrap_or_default();
     let data_dir = given.data_dir.or(filed.data_dir).unwrap_or(DEFAULT_DATA_DIR.into());
@@ -164,6 +166,16 @@ pub async fn run(args: Args, json: bool) -> anyhow::Result<()> {
         None => PipelineFile::default(),
     };
 
+    let threads = NodeConfig::resolve(&config.settings).map_err(usage)?.network_threads;
+    // The other half of the cores is for plugins, codecs and syncs. Spare threads only wake each other.
+    let half_the_cores = || available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    let runtime =
+        builder.worker_threads(threads.unwrap_or_else(half_the_cores)).enable_all().build();
+    runtime.context("cannot start the program's threads")?.block_on(serve(config, file, json))
+}
+
+async fn serve(config: Config, file: PipelineFile, json: bool) -> anyhow::Result<()> {
     node::start_logging(LOG_FILTER)?;
     let mut stop = node::stop_signal(|| ())?;
     let (id, loader) = (config.node, Arc::new(WasmLoader::new(config.data_dir.join("cache"))));

@@ -1,11 +1,11 @@
 //! Cuts a byte stream into length-prefixed frames. A length is checked before anything is
 //! allocated for it, and a reader with no bytes waiting holds no buffer.
 
+use std::cell::RefCell;
 use std::future::poll_fn;
-use std::io;
-use std::mem::{self, MaybeUninit};
 use std::pin::Pin;
 use std::task::{Poll, ready};
+use std::{io, mem};
 
 use bytes::{Buf, BufMut, Bytes};
 use tokio::io::{AsyncRead, AsyncReadExt, ReadBuf};
@@ -14,7 +14,15 @@ use tokio::io::{AsyncRead, AsyncReadExt, ReadBuf};
 pub(crate) const PREFIX_BYTES: usize = 4;
 
 /// How much one read may take of the frames that follow.
-const READ_AHEAD_BYTES: usize = 16 << 10;
+const READ_AHEAD_BYTES: usize = 64 << 10;
+/// The same after a larger frame. The next is likely to be large too, and is best read into its place.
+const PEEK_BYTES: usize = 1 << 10;
+/// A body shares the bytes that came with it if it is at least this part of them, and else is copied.
+const SHARING_PART: usize = 8;
+
+thread_local! {
+    static SPACE: RefCell<Box<[u8]>> = RefCell::new(vec![0; READ_AHEAD_BYTES].into());
+}
 
 /// Some readers zero all the space that they are offered, which would commit a whole frame at once.
 const MAX_READ_BYTES: usize = 1 << 20;
@@ -72,6 +80,9 @@ pub struct FrameReader<R> {
     max_frame_bytes: usize,
     /// Bytes that were read and that no step has taken yet.
     ahead: Bytes,
+    /// The size of their allocation.
+    ahead_held_bytes: usize,
+    was_large: bool,
     /// What has come of the current body.
     body: Vec<u8>,
 }
@@ -79,7 +90,8 @@ pub struct FrameReader<R> {
 impl<R: AsyncRead + Unpin> FrameReader<R> {
     /// A reader that refuses any frame longer than `max_frame_bytes`.
     pub fn new(reader: R, max_frame_bytes: usize) -> Self {
-        FrameReader { reader, max_frame_bytes, ahead: Bytes::new(), body: Vec::new() }
+        let (ahead, ahead_held_bytes, was_large, body) = Default::default();
+        FrameReader { reader, max_frame_bytes, ahead, ahead_held_bytes, was_large, body }
     }
 
     /// The length of the next frame's body, or `None` if the stream ended between frames.
@@ -98,8 +110,15 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
         }
     }
 
-    /// The body whose length [`next_len`](Self::next_len) has just given, in an allocation of its own.
+    /// The body whose length [`next_len`](Self::next_len) has just given.
     pub async fn body(&mut self, len: usize) -> Result<Bytes, FrameError> {
+        self.was_large = len > READ_AHEAD_BYTES;
+        let shareable = self.ahead_held_bytes / SHARING_PART..=self.ahead.len();
+        if self.body.is_empty() && shareable.contains(&len) {
+            let body = self.ahead.slice(..len);
+            self.consume(len);
+            return Ok(body);
+        }
         // This takes address space alone: a page is committed when a byte arrives in it.
         let missing = len.saturating_sub(self.body.len());
         self.body.try_reserve_exact(missing).map_err(|_| FrameError::OutOfMemory(len))?;
@@ -110,7 +129,7 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
                 self.body.extend_from_slice(&self.ahead[..count]);
                 self.consume(count);
                 count
-            } else if missing < READ_AHEAD_BYTES {
+            } else if !self.was_large {
                 self.read_ahead().await?
             } else {
                 let mut space = (&mut self.body).limit(missing.min(MAX_READ_BYTES));
@@ -123,14 +142,17 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
         Ok(mem::take(&mut self.body).into())
     }
 
-    /// Reads once, through the stack, so that waiting for bytes holds no buffer.
+    /// Reads once, through the thread's buffer, so that waiting for bytes holds none.
     async fn read_ahead(&mut self) -> io::Result<usize> {
+        let most_bytes = if self.was_large { PEEK_BYTES } else { READ_AHEAD_BYTES };
         poll_fn(|context| {
-            let mut space = [const { MaybeUninit::uninit() }; READ_AHEAD_BYTES];
-            let mut space = ReadBuf::uninit(&mut space);
-            ready!(Pin::new(&mut self.reader).poll_read(context, &mut space))?;
-            self.ahead = [&self.ahead, space.filled()].concat().into();
-            Poll::Ready(Ok(space.filled().len()))
+            SPACE.with_borrow_mut(|space| {
+                let mut space = ReadBuf::new(&mut space[..most_bytes]);
+                ready!(Pin::new(&mut self.reader).poll_read(context, &mut space))?;
+                self.ahead = [&self.ahead, space.filled()].concat().into();
+                self.ahead_held_bytes = self.ahead.len();
+                Poll::Ready(Ok(space.filled().len()))
+            })
         })
         .await
     }

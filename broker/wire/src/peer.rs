@@ -76,11 +76,12 @@ impl Peers {
     }
 
     /// Answers calls, each in a task of its own. The handler is given the caller, the kind and the
-    /// payload. This runs until it is dropped, which closes its connections and cancels their handlers.
+    /// payload, and answers in pieces that arrive as one. This runs until it is dropped, which closes
+    /// its connections and cancels their handlers.
     pub async fn serve(
         &self,
         listener: TcpListener,
-        handler: impl Fn(NodeId, u16, Bytes) -> BoxFuture<'static, Result<Bytes, String>>
+        handler: impl Fn(NodeId, u16, Bytes) -> BoxFuture<'static, Result<Vec<Bytes>, String>>
         + Send
         + Sync
         + 'static,

@@ -180,6 +180,8 @@ pub(super) static SETTINGS: &[Setting] = &[
         .means("A node has one data folder, so nothing moves within it"),
 
     // Clients
+    Setting::node("num.network.threads", Between(1, 1024), Unset)
+        .means("How many threads serve clients and other nodes: by default, one for every two cores. Plugins and syncs have their own"),
     Setting::node("max.connections", Int(1), Is("10000"))
         .means("How many clients are served at once. Further ones wait to be accepted"),
     Setting::node("connections.max.idle.ms", Long(1), Is("600000"))

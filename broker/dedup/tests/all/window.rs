@@ -93,3 +93,16 @@ fn windows_stay_exact_while_another_thread_commits() {
     store.commit().unwrap();
     assert_eq!(known(&mut store.window(partition(0)).unwrap(), 0..20_000), all(0..19_970));
 }
+
+#[test]
+fn only_ids_that_are_in_the_file_are_not_at_hand() {
+    let store = TestDisk::default().store(1 << 30);
+    let mut window = store.window(partition(0)).unwrap();
+    admit(&mut window, 0..1000, 0);
+    assert!(window.has_at_hand(&[id(0), id(999), id(5000)]));
+    window.stage(position(1000));
+    store.commit().unwrap();
+    admit(&mut window, 1000..2000, 0);
+    assert!(window.has_at_hand(&[id(1999), id(5000)]));
+    assert!(!window.has_at_hand(&[id(1999), id(0)]));
+}

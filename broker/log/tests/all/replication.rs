@@ -1,7 +1,7 @@
 //! Copying writes from one log to another, and cutting a log where it parts from another.
 
 use weirlog_log::disk::MemoryDisk;
-use weirlog_log::{Log, Trust, transfer};
+use weirlog_log::{Log, Room, Trust, transfer};
 use weirlog_records::{LeaderEpoch, Offset, Position};
 
 use crate::fixture::{History, files, open, sync};
@@ -145,5 +145,37 @@ fn a_write_that_is_cut_short_or_damaged_on_its_way_is_refused() {
             *write.last_mut().unwrap() ^= 1;
             assert!(transfer::unpack(&mut &write[..]).is_none());
         }
+    }
+}
+
+#[test]
+fn writes_in_memory_are_those_in_the_files_until_they_are_committed() {
+    for seed in 0..SEEDS / 4 {
+        let (_, mut log, mut history) = written(seed);
+        let (from, earlier) = (log.end(), history.writes.len());
+        log.keep_recent(Some(&Room::new(1 << 20)));
+        (0..6).for_each(|_| history.append(&mut log).unwrap());
+        let in_files = packed(&log).split_off(earlier);
+        assert_eq!(Vec::from_iter(log.recent(from)), Vec::from_iter(&in_files), "seed {seed}");
+
+        let middle = history.writes[earlier + 2].entry.base;
+        log.commit(middle);
+        assert_eq!((log.recent(from).count(), log.recent(middle).count()), (0, 4));
+        log.keep_recent(None);
+        assert_eq!(log.recent(middle).count(), 0);
+    }
+}
+
+#[test]
+fn a_write_with_no_room_in_memory_ends_the_run_and_commits_make_room() {
+    let (_, mut log, mut history) = written(1);
+    log.keep_recent(Some(&Room::new(20_000)));
+    for _ in 0..3 {
+        let (from, earlier) = (log.end(), history.writes.len());
+        (0..200).for_each(|_| history.append(&mut log).unwrap());
+        let (kept, in_files) = (Vec::from_iter(log.recent(from)), packed(&log).split_off(earlier));
+        assert!((1..200).contains(&kept.len()));
+        assert_eq!(kept, Vec::from_iter(&in_files[..kept.len()]));
+        log.commit(log.end());
     }
 }

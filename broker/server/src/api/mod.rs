@@ -148,7 +148,8 @@ pub(crate) async fn dispatch(
             Box::pin(api_versions::handle(Call { version: 0, ..call }, None))
         }
         Body::Private { key, payload } => {
-            admin::dispatch(call, key, payload, &mut session.uploading).await?
+            // Boxed, or every request would have to move a future of this size.
+            Box::pin(admin::dispatch(call, key, payload, &mut session.uploading)).await?
         }
     })
 }

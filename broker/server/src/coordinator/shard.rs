@@ -262,7 +262,7 @@ impl<O: Office> Shard<O> {
                 return replica.settled(receipt, true, Instant::now() + FOREVER).await;
             }
         };
-        let terms = Terms { all_replicas: true, voucher, is_coordinators: true };
+        let terms = Terms { voucher, is_coordinators: true, ..Terms::ALL_REPLICAS };
         let patience_ms = node.config.pushback_ms.min(node.config.offsets_commit_timeout_ms);
         let deadline = Instant::now() + Duration::from_millis(patience_ms);
         // The term is checked before each try, so that no later term gets a batch that was decided in this one.

@@ -163,6 +163,11 @@ impl Session {
         }
     }
 
+    /// The partitions that the next look will show, but for those that were watched until then.
+    pub fn due(&self) -> impl Iterator<Item = (&Key, Wanted)> {
+        self.due.values().filter_map(|key| Some((key, self.entries.get(key)?.wanted)))
+    }
+
     /// Shows `read` each due partition in turn. It says whether the partition stays due, and must
     /// have [watched](Entry::watch) one that does not.
     pub fn look(&mut self, mut read: impl FnMut(&Key, &mut Entry) -> bool) {

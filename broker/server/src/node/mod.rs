@@ -52,6 +52,8 @@ use crate::peers::{CatchUp, Feeds};
 
 /// How many threads may wait for the disk at once.
 const DISK_THREADS: usize = 16;
+/// As many again read for consumers that are far behind, so that those cannot delay a sync.
+const READING_THREADS: usize = 16;
 /// How many threads may run plugins or codecs at once, for each core. One topic gets one for each.
 const COMPUTE_THREADS_PER_CORE: usize = 8;
 /// Replication has threads of its own, so that neither a plugin nor a sync delays it.
@@ -92,6 +94,7 @@ pub(crate) struct Node {
     report: Notify,
     producer_ids: Mutex<Range<i64>>,
     disk_threads: Arc<Semaphore>,
+    reading_threads: Arc<Semaphore>,
     compute_threads: Arc<Semaphore>,
     background_threads: Arc<Semaphore>,
     replication_threads: Arc<Semaphore>,
@@ -161,6 +164,7 @@ impl Node {
             report: Notify::new(),
             producer_ids: Mutex::new(0..0),
             disk_threads: Arc::new(Semaphore::new(DISK_THREADS)),
+            reading_threads: Arc::new(Semaphore::new(READING_THREADS)),
             compute_threads: Arc::new(Semaphore::new(COMPUTE_THREADS_PER_CORE * cores())),
             background_threads: Arc::new(Semaphore::new(cores().div_ceil(2))),
             replication_threads: Arc::new(Semaphore::new(REPLICATION_THREADS)),
@@ -333,6 +337,14 @@ impl Node {
     /// Runs work that waits for the disk on a thread of its own. Once begun, it finishes.
     pub async fn on_disk<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
         self.on_thread(&self.disk_threads, work).await
+    }
+
+    /// Reads for a consumer that is far behind, on a thread of its own. Once begun, the work finishes.
+    pub async fn read_cold<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> T {
+        self.on_thread(&self.reading_threads, work).await
     }
 
     /// Runs plugins or codecs on a thread of their own. Once begun, the work finishes.

@@ -7,7 +7,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 use weirlog_cluster::{Metadata, Topic};
@@ -17,7 +16,7 @@ use weirlog_records::{PartitionId, PipelineVersion, TopicId};
 use super::slot::{Job, Slot};
 use super::{Node, TopicView, View, cores};
 use crate::partition::Stages;
-use crate::replica::Replica;
+use crate::replica::{Replica, TopicThreads};
 
 /// How long a pipeline that has failed to load is left alone.
 const RETRY: Duration = Duration::from_secs(10);
@@ -34,7 +33,7 @@ struct Tracked {
     view: Arc<TopicView>,
     stages: Stages,
     slots: Vec<Slot>,
-    threads: Arc<Semaphore>,
+    threads: Arc<TopicThreads>,
     /// Whether a job has finished since `view` was made.
     is_stale: bool,
 }
@@ -156,7 +155,7 @@ impl Reconciler {
         };
         let mut plan = Arc::new(node.plan(metadata, topic, stages.clone()));
         let (mut slots, threads) = match known {
-            None => (Vec::new(), Arc::new(Semaphore::new(cores()))),
+            None => (Vec::new(), Arc::new(TopicThreads::new(cores()))),
             Some(known) => {
                 if known.view.plan.is_same(&plan) {
                     plan = known.view.plan.clone();

@@ -6,14 +6,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::Semaphore;
 use tokio::time::sleep;
 use weirlog_cluster::Command;
 use weirlog_records::PartitionId;
 
 use super::{Absent, Node};
 use crate::partition::{Partition, Plan};
-use crate::replica::Replica;
+use crate::replica::{Replica, TopicThreads};
 
 /// How long a partition that could not be opened is left alone.
 const RETRY: Duration = Duration::from_secs(1);
@@ -77,7 +76,7 @@ pub(super) struct Job {
     pub id: PartitionId,
     pub name: String,
     pub plan: Arc<Plan>,
-    pub threads: Arc<Semaphore>,
+    pub threads: Arc<TopicThreads>,
 }
 
 impl Job {

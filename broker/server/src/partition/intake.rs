@@ -18,12 +18,18 @@ pub struct Terms {
     pub voucher: Option<Voucher>,
     /// Whether a coordinator wrote it on the producer's behalf, and so with no sequence.
     pub is_coordinators: bool,
+    /// A limit beside the node's, for a caller that cannot take long.
+    pub decompressed_max_bytes: usize,
 }
 
 impl Terms {
     /// Those of a producer with `acks=all`.
-    pub const ALL_REPLICAS: Terms =
-        Terms { all_replicas: true, voucher: None, is_coordinators: false };
+    pub const ALL_REPLICAS: Terms = Terms {
+        all_replicas: true,
+        voucher: None,
+        is_coordinators: false,
+        decompressed_max_bytes: usize::MAX,
+    };
 }
 
 /// Why a batch can never be taken, or records never deleted.

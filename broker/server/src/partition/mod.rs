@@ -35,7 +35,7 @@ use weirlog_abi::Kind;
 use weirlog_cluster::settings::{Fsync, NodeConfig};
 use weirlog_cluster::{Assignment, Broker, Cleaning, Isr, SequenceError};
 use weirlog_dedup::IdStore;
-use weirlog_log::{Log, LogError, SyncJob};
+use weirlog_log::{Log, LogError, Room, SyncJob};
 use weirlog_records::{
     LeaderEpoch, NodeId, Offset, PartitionId, PipelineVersion, Position, ProducerId, Timestamp,
     WindowTime,
@@ -130,6 +130,7 @@ pub struct Partition {
     node: NodeId,
     limits: NodeConfig,
     ids: IdStore,
+    recent: Room,
     /// `None` once it is closed.
     state: Mutex<Option<State>>,
 }
@@ -215,6 +216,8 @@ impl Partition {
             );
             state.leadership = Some(leadership);
         }
+        let has_followers = leader == Some(self.node) && assignment.replicas.len() > 1;
+        state.log.keep_recent(has_followers.then_some(&self.recent));
         (state.plan, state.epoch, state.leader) = (plan, epoch, leader);
         state.cleaning = assignment.cleaning;
         state.owes_report = assignment.awaits_report_from(self.node);

@@ -9,11 +9,13 @@ use weirlog_cluster::Cleaning;
 use weirlog_cluster::settings::NodeConfig;
 use weirlog_dedup::{IdStore, IdWindow};
 use weirlog_log::disk::Disk;
-use weirlog_log::{Log, Recovered, Trust};
+use weirlog_log::{Log, Recovered, Room, Trust};
 use weirlog_records::{Batch, LeaderEpoch, NodeId, PartitionId, Position};
 
 use super::ledger::Ledger;
 use super::{Now, Partition, PartitionError, Pen, Plan, State};
+
+const RECENT_BYTES: usize = 32 << 20;
 
 /// What all the partitions of a node share.
 #[derive(Clone)]
@@ -26,6 +28,15 @@ pub struct Storage {
     pub disk: Arc<dyn Disk>,
     /// Where the id windows are.
     pub ids: IdStore,
+    /// For the writes that followers are about to ask for.
+    recent: Room,
+}
+
+impl Storage {
+    /// That of a node which has opened no partition yet.
+    pub fn new(node: NodeId, limits: NodeConfig, disk: Arc<dyn Disk>, ids: IdStore) -> Storage {
+        Storage { node, limits, disk, ids, recent: Room::new(RECENT_BYTES) }
+    }
 }
 
 impl Partition {
@@ -83,6 +94,7 @@ impl Partition {
             node: storage.node,
             limits: storage.limits,
             ids: storage.ids.clone(),
+            recent: storage.recent.clone(),
             state: Mutex::new(Some(state)),
         };
         Ok((partition, pen))

@@ -2,9 +2,11 @@
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use weirlog_pipeline::Delivery;
 use weirlog_records::{Offset, PartitionId, Position};
 
-use super::{Partition, PartitionError};
+use super::write::LIGHT_BYTES;
+use super::{Partition, PartitionError, Pen};
 
 /// A shipment takes parcels up to this size, and always at least one.
 const SHIPMENT_BYTES: usize = 1 << 20;
@@ -18,6 +20,18 @@ pub struct Shipment {
     pub destination: PartitionId,
     /// Each one's position in the source and its payload, in order.
     pub parcels: Vec<(Position, Bytes)>,
+}
+
+impl Shipment {
+    /// Whether [`Partition::deliver`] is quick for it: it has little to compress, and no id to read
+    /// from disk.
+    pub fn is_light(&self, pen: &Pen) -> bool {
+        let payloads = || self.parcels.iter().map(|(_, payload)| &payload[..]);
+        payloads().map(<[u8]>::len).sum::<usize>() <= LIGHT_BYTES
+            && Delivery::unpack(payloads()).is_ok_and(|delivery| {
+                delivery.codec().is_quick() && pen.window.has_at_hand(&delivery.ids())
+            })
+    }
 }
 
 impl Partition {

@@ -6,7 +6,7 @@ use weirlog_cluster::Abort;
 use weirlog_log::Span;
 use weirlog_records::{LeaderEpoch, Offset, Position, Timestamp};
 
-use super::{Partition, PartitionError, State};
+use super::{Now, Partition, PartitionError, State};
 use crate::admin::PartitionStatus;
 
 /// The answer to a fetch.
@@ -89,6 +89,11 @@ impl Partition {
             (scan, _) => scan.map(|scan| scan.span_from(offset)).transpose()?,
         };
         Ok(Located { start, end, stable, span, aborts })
+    }
+
+    /// Whether a consumer at `offset` can be served with no wait for the disk, as far as is known.
+    pub fn is_warm(&self, offset: Offset, now: Now) -> bool {
+        self.state().ok().is_none_or(|state| state.log.is_warm(offset, now.wall))
     }
 
     /// The offset of a moment, with its record's time and the epoch that wrote it. It may block.

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use weirlog_cluster::{IsrChange, LogReport};
-use weirlog_log::{Entries, Recovered, Snapshot, transfer};
+use weirlog_log::{Entries, Log, Recovered, Snapshot, transfer};
 use weirlog_records::{Batch, BrokerEpoch, LeaderEpoch, NodeId, Offset, PartitionId, Position};
 
 use super::ledger::Ledger;
@@ -58,8 +58,9 @@ pub enum News {
     },
     /// The logs agree.
     Writes {
-        /// The next writes, if there are any. Parcels that were delivered are left out.
-        packed: Bytes,
+        /// The next writes, if there are any, in pieces of one or more. Parcels that were delivered are
+        /// left out.
+        packed: Vec<Bytes>,
         /// The high watermark.
         committed: Offset,
         /// The oldest undelivered parcel for each destination.
@@ -89,8 +90,9 @@ impl Supply {
             News::Diverged(_) => 0,
             News::Snapshot(snapshot) => snapshot.state.len(),
             News::Records(page) => page.batches.len(),
-            News::Ids { chunks, .. } => chunks.iter().map(Bytes::len).sum(),
-            News::Writes { packed, .. } => packed.len(),
+            News::Ids { chunks: pieces, .. } | News::Writes { packed: pieces, .. } => {
+                pieces.iter().map(Bytes::len).sum()
+            }
         }
     }
 }
@@ -100,6 +102,15 @@ impl Partition {
     pub fn want(&self) -> Option<(NodeId, Want)> {
         let state = self.state().ok()?;
         Some((state.leader.filter(|leader| *leader != self.node)?, state.want()))
+    }
+
+    /// Whether [`Partition::supply`] would find its answer in memory.
+    pub fn has_at_hand(&self, want: Want) -> bool {
+        let is_at_hand = |log: &Log| {
+            want.end.offset >= log.end() || log.recent(want.end.offset).next().is_some()
+        };
+        (want.records, want.ids) == (None, None)
+            && self.state().ok().is_none_or(|state| is_at_hand(&state.log))
     }
 
     /// On a leader, takes note of a follower's progress and answers it with writes up to about
@@ -146,18 +157,25 @@ impl Partition {
             return Err(PartitionError::NotLeader);
         }
         state.advance(now);
-        let mut packed = Vec::new();
-        if want.end.offset < state.log.end() && max_bytes > 0 {
+        let (mut packed, mut bytes) = (Vec::new(), 0);
+        for write in state.log.recent(want.end.offset) {
+            if bytes >= max_bytes {
+                break;
+            }
+            bytes += write.len();
+            packed.push(write.clone());
+        }
+        if packed.is_empty() && want.end.offset < state.log.end() && max_bytes > 0 {
             let (entries, rewrites) = (state.log.entries(want.end.offset)?, state.log.rewrites());
             drop(state);
-            packed = self.pack(entries, max_bytes)?;
+            packed.push(self.pack(entries, max_bytes)?.into());
             state = self.state()?;
             // Had this replica become a follower meanwhile, its files might have been cut under the read.
             state.check_epoch(Some(want.leader_epoch))?;
             state.check_rewrites(rewrites)?;
         }
         let news = News::Writes {
-            packed: packed.into(),
+            packed,
             committed: state.log.committed(),
             floors: state.ledger.outbox.floors(),
         };
@@ -277,21 +295,23 @@ impl State {
     fn take_writes(
         &mut self,
         pen: &mut Pen,
-        packed: &[u8],
+        packed: &[Bytes],
         committed: Offset,
         floors: &BTreeMap<PartitionId, Offset>,
         now: Now,
     ) -> Result<(), PartitionError> {
-        let mut rest = packed;
-        while !rest.is_empty() {
-            let write = transfer::unpack(&mut rest).filter(|(base, ..)| *base == self.log.end());
-            let damaged =
-                || PartitionError::Unavailable("a write from the leader is damaged".to_owned());
-            let (_, append, mut context) = write.ok_or_else(damaged)?;
-            if !context.journaled {
-                context.appended_at = now.wall;
+        for mut rest in packed.iter().map(|piece| &piece[..]) {
+            while !rest.is_empty() {
+                let write =
+                    transfer::unpack(&mut rest).filter(|(base, ..)| *base == self.log.end());
+                let damaged =
+                    || PartitionError::Unavailable("a write from the leader is damaged".to_owned());
+                let (_, append, mut context) = write.ok_or_else(damaged)?;
+                if !context.journaled {
+                    context.appended_at = now.wall;
+                }
+                pen.remember(&self.append(append, context, now)?);
             }
-            pen.remember(&self.append(append, context, now)?);
         }
         let committed = committed.min(self.log.end());
         self.log.commit(committed);

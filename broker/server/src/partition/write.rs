@@ -18,6 +18,8 @@ const CLOCK_STEPS: u64 = 16;
 const MIN_CLOCK_STEP_MS: u64 = 1000;
 /// Producers that wait for no commit would otherwise fill memory while the watermark stands still.
 const MAX_UNCOMMITTED_WRITES: usize = 50_000;
+/// The most that a quick codec is given on a network thread.
+pub(super) const LIGHT_BYTES: usize = 128 << 10;
 
 /// The offsets that a write reserved, and the leadership that reserved them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,11 +56,13 @@ impl Basis {
 }
 
 impl Partition {
-    /// Whether [`Partition::produce`] is quick for these bytes: it has nothing to decompress or judge.
+    /// Whether [`Partition::produce`] is quick for these bytes, unless they decompress to a great
+    /// many: it has no slow codec to run and nothing to judge.
     pub fn is_light(&self, bytes: &[u8]) -> bool {
-        let is_compressed =
-            BatchHeader::parse(bytes).is_ok_and(|header| header.codec() != Ok(Codec::None));
-        !is_compressed && self.state().is_ok_and(|state| matches!(state.plan.pipeline(), Ok(None)))
+        let codec = BatchHeader::parse(bytes).and_then(|header| header.codec());
+        let is_slow = codec
+            .is_ok_and(|it| it != Codec::None && (!it.is_quick() || bytes.len() > LIGHT_BYTES));
+        !is_slow && self.state().is_ok_and(|state| matches!(state.plan.pipeline(), Ok(None)))
     }
 
     /// Whether this replica leads, and holds all that the batch's producer sent before it.
@@ -92,9 +96,8 @@ impl Partition {
             Some(pipeline) => self.judge(pen, pipeline, &batch, &basis, now)?,
             None => {
                 let mut scratch = Vec::new();
-                let records = batch
-                    .records(&mut scratch, self.limits.decompressed_max_bytes)
-                    .map_err(Rejection::from)?;
+                let limit = self.limits.decompressed_max_bytes.min(terms.decompressed_max_bytes);
+                let records = batch.records(&mut scratch, limit).map_err(Rejection::from)?;
                 let max_timestamp = intake::check_records(records, config, now.wall, drop)?;
                 Append::whole(
                     batch.with_max_timestamp(max_timestamp).placed(basis.base, basis.epoch),

@@ -3,12 +3,14 @@
 //! The leader remembers what the follower last wanted of each partition, so a request names only those
 //! that changed, and an idle partition costs nothing. After any doubt the follower starts a new session.
 
+mod answer;
 mod throttle;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
@@ -16,8 +18,9 @@ use tokio::time::{Instant, timeout_at};
 use weirlog_records::{BrokerEpoch, NodeId, PartitionId};
 use weirlog_wire::peer::Lane;
 
+use self::answer::Supplies;
 use self::throttle::Throttles;
-use super::Question;
+use super::{Question, encode_tersely};
 use crate::node::Node;
 use crate::partition::{PartitionError, Supply, Want};
 
@@ -89,7 +92,19 @@ impl Feeds {
 impl Question for Fetch {
     const KIND: u16 = 2;
     const LANE: Lane = Lane::Replication;
-    type Answer = BTreeMap<PartitionId, Supply>;
+    type Answer = Supplies;
+
+    fn pack(&self) -> Bytes {
+        encode_tersely(self)
+    }
+
+    fn pack_answer(answer: Supplies) -> Vec<Bytes> {
+        answer::pack(answer)
+    }
+
+    fn unpack_answer(bytes: Bytes) -> Result<Supplies, String> {
+        answer::unpack(bytes)
+    }
 
     async fn answer(self, node: Arc<Node>, from: NodeId) -> Result<Self::Answer, String> {
         let follower = (from, self.epoch);
@@ -116,15 +131,19 @@ impl Question for Fetch {
         loop {
             let mut wake = deadline;
             if !feed.state.lock().queue.is_empty() {
-                let (on, feed) = (node.clone(), feed.clone());
-                let (supplies, is_throttled) = node.replicate(move || feed.gather(&on)).await;
+                let (supplies, is_throttled) = if feed.is_at_hand(&node) {
+                    feed.gather(&node)
+                } else {
+                    let (on, feed) = (node.clone(), feed.clone());
+                    node.replicate(move || feed.gather(&on)).await
+                };
                 answer.extend(supplies);
                 if is_throttled {
                     wake = wake.min(Instant::now() + THROTTLE_PAUSE);
                 }
             }
             if Instant::now() >= deadline || answer.values().any(Supply::moves_the_log) {
-                return Ok(answer);
+                return Ok(answer.into_iter().collect());
             }
             let _ = timeout_at(wake, feed.urgent.notified()).await;
         }
@@ -132,8 +151,25 @@ impl Question for Fetch {
 }
 
 impl Feed {
+    /// Whether the queued partitions can be answered with no file read.
+    fn is_at_hand(&self, node: &Node) -> bool {
+        let state = self.state.lock();
+        let wants = Vec::from_iter(
+            state
+                .queue
+                .iter()
+                .filter_map(|id| state.wants.get_key_value(id))
+                .map(|(id, want)| (*id, *want)),
+        );
+        drop(state);
+        let view = node.view();
+        wants.into_iter().all(|(id, want)| {
+            view.replica(id).ok().is_none_or(|replica| replica.partition.has_at_hand(want))
+        })
+    }
+
     /// Looks at the queued partitions until an answer is full. Says too whether a move was held back.
-    fn gather(&self, node: &Arc<Node>) -> (Vec<(PartitionId, Supply)>, bool) {
+    fn gather(&self, node: &Arc<Node>) -> (Supplies, bool) {
         let (mut supplies, mut bytes, mut held_back) = (Vec::new(), 0, Vec::new());
         let (queued, mut senders) = (self.state.lock().queue.len(), None);
         for _ in 0..queued {

@@ -58,6 +58,19 @@ pub(crate) trait Question: Serialize + DeserializeOwned + Send + 'static {
         node: Arc<Node>,
         from: NodeId,
     ) -> impl Future<Output = Result<Self::Answer, String>> + Send;
+
+    fn pack(&self) -> Bytes {
+        encode(self)
+    }
+
+    /// In pieces, which arrive as one.
+    fn pack_answer(answer: Self::Answer) -> Vec<Bytes> {
+        vec![encode(&answer)]
+    }
+
+    fn unpack_answer(bytes: Bytes) -> Result<Self::Answer, String> {
+        decode(&bytes)
+    }
 }
 
 /// Why a question has no answer.
@@ -83,8 +96,8 @@ impl Node {
         let unknown = || AskError::Other(format!("node {peer} is not a member of the cluster"));
         let address = self.quorum.members().remove(&peer).ok_or_else(unknown)?.address;
         let answer =
-            self.peers.call(peer, &address, Q::LANE, Q::KIND, encode(&question), timeout).await?;
-        decode(&answer).map_err(AskError::Other)
+            self.peers.call(peer, &address, Q::LANE, Q::KIND, question.pack(), timeout).await?;
+        Q::unpack_answer(answer).map_err(AskError::Other)
     }
 
     /// Asks this node and every active one, all at once. One that is fenced meanwhile is not waited for.
@@ -121,18 +134,18 @@ pub(crate) fn dispatch(
     from: NodeId,
     kind: u16,
     payload: Bytes,
-) -> BoxFuture<'static, Result<Bytes, String>> {
+) -> BoxFuture<'static, Result<Vec<Bytes>, String>> {
     async fn answer<Q: Question>(
         node: Arc<Node>,
         from: NodeId,
         payload: Bytes,
-    ) -> Result<Bytes, String> {
-        Ok(encode(&decode::<Q>(&payload)?.answer(node, from).await?))
+    ) -> Result<Vec<Bytes>, String> {
+        Ok(Q::pack_answer(decode::<Q>(&payload)?.answer(node, from).await?))
     }
     macro_rules! among {
         ($($question:ty),* $(,)?) => {
             match kind {
-                RAFT => Box::pin(async move { node.quorum.serve(payload).await }),
+                RAFT => Box::pin(async move { Ok(vec![node.quorum.serve(payload).await?]) }),
                 $(<$question>::KIND => Box::pin(answer::<$question>(node, from, payload)),)*
                 _ => Box::pin(std::future::ready(Err(format!(
                     "this release does not know messages of kind {kind}"
@@ -152,6 +165,13 @@ pub(crate) fn dispatch(
 
 pub(crate) fn encode(message: &impl Serialize) -> Bytes {
     rmp_serde::to_vec_named(message).expect("a message is plain data").into()
+}
+
+/// With no field's name, for what is sent with every write. To add a field takes a new kind of message.
+fn encode_tersely(message: &impl Serialize) -> Bytes {
+    let mut bytes = Vec::with_capacity(512);
+    rmp_serde::encode::write(&mut bytes, message).expect("a message is plain data");
+    bytes.into()
 }
 
 fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {

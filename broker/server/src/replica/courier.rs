@@ -10,6 +10,9 @@ use super::Replica;
 use crate::node::Node;
 use crate::partition::PartitionError;
 
+/// While a topic's plugins are busy, more parcels are coming. A courier waits this long at most for
+/// them, since a shipment costs about the same whatever it holds.
+const LINGER: Duration = Duration::from_millis(10);
 const FIRST_RETRY: Duration = Duration::from_millis(10);
 const LAST_RETRY: Duration = Duration::from_millis(500);
 
@@ -23,6 +26,7 @@ impl Replica {
     }
 
     async fn carry(self: Arc<Self>, node: Arc<Node>, destination: PartitionId) {
+        self.topic_threads.lull(LINGER).await;
         let mut pause = FIRST_RETRY;
         loop {
             let outcome = match self.partition.shipment(destination) {

@@ -10,11 +10,14 @@ use weirlog_records::PartitionId;
 
 use super::{Failure, Replica};
 use crate::node::Node;
-use crate::partition::{PartitionError, Pen, Supply};
+use crate::partition::{News, PartitionError, Pen, Supply};
 
 /// How long one partition may keep the others of its stream waiting. It can still be running a plugin
 /// for the leadership that it has lost.
 const PEN_PATIENCE: Duration = Duration::from_millis(200);
+
+/// Writes up to this size are appended where they arrive, as a producer's are.
+const LIGHT_BYTES: usize = 1 << 20;
 
 /// The locks that acting on an answer needs: the pen, and before a cut the turn to checkpoint.
 type Locks = (OwnedMutexGuard<Option<Pen>>, Option<OwnedMutexGuard<()>>);
@@ -40,7 +43,10 @@ impl Replica {
                 let is_done = locks.is_ok_and(|locks| replica.follow(&on, locks, &supply));
                 (!is_done).then(|| replica.partition.id())
             };
-        node.replicate(move || supplies.into_iter().zip(locks).filter_map(follow).collect()).await
+        let is_light = supplies.iter().all(|(_, it)| matches!(it.news, News::Writes { .. }))
+            && supplies.iter().map(|(_, it)| it.size_bytes()).sum::<usize>() <= LIGHT_BYTES;
+        let follow_all = move || supplies.into_iter().zip(locks).filter_map(follow).collect();
+        if is_light { follow_all() } else { node.replicate(follow_all).await }
     }
 
     /// Waits until the partition's writes count as written, but not past `deadline`.

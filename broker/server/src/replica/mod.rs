@@ -6,27 +6,25 @@
 mod compact;
 mod courier;
 mod follow;
+mod produce;
 mod stages;
+mod threads;
 mod upkeep;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::time::Duration;
 
-use bytes::Bytes;
 use tokio::sync::futures::Notified;
-use tokio::sync::{Mutex, Notify, OwnedMutexGuard, Semaphore};
+use tokio::sync::{Mutex, Notify, OwnedMutexGuard};
 use tokio::time::{Instant, timeout_at};
 use weirlog_cluster::coordination::Decision;
 use weirlog_records::{LeaderEpoch, NodeId, PartitionId, Position};
 
+pub(crate) use self::threads::TopicThreads;
 pub(crate) use self::upkeep::COMMIT_WAIT;
 use crate::node::Node;
-use crate::partition::{Now, Partition, PartitionError, Pen, Receipt, Shipment, Terms};
-
-/// How often a write that was pushed back is tried again, should nothing here signal a change.
-const BUSY_RETRY: Duration = Duration::from_millis(50);
+use crate::partition::{Now, Partition, PartitionError, Pen, Receipt, Shipment};
 
 pub(crate) struct Replica {
     pub partition: Partition,
@@ -34,8 +32,7 @@ pub(crate) struct Replica {
     pub name: String,
     /// `None` once it is closed. The queue for it is fair, which keeps a connection's batches in order.
     pen: Arc<Mutex<Option<Pen>>>,
-    /// Shared by a topic's partitions, so that one topic's plugins cannot take every thread.
-    topic_threads: Arc<Semaphore>,
+    topic_threads: Arc<TopicThreads>,
     progress: Notify,
     /// Held while a checkpoint is being written, so that closing can wait for it.
     checkpointing: Arc<Mutex<()>>,
@@ -77,7 +74,7 @@ impl Replica {
         partition: Partition,
         pen: Pen,
         name: String,
-        topic_threads: Arc<Semaphore>,
+        topic_threads: Arc<TopicThreads>,
     ) -> Replica {
         let pen = Arc::new(Mutex::new(Some(pen)));
         let (progress, checkpointing, sifting, tasks, has_news_for_leader) = Default::default();
@@ -91,37 +88,6 @@ impl Replica {
             sifting,
             tasks,
             has_news_for_leader,
-        }
-    }
-
-    /// Appends a producer's batch. While the partition is busy it tries until `deadline`.
-    pub async fn produce(
-        self: &Arc<Self>,
-        node: &Arc<Node>,
-        bytes: &Bytes,
-        terms: Terms,
-        deadline: Instant,
-    ) -> Result<Receipt, PartitionError> {
-        loop {
-            let progress = self.progress();
-            let bytes = bytes.clone();
-            let pen = self.pen.clone().lock_owned().await;
-            let is_light = self.partition.is_light(&bytes);
-            let produce = move |partition: &Partition, pen: &mut Pen, now: Now| {
-                partition.produce(pen, &bytes, terms, now)
-            };
-            let outcome = if is_light {
-                self.write(node, pen, produce)
-            } else {
-                self.compute(node, |replica, node| replica.write(node, pen, produce)).await
-            };
-            match outcome {
-                Err(PartitionError::Busy(_)) if Instant::now() < deadline => {
-                    let _ = timeout_at(deadline.min(Instant::now() + BUSY_RETRY), progress).await;
-                }
-                _ if self.outlasts_rival(&outcome, deadline).await => {}
-                outcome => return outcome,
-            }
         }
     }
 
@@ -173,9 +139,8 @@ impl Replica {
         node: &Arc<Node>,
         work: impl FnOnce(&Arc<Replica>, &Arc<Node>) -> T + Send + 'static,
     ) -> T {
-        let share = self.topic_threads.clone().acquire_owned().await;
         let (replica, on) = (self.clone(), node.clone());
-        node.compute(move || (share, work(&replica, &on)).1).await
+        self.topic_threads.run(node, move || work(&replica, &on)).await
     }
 
     /// Takes a shipment, and gives the cursor for its source once that is committed.
@@ -186,13 +151,16 @@ impl Replica {
         deadline: Instant,
     ) -> Result<Position, WaitError> {
         let (cursor, receipt) = loop {
-            let shipment = shipment.clone();
-            let deliver = move |partition: &Partition, pen: &mut Pen, now: Now| {
-                partition.deliver(pen, &shipment, now)
+            let pen = self.pen.clone().lock_owned().await;
+            let outcome = if pen.as_ref().is_some_and(|pen| shipment.is_light(pen)) {
+                self.write(node, pen, |it, pen, now| it.deliver(pen, &shipment, now))
+            } else {
+                let (replica, on, shipment) = (self.clone(), node.clone(), shipment.clone());
+                node.compute(move || {
+                    replica.write(&on, pen, |it, pen, now| it.deliver(pen, &shipment, now))
+                })
+                .await
             };
-            let (replica, on, pen) =
-                (self.clone(), node.clone(), self.pen.clone().lock_owned().await);
-            let outcome = node.compute(move || replica.write(&on, pen, deliver)).await;
             if !self.outlasts_rival(&outcome, deadline).await {
                 break outcome?;
             }
@@ -270,19 +238,22 @@ impl Replica {
         mut pen: OwnedMutexGuard<Option<Pen>>,
         write: impl FnOnce(&Partition, &mut Pen, Now) -> Result<T, PartitionError>,
     ) -> Result<T, PartitionError> {
-        let outcome =
-            write(&self.partition, pen.as_mut().ok_or(PartitionError::NotLeader)?, node.now());
+        let outcome = self.write_unannounced(node, &mut pen, write);
         drop(pen);
-        match &outcome {
-            Ok(_) => self.stir(node),
-            Err(
-                error @ (PartitionError::Log(_)
-                | PartitionError::Ids(_)
-                | PartitionError::Unavailable(_)),
-            ) => {
-                node.warn(format_args!("{}: a write was refused: {error}", self.name));
-            }
-            Err(_) => {}
+        outcome.inspect(|_| self.stir(node))
+    }
+
+    /// If it succeeds, the caller must [stir](Replica::stir) before it next waits.
+    fn write_unannounced<T>(
+        &self,
+        node: &Node,
+        pen: &mut Option<Pen>,
+        write: impl FnOnce(&Partition, &mut Pen, Now) -> Result<T, PartitionError>,
+    ) -> Result<T, PartitionError> {
+        use PartitionError::{Ids, Log, NotLeader, Unavailable};
+        let outcome = write(&self.partition, pen.as_mut().ok_or(NotLeader)?, node.now());
+        if let Err(error @ (Log(_) | Ids(_) | Unavailable(_))) = &outcome {
+            node.warn(format_args!("{}: a write was refused: {error}", self.name));
         }
         outcome
     }

@@ -15,6 +15,7 @@ mod reading;
 mod redrive;
 mod replication;
 mod support;
+mod threads;
 mod topics;
 mod transactions;
 mod versions;

@@ -165,8 +165,7 @@ impl Bench {
     fn start(&mut self) {
         let options = weirlog_dedup::Options { memory_budget_bytes: 1 << 20 };
         let ids = IdStore::with_backend(redb::backends::InMemoryBackend::new(), options).unwrap();
-        let storage =
-            Storage { node: NODE, limits: self.limits, disk: Arc::new(self.disk.clone()), ids };
+        let storage = Storage::new(NODE, self.limits, Arc::new(self.disk.clone()), ids);
         let id = PartitionId { topic: Default::default(), index: Default::default() };
         self.open =
             Some(Partition::open(&storage, Path::new("t-0"), id, self.plan(), self.now).unwrap());

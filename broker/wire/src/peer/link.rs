@@ -16,7 +16,7 @@ use weirlog_records::NodeId;
 use super::MAX_CALLS;
 use super::error::Cause;
 use super::hello::{Hello, Identity};
-use super::stream::{self, Frame, Reader, Tag};
+use super::stream::{self, Frame, Outgoing, Reader, Tag};
 
 /// Short, so that a healed network is found sooner than the kernel's back-off would find it.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -34,12 +34,12 @@ pub(super) struct Link {
 
 /// A frame keeps its call's turn until it is written, so the queue has at most two for each turn.
 struct Queued {
-    frame: Frame,
+    frame: Outgoing,
     _turn: Arc<OwnedSemaphorePermit>,
 }
 
-impl AsRef<Frame> for Queued {
-    fn as_ref(&self) -> &Frame {
+impl AsRef<Outgoing> for Queued {
+    fn as_ref(&self) -> &Outgoing {
         &self.frame
     }
 }
@@ -73,7 +73,7 @@ impl Link {
         let (answer, answered) = oneshot::channel();
         self.waiting.lock().as_mut().map_err(|cause| cause.clone())?.insert(id, answer);
         let call = Call { link: self, id, turn: Arc::new(turn) };
-        call.send(Frame { tag: Tag::Call, kind, id, payload });
+        call.send(Frame { tag: Tag::Call, kind, id, payload: vec![payload] });
         answered.await.unwrap_or_else(|_| {
             Err(self.waiting.lock().as_ref().err().cloned().unwrap_or_else(Cause::closed))
         })
@@ -88,7 +88,7 @@ struct Call<'a> {
 }
 
 impl Call<'_> {
-    fn send(&self, frame: Frame) {
+    fn send(&self, frame: Outgoing) {
         // This fails only when the connection has ended, which the call hears of anyway.
         let _ = self.link.queue.try_send(Queued { frame, _turn: self.turn.clone() });
     }
@@ -97,7 +97,7 @@ impl Call<'_> {
 impl Drop for Call<'_> {
     fn drop(&mut self) {
         if self.link.waiting.lock().as_mut().is_ok_and(|calls| calls.remove(&self.id).is_some()) {
-            self.send(Frame::new(Tag::Cancel, self.id, Bytes::new()));
+            self.send(Frame::new(Tag::Cancel, self.id, Vec::new()));
         }
     }
 }

@@ -15,7 +15,7 @@ use weirlog_records::NodeId;
 
 use super::error::Cause;
 use super::hello::{Hello, Identity};
-use super::stream::{self, Frame, Reader, Tag};
+use super::stream::{self, Frame, Outgoing, Reader, Tag};
 use super::{MAX_CALLS, MAX_PAYLOAD_BYTES};
 
 const MAX_CONNECTIONS: usize = 4096;
@@ -29,7 +29,7 @@ const QUEUED_ANSWERS: usize = 64;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 type Handler =
-    Arc<dyn Fn(NodeId, u16, Bytes) -> BoxFuture<'static, Result<Bytes, String>> + Send + Sync>;
+    Arc<dyn Fn(NodeId, u16, Bytes) -> BoxFuture<'static, Result<Vec<Bytes>, String>> + Send + Sync>;
 
 pub(super) async fn accept(me: &Identity, listener: TcpListener, handler: Handler) {
     let mut connections = JoinSet::new();
@@ -72,7 +72,7 @@ async fn read_calls(
     mut peer: Hello,
     mut reader: Reader,
     handler: Handler,
-    answers: mpsc::Sender<Frame>,
+    answers: mpsc::Sender<Outgoing>,
 ) -> Result<(), Cause> {
     let mut tasks = JoinSet::new();
     let mut running: HashMap<u64, AbortHandle> = HashMap::new();
@@ -107,14 +107,14 @@ async fn read_calls(
     }
 }
 
-async fn answer(id: u64, handled: impl Future<Output = Result<Bytes, String>>) -> Frame {
+async fn answer(id: u64, handled: impl Future<Output = Result<Vec<Bytes>, String>>) -> Outgoing {
     let failure = match AssertUnwindSafe(handled).catch_unwind().await {
-        Ok(Ok(payload)) if payload.len() <= MAX_PAYLOAD_BYTES => {
-            return Frame::new(Tag::Answer, id, payload);
-        }
-        Ok(Ok(payload)) => Cause::TooLarge(payload.len()).to_string(),
+        Ok(Ok(payload)) => match payload.iter().map(Bytes::len).sum() {
+            ..=MAX_PAYLOAD_BYTES => return Frame::new(Tag::Answer, id, payload),
+            len => Cause::TooLarge(len).to_string(),
+        },
         Ok(Err(failure)) => failure,
         Err(_) => "its handler panicked; see that node's log".to_owned(),
     };
-    Frame::new(Tag::Failure, id, failure.into())
+    Frame::new(Tag::Failure, id, vec![failure.into()])
 }

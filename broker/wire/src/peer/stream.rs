@@ -2,6 +2,7 @@
 //!
 //! Big-endian: the payload's size (u32), the tag (u8), the kind (u16), the call's id (u64), the payload.
 
+use std::io::IoSlice;
 use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes};
@@ -33,21 +34,24 @@ pub(super) enum Tag {
 }
 
 #[derive(Clone)]
-pub(super) struct Frame {
+pub(super) struct Frame<P = Bytes> {
     pub(super) tag: Tag,
     pub(super) kind: u16,
     pub(super) id: u64,
-    pub(super) payload: Bytes,
+    pub(super) payload: P,
 }
 
-impl Frame {
-    pub(super) fn new(tag: Tag, id: u64, payload: Bytes) -> Frame {
+/// A frame whose payload is in pieces.
+pub(super) type Outgoing = Frame<Vec<Bytes>>;
+
+impl Outgoing {
+    pub(super) fn new(tag: Tag, id: u64, payload: Vec<Bytes>) -> Outgoing {
         Frame { tag, kind: 0, id, payload }
     }
 }
 
-impl AsRef<Frame> for Frame {
-    fn as_ref(&self) -> &Frame {
+impl AsRef<Outgoing> for Outgoing {
+    fn as_ref(&self) -> &Outgoing {
         self
     }
 }
@@ -117,7 +121,7 @@ impl Writer {
     pub(super) async fn run(
         mut self,
         me: &Identity,
-        queue: &mut mpsc::Receiver<impl AsRef<Frame>>,
+        queue: &mut mpsc::Receiver<impl AsRef<Outgoing>>,
     ) -> Result<(), Cause> {
         let mut has_told_cluster = false;
         loop {
@@ -126,7 +130,7 @@ impl Writer {
             let untold = me.cluster_id.get().filter(|_| !has_told_cluster);
             if untold.is_some() || next.is_err() {
                 let id = untold.map(|id| Bytes::copy_from_slice(id)).unwrap_or_default();
-                self.frame(&Frame::new(Tag::Alive, 0, id)).await?;
+                self.frame(&Frame::new(Tag::Alive, 0, vec![id])).await?;
                 has_told_cluster |= untold.is_some();
             }
             match next {
@@ -140,14 +144,21 @@ impl Writer {
         }
     }
 
-    async fn frame(&mut self, frame: &Frame) -> Result<(), Cause> {
+    async fn frame(&mut self, frame: &Outgoing) -> Result<(), Cause> {
         let mut header = [0; HEADER_BYTES];
         let mut rest = &mut header[..];
-        rest.put_u32(frame.payload.len() as u32);
+        rest.put_u32(frame.payload.iter().map(Bytes::len).sum::<usize>() as u32);
         rest.put_u8(frame.tag as u8);
         rest.put_u16(frame.kind);
         rest.put_u64(frame.id);
-        self.0.write_all(&header).await?;
-        Ok(self.0.write_all(&frame.payload).await?)
+        let pieces = [&header[..]].into_iter().chain(frame.payload.iter().map(|piece| &piece[..]));
+        let mut pieces = &mut pieces.map(IoSlice::new).collect::<Vec<_>>()[..];
+        while !pieces.is_empty() {
+            match self.0.write_vectored(pieces).await? {
+                0 => return Err(Cause::closed()),
+                written => IoSlice::advance_slices(&mut pieces, written),
+            }
+        }
+        Ok(())
     }
 }

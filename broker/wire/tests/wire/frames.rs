@@ -66,7 +66,7 @@ proptest! {
 
     #[test]
     fn frames_arrive_whole_however_the_stream_is_cut(
-        lens in prop::collection::vec(prop_oneof![0..9usize, 16_370..16_400usize, 0..50_000usize], 0..5),
+        lens in prop::collection::vec(prop_oneof![0..9usize, 16_370..16_400usize, 0..50_000usize, 65_530..70_000usize], 0..5),
         step in prop_oneof![1..9usize, 9..70_000usize],
     ) {
         let bodies: Vec<Vec<u8>> = lens.iter().map(|&len| (0..len).map(|at| (at % 251) as u8).collect()).collect();
@@ -88,6 +88,14 @@ fn a_large_frame_is_read_into_its_final_place() {
     let read = &source.reads[1];
     assert_eq!(read.end, body.as_ptr_range().end);
     assert!(read.end.addr() - read.start.addr() > LIMIT * 9 / 10);
+}
+
+#[test]
+fn a_small_frame_does_not_keep_a_large_neighbour_in_memory() {
+    let mut source = Source::new(framed(&[vec![7; 30_000], vec![8; 10], vec![9; 30_000]]), LIMIT);
+    let [first, small, last] = read_all(&mut source).unwrap().try_into().unwrap();
+    assert_eq!(last.as_ptr().addr() - first.as_ptr().addr(), 30_018, "these two share one read");
+    assert!(small.is_unique());
 }
 
 #[test]

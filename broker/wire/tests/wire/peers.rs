@@ -40,12 +40,12 @@ async fn listen() -> (TcpListener, String) {
 async fn server() -> Server {
     let (listener, address) = listen().await;
     let (hung, hanging) = mpsc::unbounded_channel();
-    let handler = move |from: NodeId, kind, payload| {
+    let handler = move |from: NodeId, kind, mut payload: Bytes| {
         let hung = hung.clone();
         async move {
             match kind {
-                ECHO => Ok(payload),
-                NAME_CALLER => Ok(from.to_string().into()),
+                ECHO => Ok(vec![payload.split_to(payload.len() / 3), Bytes::new(), payload]),
+                NAME_CALLER => Ok(vec![from.to_string().into()]),
                 FAIL => Err("no\nluck".to_owned()),
                 PANIC => panic!("as asked"),
                 _ => {

@@ -1,6 +1,7 @@
 //! Fetch: stored batches as they are, after a wait if there are too few.
 //!
 //! Every request is served from a session. One that asks for none gets its own, which ends with it.
+//! One that is far behind is read on a thread of its own, so that a slow disk holds up no other client.
 
 mod reading;
 
@@ -15,7 +16,7 @@ use tokio::time::{Instant, timeout_at};
 use uuid::Uuid;
 use weirlog_records::{Offset, PartitionIndex};
 
-use self::reading::Reading;
+use self::reading::{Reading, is_cold};
 use super::{Call, claimed_epoch};
 use crate::connection::Hangup;
 use crate::fetch_sessions::{Key, Session, SharedSession, Subject, Wanted};
@@ -35,49 +36,77 @@ struct Turn {
     is_incremental: bool,
 }
 
+struct Fetch {
+    call: Call,
+    request: FetchRequest,
+    turn: Turn,
+    deadline: Instant,
+}
+
 pub(super) async fn handle(mut call: Call, request: FetchRequest) -> Result<Response, Hangup> {
-    let refuse = |error: ResponseError| FetchResponse::default().with_error_code(error.code());
     let turn = match begin(&call, &request) {
         Ok(turn) => turn,
-        Err(error) => return call.respond(&refuse(error)),
+        Err(error) => return call.respond(&refusal(error)),
     };
     // The wait may take minutes, and the request's frame is not kept for it.
     let request = without_frame(request);
     call.client_id = StrBytes::default();
-    let node = &call.node;
+    let node = call.node.clone();
     let wait_ms = (request.max_wait_ms.max(0) as u64).min(node.config.connections_max_idle_ms);
     let deadline = Instant::now() + Duration::from_millis(wait_ms);
     let changes = turn.session.lock().changes();
-    let (reading, bytes) = loop {
+    let fetch = Arc::new(Fetch { call, request, turn, deadline });
+    loop {
         let changed = changes.signal.notified();
-        {
-            let mut session = turn.session.lock();
-            if session.epoch != turn.epoch {
-                let refusal = refuse(ResponseError::InvalidFetchSessionEpoch);
-                return call.respond(&refusal.with_session_id(request.session_id));
-            }
-            let reading = Reading::of(&mut session, &call, &request);
-            if reading.is_enough(request.min_bytes)
-                || session.is_empty()
-                || Instant::now() >= deadline
-                || node.draining.is_cancelled()
-            {
-                reading.settle(&mut session, turn.is_incremental);
-                break (reading, session.size_bytes());
-            }
+        let is_cold = is_cold(&fetch.turn.session.lock(), &node);
+        let response = if is_cold {
+            let fetch = fetch.clone();
+            node.read_cold(move || fetch.look().map(|it| it.inspect(Response::page_in))).await
+        } else {
+            fetch.look()
+        };
+        if let Some(response) = response {
+            return response;
         }
         let _ = timeout_at(deadline, node.draining.run_until_cancelled(changed)).await;
-    };
+    }
+}
 
-    let session_id = if turn.is_incremental {
-        request.session_id
-    } else if request.session_epoch == OPENING_EPOCH {
-        let (slots, now_ms) = (node.config.fetch_session_slots, node.now().monotonic_ms);
-        node.fetch_sessions.admit(&turn.session, bytes, slots, now_ms).unwrap_or(NO_SESSION)
-    } else {
-        NO_SESSION
-    };
-    reading.into_response(&call, session_id)
+fn refusal(error: ResponseError) -> FetchResponse {
+    FetchResponse::default().with_error_code(error.code())
+}
+
+impl Fetch {
+    /// The answer, unless it is worth waiting for a better one.
+    fn look(&self) -> Option<Result<Response, Hangup>> {
+        let (Fetch { call, request, turn, deadline }, node) = (self, &self.call.node);
+        let mut session = turn.session.lock();
+        if session.epoch != turn.epoch {
+            let refusal = refusal(ResponseError::InvalidFetchSessionEpoch);
+            return Some(call.respond(&refusal.with_session_id(request.session_id)));
+        }
+        let reading = Reading::of(&mut session, call, request);
+        let is_due = reading.is_enough(request.min_bytes)
+            || session.is_empty()
+            || Instant::now() >= *deadline
+            || node.draining.is_cancelled();
+        if !is_due {
+            return None;
+        }
+        reading.settle(&mut session, turn.is_incremental);
+        let bytes = session.size_bytes();
+        drop(session);
+
+        let session_id = if turn.is_incremental {
+            request.session_id
+        } else if request.session_epoch == OPENING_EPOCH {
+            let (slots, now_ms) = (node.config.fetch_session_slots, node.now().monotonic_ms);
+            node.fetch_sessions.admit(&turn.session, bytes, slots, now_ms).unwrap_or(NO_SESSION)
+        } else {
+            NO_SESSION
+        };
+        Some(reading.into_response(call, session_id))
+    }
 }
 
 fn without_frame(request: FetchRequest) -> FetchRequest {

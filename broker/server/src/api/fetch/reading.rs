@@ -21,7 +21,7 @@ use weirlog_wire::encode_fetch_response;
 use crate::api::{ApiError, Call, find_topic, reads};
 use crate::connection::Hangup;
 use crate::fetch_sessions::{Bounds, Entry, Key, Session, Subject, Wanted};
-use crate::node::{TopicView, View};
+use crate::node::{Node, TopicView, View};
 use crate::partition::{Located, Partition, PartitionError, Reads};
 use crate::response::Response;
 
@@ -57,6 +57,22 @@ enum Found {
     Divergence(Position),
 }
 
+/// Whether a look at the session, and sending what it finds, may wait for the disk.
+pub(super) fn is_cold(session: &Session, node: &Node) -> bool {
+    let (view, now) = (node.view(), node.now());
+    session.due().any(|(key, wanted)| {
+        let replica = topic(&view, key).ok().and_then(|topic| topic.replica(key.index).ok());
+        replica.is_some_and(|replica| !replica.partition.is_warm(wanted.offset, now))
+    })
+}
+
+fn topic<'v>(view: &'v View, key: &Key) -> Result<&'v Arc<TopicView>, ApiError> {
+    match &key.topic {
+        Subject::Name(name) => find_topic(view, name, None),
+        Subject::Id(id) => find_topic(view, "", Some(*id)),
+    }
+}
+
 impl Reading {
     pub fn of(session: &mut Session, call: &Call, request: &FetchRequest) -> Reading {
         let mut reading = Reading {
@@ -71,7 +87,7 @@ impl Reading {
             is_final: false,
         };
         session.look(|key, entry| {
-            let found = reading.topic(key).and_then(|topic| {
+            let found = topic(&reading.view, key).and_then(|topic| {
                 let replica = topic.replica(key.index)?;
                 entry.watch(&replica);
                 let found = find(&replica.partition, entry.wanted, reading.reads);
@@ -129,13 +145,6 @@ impl Reading {
             .with_node_endpoints(self.endpoints.into_values().collect());
         let pieces = encode_fetch_response(call.correlation_id, call.version, response, &lens)?;
         Ok(Response { pieces, ranges: self.ranges })
-    }
-
-    fn topic(&self, key: &Key) -> Result<&Arc<TopicView>, ApiError> {
-        match &key.topic {
-            Subject::Name(name) => find_topic(&self.view, name, None),
-            Subject::Id(id) => find_topic(&self.view, "", Some(*id)),
-        }
     }
 
     fn add(&mut self, key: &Key, entry: &Entry, bounds: Bounds, found: Found) {
@@ -209,7 +218,7 @@ impl Reading {
 
     /// Spares the client a request for metadata (KIP-951).
     fn point_to_leader(&mut self, key: &Key) -> Option<LeaderIdAndEpoch> {
-        let id = PartitionId { topic: self.topic(key).ok()?.topic.id, index: key.index };
+        let id = PartitionId { topic: topic(&self.view, key).ok()?.topic.id, index: key.index };
         let (leader, epoch, endpoint) = self.view.way_to(id)?;
         self.endpoints.entry(leader).or_insert_with(|| {
             NodeEndpoint::default()

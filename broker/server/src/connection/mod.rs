@@ -3,21 +3,27 @@
 //! A produce request is appended as soon as it is read, while earlier ones still wait for their
 //! commit, so that one producer's batches share a sync. Any other request waits for those before it.
 
+mod owed;
+
+use std::future::poll_fn;
 use std::io;
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, poll_immediate};
 use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{Semaphore, mpsc, oneshot};
-use tokio::time::{sleep, timeout};
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::TaskTracker;
 use weirlog_wire::{Body, EncodeError, FrameError, FrameReader, RequestError, decode_request};
 
+use self::owed::Owed;
 use crate::api::{self, Call, Session};
 use crate::node::Node;
-use crate::response::Response;
+use crate::response::{Outgoing, Response};
 
 /// How many requests of one connection may wait for their answers.
 const MAX_IN_FLIGHT: usize = 32;
@@ -84,48 +90,61 @@ pub(crate) async fn listen(node: Arc<Node>, listener: TcpListener) {
 async fn serve(node: &Arc<Node>, mut socket: TcpStream) -> Result<(), Hangup> {
     socket.set_nodelay(true)?;
     let (reader, writer) = socket.split();
-    let (replies, queue) = mpsc::channel(MAX_IN_FLIGHT);
-    let answering = answer(node, writer, queue);
-    tokio::pin!(answering);
-    let read = tokio::select! {
-        biased;
-        read = node.draining.run_until_cancelled(read(node, reader, replies)) => read.unwrap_or(Ok(())),
-        answered = &mut answering => return answered,
+    let owed = Owed::default();
+    let mut answering = pin!(answer(node, writer, &owed));
+    let read = {
+        let mut reading = pin!(node.draining.run_until_cancelled(read(node, reader, &owed)));
+        let both = poll_fn(|context| {
+            loop {
+                if let Poll::Ready(read) = reading.as_mut().poll(context) {
+                    return Poll::Ready(Ok(read.unwrap_or(Ok(()))));
+                }
+                if let Poll::Ready(Err(hangup)) = answering.as_mut().poll(context) {
+                    return Poll::Ready(Err(hangup));
+                }
+                if !owed.end_turn() {
+                    return Poll::Pending;
+                }
+            }
+        });
+        both.await?
     };
+    owed.close();
     let answered = timeout(FAREWELL, answering).await.unwrap_or(Ok(()));
     read.and(answered)
 }
 
-async fn read(
-    node: &Arc<Node>,
-    reader: ReadHalf<'_>,
-    replies: mpsc::Sender<Reply>,
-) -> Result<(), Hangup> {
+async fn read(node: &Arc<Node>, reader: ReadHalf<'_>, owed: &Owed) -> Result<(), Hangup> {
     let client_host = reader.peer_addr()?.ip();
     let mut frames = FrameReader::new(reader, node.config.socket_request_max_bytes);
     let mut session = Session::default();
-    let mut earlier: Option<oneshot::Receiver<()>> = None;
+    let mut was_produce = false;
     let idle = Duration::from_millis(node.config.connections_max_idle_ms);
-    while let Some(len) = timeout(idle, frames.next_len()).await.unwrap_or(Ok(None))? {
-        if let Some(earlier) = earlier.take() {
-            let _ = earlier.await;
-        }
-        let Ok(place) = replies.reserve().await else { break };
+    // Putting a timer off costs far less than making one.
+    let mut idling = pin!(sleep(idle));
+    loop {
+        let len = tokio::select! {
+            biased;
+            len = frames.next_len() => len?,
+            () = &mut idling => None,
+        };
+        let Some(len) = len else { return Ok(()) };
+        owed.fewer_than(if was_produce { MAX_IN_FLIGHT } else { 1 }).await;
         let counted = if len > SMALL_REQUEST_BYTES {
             len.min(node.config.queued_max_request_bytes)
         } else {
             0
         };
         let _memory = node.request_memory.acquire_many(counted as u32).await;
-        let late = |_| {
+        let late = || {
             Hangup::Client(format!(
                 "a request of {len} bytes did not arrive within {ARRIVAL_TIMEOUT:?}"
             ))
         };
         let request =
-            decode_request(timeout(ARRIVAL_TIMEOUT, frames.body(len)).await.map_err(late)??)?;
+            decode_request(within(ARRIVAL_TIMEOUT, frames.body(len)).await.ok_or_else(late)??)?;
 
-        let is_produce = matches!(request.body, Body::Produce(_));
+        was_produce = matches!(request.body, Body::Produce(_));
         let call = Call {
             node: node.clone(),
             correlation_id: request.correlation_id,
@@ -133,29 +152,43 @@ async fn read(
             client_id: request.client_id.unwrap_or_default(),
             client_host,
         };
-        let reply = api::dispatch(call, request.body, &mut session).await?;
-        if is_produce {
-            place.send(reply);
-        } else {
-            let (done, waiter) = oneshot::channel();
-            earlier = Some(waiter);
-            place.send(Box::pin(async move { (reply.await, drop(done)).0 }));
-        }
+        owed.add(api::dispatch(call, request.body, &mut session).await?, len);
+        idling.as_mut().reset(Instant::now() + idle);
     }
-    Ok(())
 }
 
-async fn answer(
-    node: &Node,
-    mut writer: WriteHalf<'_>,
-    mut queue: mpsc::Receiver<Reply>,
-) -> Result<(), Hangup> {
+/// Answers that are ready together share a write.
+async fn answer(node: &Node, writer: WriteHalf<'_>, owed: &Owed) -> Result<(), Hangup> {
     let idle = Duration::from_millis(node.config.connections_max_idle_ms);
-    while let Some(reply) = queue.recv().await {
-        let unread = |_| Hangup::Client(format!("it did not read a response within {idle:?}"));
-        timeout(idle, reply.await?.send(&mut writer)).await.map_err(unread)??;
+    let unread = || Hangup::Client(format!("it did not read a response within {idle:?}"));
+    let mut outgoing = Outgoing::new(writer);
+    loop {
+        let mut next = pin!(async { Some(owed.next().await?.await) });
+        let ready = poll_immediate(&mut next).await;
+        if !matches!(ready, Some(Some(Ok(_)))) && !outgoing.is_empty() {
+            within(idle, outgoing.flush()).await.ok_or_else(unread)??;
+        }
+        let next = match ready {
+            Some(ready) => ready,
+            None => next.await,
+        };
+        let Some(response) = next else { return Ok(()) };
+        within(idle, outgoing.add(response?)).await.ok_or_else(unread)??;
+        owed.finish();
     }
-    Ok(())
+}
+
+/// A timeout for work that seldom waits. The timer is made only once it does.
+async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> Option<T> {
+    let (mut work, mut timer) = (pin!(work), None);
+    poll_fn(|context| match work.as_mut().poll(context) {
+        Poll::Ready(outcome) => Poll::Ready(Some(outcome)),
+        Poll::Pending => {
+            let timer = timer.get_or_insert_with(|| Box::pin(sleep(limit)));
+            timer.as_mut().poll(context).map(|()| None)
+        }
+    })
+    .await
 }
 
 impl Hangup {

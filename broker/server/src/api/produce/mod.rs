@@ -1,10 +1,10 @@
 //! Produce: appends each partition's batch at once, and answers when its `acks` are met.
 
+mod appending;
+
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-use futures_util::future::join_all;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::produce_response::{
     BatchIndexAndErrorMessage, LeaderIdAndEpoch, NodeEndpoint, PartitionProduceResponse,
@@ -15,21 +15,15 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use uuid::Uuid;
 use weirlog_cluster::Refusals;
-use weirlog_records::{BatchHeader, Codec, PartitionId, PartitionIndex, ProducerStamp};
+use weirlog_records::{BatchHeader, PartitionId, PartitionIndex, ProducerStamp};
 
-use super::transactions::{MAX_VOUCHERS, refusal};
+use self::appending::{Appended, Part, append_all};
 use super::{ApiError, Call, find_topic};
 use crate::connection::{Hangup, Reply};
-use crate::node::{Absent, View};
-use crate::partition::{PartitionError, Receipt, Terms};
-use crate::peers::Enrol;
-use crate::replica::{Replica, WaitError};
+use crate::replica::WaitError;
 use crate::response::Response;
 
-const FIRST_VERSION_WITH_ZSTD: i16 = 7;
 const FIRST_VERSION_WITH_LEADER_HINTS: i16 = 10;
-const FIRST_VERSION_WITH_ABORTABLE: i16 = 11;
-const FIRST_VERSION_THAT_ADDS: i16 = 12;
 const FIRST_VERSION_WITH_IDS: i16 = 13;
 /// A connection with this many refused batches outstanding is closed, which also starts it afresh.
 const MAX_REFUSALS: usize = 50_000;
@@ -41,18 +35,6 @@ pub(super) struct Target(String, Uuid, PartitionIndex);
 
 /// A connection's refusals. A batch may be refused as it is read, or while its answer waits.
 pub(super) type SharedRefusals = Arc<Mutex<Refusals<Target>>>;
-
-/// One partition's part of a request.
-struct Part<'r> {
-    topic: &'r str,
-    topic_id: Uuid,
-    index: PartitionIndex,
-    bytes: Bytes,
-    header: Option<BatchHeader>,
-    transactional_id: Option<&'r str>,
-}
-
-type Appended = Result<(Arc<Replica>, Receipt), ApiError>;
 
 pub(super) async fn handle(
     call: Call,
@@ -77,24 +59,20 @@ pub(super) async fn handle(
                 bytes,
                 header,
                 transactional_id,
+                is_blocked: false,
             });
         }
     }
-    let blocked: Vec<bool> = parts.iter().map(|part| is_blocked(&call, part, shared)).collect();
-    let appends = parts.iter().zip(&blocked).map(async |(part, blocked)| match blocked {
-        true => Err(ApiError::new(
-            ResponseError::NotEnoughReplicas,
-            "an earlier batch was refused, and must come first",
-        )),
-        false => append(&call, part, acks, arrived + pushback).await,
-    });
-    let appended = join_all(appends).await;
+    for part in &mut parts {
+        part.is_blocked = is_blocked(&call, part, shared);
+    }
+    let appended = append_all(&call, &parts, acks, arrived + pushback).await;
 
-    let (mut refusals, now_ms) = (shared.lock(), call.node.now().monotonic_ms);
-    for ((part, blocked), outcome) in parts.iter().zip(blocked).zip(&appended) {
-        match (part.stamp().filter(|_| !blocked), outcome) {
+    let mut refusals = shared.lock();
+    for (part, outcome) in parts.iter().zip(&appended) {
+        match (part.stamp().filter(|_| !part.is_blocked), outcome) {
             (Some(stamp), Err(error)) if error.kind.is_retriable() => {
-                refusals.refused(part.target(), stamp, now_ms)
+                refusals.refused(part.target(), stamp, call.node.now().monotonic_ms)
             }
             (Some(stamp), _) if refusals.count() > 0 => refusals.settled(part.target(), stamp),
             _ => {}
@@ -152,65 +130,6 @@ fn is_blocked(call: &Call, part: &Part<'_>, shared: &SharedRefusals) -> bool {
         refusals.landed_elsewhere(part.target(), stamp.id);
     }
     !has_landed
-}
-
-async fn append(call: &Call, part: &Part<'_>, acks: i16, deadline: Instant) -> Appended {
-    if !(-1..=1).contains(&acks) {
-        return Err(ApiError::new(
-            ResponseError::InvalidRequiredAcks,
-            format!("acks is {acks}, and not 0, 1 or -1"),
-        ));
-    }
-    if part.transactional_id.is_none()
-        && part.header.is_some_and(|header| header.is_transactional())
-    {
-        return Err(ApiError::new(
-            ResponseError::TransactionalIdAuthorizationFailed,
-            "the batch is transactional, and the request names no transactional id",
-        ));
-    }
-    if call.version < FIRST_VERSION_WITH_ZSTD
-        && part.header.is_some_and(|header| header.codec() == Ok(Codec::Zstd))
-    {
-        return Err(ApiError::new(
-            ResponseError::UnsupportedCompressionType,
-            "zstd needs Produce version 7 or later",
-        ));
-    }
-    let id = (call.version >= FIRST_VERSION_WITH_IDS).then_some(part.topic_id);
-    if find_topic(&call.node.view(), part.topic, id).is_ok_and(|found| found.topic.is_internal()) {
-        return Err(ApiError::new(
-            ResponseError::InvalidTopicException,
-            "only a coordinator writes to this topic",
-        ));
-    }
-    let find =
-        |view: &View| find_topic(view, part.topic, id).map(|topic| topic.replica(part.index));
-    let is_opening = |found: &Result<_, _>| matches!(found, Ok(Err(Absent::Opening)));
-    let mut found = find(&call.node.view());
-    if is_opening(&found) {
-        found = find(&*call.node.view_when(deadline, |view| !is_opening(&find(view))).await);
-    }
-    let replica = found??;
-    let mut terms = Terms { all_replicas: acks == -1, ..Terms::ALL_REPLICAS };
-    let mut outcome = replica.produce(&call.node, &part.bytes, terms, deadline).await;
-    for _ in 0..MAX_VOUCHERS {
-        let (Err(PartitionError::Unvouched(start)), Some(stamp)) = (&outcome, part.stamp()) else {
-            break;
-        };
-        let enrol = Enrol {
-            id: part.transactional_id.unwrap_or_default().to_owned(),
-            producer: stamp.incarnation(),
-            partition: replica.partition.id(),
-            adds: call.version >= FIRST_VERSION_THAT_ADDS,
-        };
-        terms.voucher = Some(call.node.vouch(enrol, *start).await.map_err(|error| {
-            let lasting = refusal(error, call.version >= FIRST_VERSION_WITH_ABORTABLE);
-            ApiError::new(lasting.unwrap_or(ResponseError::NotEnoughReplicas), error)
-        })?);
-        outcome = replica.produce(&call.node, &part.bytes, terms, deadline).await;
-    }
-    Ok((replica, outcome?))
 }
 
 async fn answer(
@@ -302,10 +221,6 @@ impl Target {
 }
 
 impl Part<'_> {
-    fn stamp(&self) -> Option<ProducerStamp> {
-        self.header?.producer()
-    }
-
     fn target(&self) -> Target {
         Target::new(self.topic, self.topic_id, self.index)
     }
