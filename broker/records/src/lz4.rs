@@ -44,13 +44,15 @@ pub(crate) fn decompress(
         if frame.flags & BLOCK_CHECKSUMS_BIT != 0 {
             check_sum(block, &mut input)?;
         }
-        let room = frame.block_max_bytes.min(limit_bytes - out.len());
+        let (start, room) = (out.len(), frame.block_max_bytes.min(limit_bytes - out.len()));
         if word & UNCOMPRESSED_BIT != 0 && len <= room {
             out.extend_from_slice(block);
         } else if word & UNCOMPRESSED_BIT != 0 || !expand(block, out, room)? {
             require(room < frame.block_max_bytes, "a block is larger than its frame allows")?;
             return Ok(false);
         }
+        // Some consumers would take it for the end of the frame.
+        require(out.len() > start, "a block is empty")?;
     }
     if frame.flags & CONTENT_CHECKSUM_BIT != 0 {
         check_sum(out, &mut input)?;

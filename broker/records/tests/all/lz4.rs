@@ -46,10 +46,24 @@ fn no_changed_frame_is_taken_that_the_library_would_refuse() {
         for bit in 0..sound.len() * 8 {
             let mut changed = sound.clone();
             changed[bit / 8] ^= 1 << (bit % 8);
-            if read(&with_payload(Codec::Lz4, &changed), 1 << 20).is_ok() {
-                let outcome = FrameDecoder::new(&changed[..]).read_to_end(&mut Vec::new());
+            let ours = read(&with_payload(Codec::Lz4, &changed), 1 << 20);
+            if ours.is_ok() {
+                let mut plain = Vec::new();
+                let outcome = FrameDecoder::new(&changed[..]).read_to_end(&mut plain);
                 assert!(outcome.is_ok(), "options {options}, bit {bit}: {outcome:?}");
+                assert_eq!(read(&with_payload(Codec::None, &plain), 1 << 20), ours);
             }
         }
+    }
+}
+
+#[test]
+fn an_empty_block_is_refused_whether_stored_or_compressed() {
+    let sound = frame(&sample(), BlockSize::Max64KB, 0);
+    let (descriptor, blocks) = sound.split_at(7);
+    for empty in [&[0, 0, 0, 0x80][..], &[1, 0, 0, 0, 0]] {
+        let bytes = with_payload(Codec::Lz4, &[descriptor, empty, blocks].concat());
+        let refusal = read(&bytes, 1 << 20).unwrap_err().to_string();
+        assert!(refusal.contains("a block is empty"), "{refusal}");
     }
 }
