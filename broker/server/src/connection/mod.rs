@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use futures_util::future::{BoxFuture, poll_immediate};
+use futures_util::future::{BoxFuture, FutureExt, maybe_done, poll_immediate, try_join};
 use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
@@ -163,16 +163,15 @@ async fn answer(node: &Node, writer: WriteHalf<'_>, owed: &Owed) -> Result<(), H
     let unread = || Hangup::Client(format!("it did not read a response within {idle:?}"));
     let mut outgoing = Outgoing::new(writer);
     loop {
-        let mut next = pin!(async { Some(owed.next().await?.await) });
-        let ready = poll_immediate(&mut next).await;
-        if !matches!(ready, Some(Some(Ok(_)))) && !outgoing.is_empty() {
-            within(idle, outgoing.flush()).await.ok_or_else(unread)??;
+        let mut next = pin!(maybe_done(async { Some(owed.next().await?.await) }));
+        poll_immediate(&mut next).await;
+        if !matches!(next.as_mut().output_mut(), Some(Some(Ok(_)))) && !outgoing.is_empty() {
+            // A reply that has begun may hold a lock, so it goes on while the client is slow to read.
+            let flush = async { Ok(within(idle, outgoing.flush()).await.ok_or_else(unread)??) };
+            try_join(flush, next.as_mut().map(Ok::<_, Hangup>)).await?;
         }
-        let next = match ready {
-            Some(ready) => ready,
-            None => next.await,
-        };
-        let Some(response) = next else { return Ok(()) };
+        next.as_mut().await;
+        let Some(response) = next.take_output().flatten() else { return Ok(()) };
         within(idle, outgoing.add(response?)).await.ok_or_else(unread)??;
         owed.finish();
     }

@@ -52,6 +52,11 @@ impl Pen {
         }
     }
 
+    /// Whether an abort would take ids out of the window, which may take a while.
+    pub fn has_tentative_ids(&self) -> bool {
+        !self.tentative.is_empty()
+    }
+
     /// Whether [`Pen::truncate`] is enough to take back the writes from `end` on. A marker is undone
     /// only by following the journal again.
     pub(super) fn can_undo(&self, end: Offset) -> bool {

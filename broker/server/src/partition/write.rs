@@ -62,7 +62,13 @@ impl Partition {
         let codec = BatchHeader::parse(bytes).and_then(|header| header.codec());
         let is_slow = codec
             .is_ok_and(|it| it != Codec::None && (!it.is_quick() || bytes.len() > LIGHT_BYTES));
-        !is_slow && self.state().is_ok_and(|state| matches!(state.plan.pipeline(), Ok(None)))
+        let is_plain = |state: &State| matches!(state.plan.pipeline(), Ok(None));
+        !is_slow && self.state().is_ok_and(|it| is_plain(&it) && it.lacks_ids_from.is_none())
+    }
+
+    /// Whether its next write as leader must first find its ids again, which may take a while.
+    pub fn lacks_ids(&self) -> bool {
+        self.state().is_ok_and(|state| state.lacks_ids_from.is_some())
     }
 
     /// Whether this replica leads, and holds all that the batch's producer sent before it.

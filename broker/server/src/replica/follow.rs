@@ -44,7 +44,8 @@ impl Replica {
                 (!is_done).then(|| replica.partition.id())
             };
         let is_light = supplies.iter().all(|(_, it)| matches!(it.news, News::Writes { .. }))
-            && supplies.iter().map(|(_, it)| it.size_bytes()).sum::<usize>() <= LIGHT_BYTES;
+            && supplies.iter().map(|(_, it)| it.size_bytes()).sum::<usize>() <= LIGHT_BYTES
+            && !locks.iter().flatten().any(|(pen, _)| pen.iter().any(Pen::has_tentative_ids));
         let follow_all = move || supplies.into_iter().zip(locks).filter_map(follow).collect();
         if is_light { follow_all() } else { node.replicate(follow_all).await }
     }

@@ -103,7 +103,8 @@ impl Replica {
             partition.conclude(pen, decision, addressed, now)
         };
         // Taking ids out of the window may take a while.
-        if decision.marker.commits || !self.partition.has_window() {
+        let may_forget_ids = !decision.marker.commits && self.partition.has_window();
+        if !may_forget_ids && !self.partition.lacks_ids() {
             return self.write(node, pen, conclude);
         }
         let (replica, on) = (self.clone(), node.clone());
@@ -152,7 +153,8 @@ impl Replica {
     ) -> Result<Position, WaitError> {
         let (cursor, receipt) = loop {
             let pen = self.pen.clone().lock_owned().await;
-            let outcome = if pen.as_ref().is_some_and(|pen| shipment.is_light(pen)) {
+            let is_light = pen.as_ref().is_some_and(|pen| shipment.is_light(pen));
+            let outcome = if is_light && !self.partition.lacks_ids() {
                 self.write(node, pen, |it, pen, now| it.deliver(pen, &shipment, now))
             } else {
                 let (replica, on, shipment) = (self.clone(), node.clone(), shipment.clone());

@@ -7,8 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use tokio::task::coop::consume_budget;
 use tokio::time::{Instant, timeout_at};
-use weirlog_records::BatchError;
+use weirlog_records::{BatchError, BatchHeader, Codec};
 
 use super::Replica;
 use crate::node::Node;
@@ -18,6 +19,8 @@ use crate::partition::{PartitionError, Pen, Receipt, Rejection, Terms};
 const BUSY_RETRY: Duration = Duration::from_millis(50);
 /// A network thread decompresses a batch to at most this many times its size.
 const LIGHT_RATIO: usize = 16;
+/// A task gives way to others after 128 units of tokio's budget. This much work counts as one.
+const BUDGET_UNIT_BYTES: usize = 32 << 10;
 /// How long one thread works through a request's batches. The rest are then spread over the others.
 const STINT: Duration = Duration::from_millis(5);
 
@@ -30,6 +33,15 @@ fn is_final(outcome: &Produced) -> bool {
 }
 
 impl Replica {
+    /// Lets other connections have the thread if this one has had its share, counting these bytes.
+    pub async fn give_way(bytes: &[u8]) {
+        let is_plain = BatchHeader::parse(bytes).and_then(|it| it.codec()) == Ok(Codec::None);
+        let most_bytes = bytes.len() * if is_plain { 1 } else { LIGHT_RATIO };
+        for _ in 0..=most_bytes / BUDGET_UNIT_BYTES {
+            consume_budget().await;
+        }
+    }
+
     /// Appends a producer's batch. While the partition is busy it tries until `deadline`.
     pub async fn produce(
         self: &Arc<Self>,
@@ -39,6 +51,7 @@ impl Replica {
         deadline: Instant,
     ) -> Produced {
         loop {
+            Replica::give_way(bytes).await;
             let progress = self.progress();
             let mut pen = self.pen.clone().lock_owned().await;
             let outcome = match self.produce_if_light(node, &mut pen, bytes, terms) {

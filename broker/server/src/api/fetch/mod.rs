@@ -58,7 +58,7 @@ pub(super) async fn handle(mut call: Call, request: FetchRequest) -> Result<Resp
     let fetch = Arc::new(Fetch { call, request, turn, deadline });
     loop {
         let changed = changes.signal.notified();
-        let is_cold = is_cold(&fetch.turn.session.lock(), &node);
+        let is_cold = fetch.turn.session.try_lock().is_none_or(|it| is_cold(&it, &node));
         let response = if is_cold {
             let fetch = fetch.clone();
             node.read_cold(move || fetch.look().map(|it| it.inspect(Response::page_in))).await
@@ -125,7 +125,8 @@ fn begin(call: &Call, request: &FetchRequest) -> Result<Turn, ResponseError> {
     let uses_topic_ids = call.version >= FIRST_VERSION_WITH_IDS;
     if !matches!(request.session_epoch, OPENING_EPOCH | CLOSING_EPOCH) {
         let shared = sessions.get(id).ok_or(ResponseError::FetchSessionIdNotFound)?;
-        let mut session = shared.lock();
+        // Whoever holds it is on another connection, and may be waiting for the disk.
+        let mut session = shared.try_lock().ok_or(ResponseError::InvalidFetchSessionEpoch)?;
         if session.epoch != request.session_epoch {
             return Err(ResponseError::InvalidFetchSessionEpoch);
         }

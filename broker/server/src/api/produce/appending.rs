@@ -5,7 +5,6 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures_util::future::join_all;
 use kafka_protocol::ResponseError;
-use tokio::task::coop::consume_budget;
 use tokio::time::Instant;
 use uuid::Uuid;
 use weirlog_records::{BatchHeader, Codec, PartitionIndex, ProducerStamp};
@@ -49,7 +48,7 @@ pub(super) async fn append_all(
     let terms = Terms { all_replicas: acks == -1, ..Terms::ALL_REPLICAS };
     let (mut outcomes, mut left) = (Vec::with_capacity(parts.len()), Vec::new());
     for (place, part) in parts.iter().enumerate() {
-        consume_budget().await;
+        Replica::give_way(&part.bytes).await;
         let outcome = part.try_append(call, acks, terms).transpose();
         left.extend(outcome.is_none().then_some((place, part)));
         outcomes.push(outcome);
