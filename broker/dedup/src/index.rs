@@ -7,6 +7,7 @@
 
 use std::ops::Range;
 
+use allocator_api2::alloc::System;
 use weirlog_records::RecordId;
 
 /// A slot is a 40-bit fingerprint above the low 24 bits of a chunk's number.
@@ -73,20 +74,26 @@ fn prefetch(slot: *const u64) {
 #[cfg(not(target_arch = "x86_64"))]
 fn prefetch(_slot: *const u64) {}
 
-#[derive(Default)]
 struct Segment {
-    /// One for each home, and a few more for the last row to run into.
-    slots: Vec<u64>,
+    /// One for each home, and a few more for the last row to run into. Segments grow through every
+    /// size, so an allocator that keeps sizes apart, as mimalloc does, would hold twice their memory.
+    slots: allocator_api2::vec::Vec<u64, System>,
     homes: usize,
     used: usize,
+}
+
+impl Default for Segment {
+    fn default() -> Segment {
+        Segment { slots: allocator_api2::vec::Vec::new_in(System), homes: 0, used: 0 }
+    }
 }
 
 impl Segment {
     /// Builds a segment that is two thirds full, or has `max_homes` if that is less.
     fn build(sorted: &[u64], max_homes: usize) -> Segment {
         let homes = (sorted.len() * 3 / 2 + 8).min(max_homes);
-        let mut segment =
-            Segment { slots: vec![EMPTY; homes + (homes / 8).min(32)], homes, used: sorted.len() };
+        let slots = allocator_api2::vec![in System; EMPTY; homes + (homes / 8).min(32)];
+        let mut segment = Segment { slots, homes, used: sorted.len() };
         let mut next = 0;
         for &slot in sorted {
             let place = fingerprint(slot).place(homes).max(next);
