@@ -6,13 +6,14 @@ A run with any option is a trial: it prints its tables, and leaves the page alon
 import argparse
 from collections.abc import Callable
 
-from beside import cells, dns_job, page, plugins, reliability, scale, sizing, starting
+from beside import cells, dns_job, page, plugins, reliability, scale, sizing, starting, syncing
 from beside.report import Report
 from beside.stage import Stage
 
 PARTS: dict[str, Callable[[Stage], Report]] = {
     "cells": cells.measure,
     "starting": starting.measure,
+    "syncing": syncing.measure,
     "plugins": plugins.measure,
     "dns": dns_job.measure,
     "scale": scale.measure,

@@ -124,7 +124,7 @@ def touch_memory(size_bytes: int) -> None:
 
 
 def warm_up(broker: Broker, seconds: float) -> None:
-    """Takes every path that the loads take, again and again until the JVMs have little to compile."""
+    """Takes every path that the loads take, until the JVMs have little to compile."""
     full = Load(seconds=seconds)
     tailed = replace(full, reader="tailing")
     kinds = [full.one_by_one(), tailed.one_by_one(), tailed, replace(full, lz4=True), full]

@@ -9,7 +9,9 @@ from beside.plugins import PARTITIONS, STAGES, keyed, piped
 from beside.report import Report, Samples, figure, judged, table, times
 from beside.stage import Stage
 
-CAPPED_IDS, CAP_BYTES, RESENT = 50_000_000, 512 << 20, 100_000
+CAPPED_IDS, RESENT = 50_000_000, 100_000
+# For the id windows, and for the whole process.
+BUDGET_BYTES, CAP_BYTES = 640 << 20, 1 << 30
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ def pairs(seconds: float) -> dict[str, tuple[Size, Size]]:
 
 def under_a_cap() -> list[str]:
     """Fills one node's windows, and sends the earliest records again."""
-    settings = {**AS_DURABLE_AS_KAFKA, "weirlog.dedup.memory.bytes": str(CAP_BYTES)}
+    settings = {**AS_DURABLE_AS_KAFKA, "weirlog.dedup.memory.bytes": str(BUDGET_BYTES)}
     load = replace(keyed(CAPPED_IDS), record_bytes=16, warm_records=0)
     with brokers.weirlog(1, settings) as broker, piped(broker, PARTITIONS, STAGES) as topic:
         assert broker.cluster is not None
@@ -56,7 +58,7 @@ def under_a_cap() -> list[str]:
     assert (tally["stored"], tally["duplicates"]) == (filled.acknowledged, resent.acknowledged)
     return [
         f"{filled.acknowledged:,}",
-        figure(CAP_BYTES / 1e6, " MB"),
+        figure(BUDGET_BYTES / 1e6, " MB"),
         judged(figure(resident_mb, " MB"), resident_mb <= CAP_BYTES / 1e6),
         figure(filled.writing.cpu_ns, " ns"),
         f"{tally['duplicates']:,} of {resent.acknowledged:,}",
