@@ -29,7 +29,7 @@ def draw(plot: Plot, path: Path) -> None:
     axes = figure.subplots()
     for index, (name, amounts) in enumerate(plot.series.items()):
         places = [row + 0.8 * (index + 0.5) / bars - 0.4 for row in range(len(plot.rows))]
-        axes.barh(places, amounts, height=0.8 / bars, label=name, log=plot.is_logarithmic)
+        axes.barh(places, amounts, height=0.8 / bars, label=name)
     for mark in plot.marks:
         axes.axvline(mark, color="black", linewidth=0.7, linestyle="dashed")
     axes.set_yticks(range(len(plot.rows)), plot.rows, fontsize=8)

@@ -30,7 +30,6 @@ class Plot:
     rows: Sequence[str]
     series: dict[str, Sequence[float]]
     marks: Sequence[float] = ()
-    is_logarithmic: bool = False
 
 
 @dataclass(frozen=True)
