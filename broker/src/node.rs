@@ -1,35 +1,17 @@
-//! Runs a broker in this process, for `serve` and `dev`.
+//! Runs a broker in this process, for `serve`, `dev` and the library.
 
-use std::io::{self, IsTerminal};
 use std::sync::Arc;
 
 use anyhow::Context;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
-use tracing_subscriber::EnvFilter;
 use weirlog_pipeline::file::PipelineFile;
 use weirlog_server::{Config, Server};
 
-use crate::exit::usage;
 use crate::pipeline_file;
 use crate::policies::WasmLoader;
 use crate::terminal::note;
-
-const LOG_VARIABLE: &str = "WEIRLOG_LOG";
-
-/// Logs to standard error: what `WEIRLOG_LOG` asks for, else `default_filter`.
-pub fn start_logging(default_filter: &str) -> anyhow::Result<()> {
-    let asked = std::env::var(LOG_VARIABLE).ok().filter(|filter| !filter.is_empty());
-    let filter = EnvFilter::try_new(asked.as_deref().unwrap_or(default_filter)).map_err(|cause| {
-        usage(format!("{LOG_VARIABLE} is not a filter such as \"debug\" or \"warn,weirlog_log=debug\": {cause}"))
-    })?;
-    let coloured = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-    // A log that cannot be written must not stop the broker.
-    let logger = tracing_subscriber::fmt().log_internal_errors(false);
-    logger.with_env_filter(filter).with_writer(io::stderr).with_ansi(coloured).init();
-    Ok(())
-}
 
 /// Completes at the first SIGINT or SIGTERM. A second runs `last_act` and ends the process.
 pub fn stop_signal(

@@ -71,4 +71,8 @@ impl Policy for WasmPolicy {
     fn retain(&self, log: &host::Log<'_>) -> Retention {
         self.0.retain(log)
     }
+
+    fn take_fuel(&self) -> u64 {
+        self.0.take_fuel()
+    }
 }

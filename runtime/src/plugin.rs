@@ -3,7 +3,10 @@
 //! A record is guilty only if it faults alone, in the first call of a fresh instance. Any other
 //! fault may come from its neighbours or from what the instance saw before, and is tried again.
 
-use std::fmt;
+use std::{
+    fmt,
+    sync::atomic::{AtomicU64, Ordering},
+};
 
 use weirlog_abi::{
     Fields, Kind,
@@ -25,6 +28,7 @@ pub struct Plugin {
     recipe: Recipe,
     fields: Fields,
     pool: Pool,
+    untaken_fuel: AtomicU64,
 }
 
 /// A call that faulted.
@@ -37,7 +41,7 @@ struct Failure {
 impl Plugin {
     pub(crate) fn start(recipe: Recipe) -> Result<Self, LoadError> {
         let (instance, fields) = Instance::start(&recipe)?;
-        Ok(Self { recipe, fields, pool: Pool::new(instance) })
+        Ok(Self { recipe, fields, pool: Pool::new(instance), untaken_fuel: AtomicU64::new(0) })
     }
 
     /// The parts of a record that it reads. A caller may leave the others out.
@@ -48,6 +52,11 @@ impl Plugin {
     /// What it has used since it was loaded. It is whole only while no call is under way.
     pub fn usage(&self) -> Usage {
         self.pool.usage()
+    }
+
+    /// The fuel that its calls have burnt since this was last asked.
+    pub fn take_fuel(&self) -> u64 {
+        self.untaken_fuel.swap(0, Ordering::Relaxed)
     }
 
     /// Replaces what is in `out` with one checked verdict for each of `records`.
@@ -102,7 +111,10 @@ impl Plugin {
             None => self.restart()?,
         };
         let on_fresh_instance = instance.is_fresh();
-        let answer = instance.call(request, &mut seat.usage, read).map_err(|fault| {
+        let fuel_before = seat.usage.fuel;
+        let answer = instance.call(request, &mut seat.usage, read);
+        self.untaken_fuel.fetch_add(seat.usage.fuel - fuel_before, Ordering::Relaxed);
+        let answer = answer.map_err(|fault| {
             seat.usage.faulted_calls += 1;
             Failure { fault, backtrace: instance.backtrace(), on_fresh_instance }
         })?;

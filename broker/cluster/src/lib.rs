@@ -3,6 +3,7 @@
 //! Nothing here reads a clock, draws a random number, does I/O or iterates in a random order: the
 //! same inputs give the same state on every node and in every run.
 
+pub mod access;
 pub mod coordination;
 mod delivery;
 pub mod groups;

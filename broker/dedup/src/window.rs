@@ -182,6 +182,11 @@ impl IdWindow {
         ids as u64
     }
 
+    /// The same with no read, and so with the oldest chunk's expired ids.
+    pub fn rough_len(&self) -> u64 {
+        self.history.ids() as u64
+    }
+
     /// Whether [`len`](Self::len) is zero.
     pub fn is_empty(&self) -> bool {
         self.len() == 0

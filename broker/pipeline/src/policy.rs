@@ -21,6 +21,11 @@ pub trait Policy: Send + Sync {
     fn retain(&self, _log: &Log<'_>) -> Retention {
         Retention::Fault("it is not a retention plugin".to_owned())
     }
+
+    /// The fuel that it has burnt since this was last asked.
+    fn take_fuel(&self) -> u64 {
+        0
+    }
 }
 
 /// Hears each line that a plugin logs, escaped and at a bounded rate. One that tells of a fault comes

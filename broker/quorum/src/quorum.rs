@@ -152,6 +152,11 @@ impl Quorum {
         leader.map(seat::node)
     }
 
+    /// Counts the elections that this node knows to have begun.
+    pub fn term(&self) -> u64 {
+        self.local.look(|now| now.current_term)
+    }
+
     /// Whether this node leads, has applied all that earlier leaders committed, and has lately heard
     /// from a majority.
     pub fn is_leader(&self) -> bool {

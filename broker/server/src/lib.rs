@@ -11,8 +11,9 @@
 //! # }
 //! ```
 
-mod address;
+mod access;
 pub mod admin;
+mod admission;
 mod api;
 mod config;
 mod connection;
@@ -20,15 +21,21 @@ mod coordinator;
 mod data_dir;
 mod fetch_sessions;
 mod http;
+mod metrics;
 mod node;
 mod papers;
 #[doc(hidden)]
 pub mod partition;
 mod peers;
+mod ports;
 mod replica;
 mod response;
 mod server;
 mod start;
 
-pub use config::Config;
+pub use config::{Config, Listener, Security, Tls};
 pub use server::{Server, ServerError, StartError};
+pub use weirlog_wire::scram::Secret;
+
+/// The `tracing` target of the audit log's events.
+pub const AUDIT_TARGET: &str = "weirlog::audit";

@@ -1,12 +1,14 @@
-//! A response on its way to the socket. Stored batches go from the page cache by `sendfile`.
+//! A response on its way to the socket. Stored batches go from the page cache by `sendfile`, or
+//! under TLS through a buffer.
 
 use std::io;
 use std::ops::Range;
 
 use bytes::Bytes;
 use tokio::io::AsyncWriteExt;
-use tokio::net::tcp::WriteHalf;
+use tokio::net::tcp::OwnedWriteHalf;
 use weirlog_log::Handle;
+use weirlog_wire::stream::WriteHalf;
 
 /// A range smaller than this is copied in with its neighbours, which saves more than it costs.
 const SENDFILE_BYTES: u64 = 16 << 10;
@@ -27,6 +29,11 @@ impl From<Bytes> for Response {
 }
 
 impl Response {
+    pub fn size_bytes(&self) -> u64 {
+        let pieces = self.pieces.iter().map(|piece| piece.len() as u64);
+        pieces.chain(self.ranges.iter().map(|(_, range)| range.end - range.start)).sum()
+    }
+
     /// Has the ranges read into the page cache, so that to send them waits for no disk. It blocks.
     pub fn page_in(&self) {
         for (file, range) in self.ranges.iter().filter(|(file, range)| !is_cached(file, range)) {
@@ -59,13 +66,13 @@ fn is_cached(_: &Handle, _: &Range<u64>) -> bool {
 }
 
 /// A socket, and the bytes that wait for it. It holds no buffer once it is flushed.
-pub(crate) struct Outgoing<'s> {
-    socket: WriteHalf<'s>,
+pub(crate) struct Outgoing {
+    socket: WriteHalf,
     buffer: Vec<u8>,
 }
 
-impl<'s> Outgoing<'s> {
-    pub fn new(socket: WriteHalf<'s>) -> Outgoing<'s> {
+impl Outgoing {
+    pub fn new(socket: WriteHalf) -> Outgoing {
         Outgoing { socket, buffer: Vec::new() }
     }
 
@@ -83,7 +90,7 @@ impl<'s> Outgoing<'s> {
         for piece in response.pieces {
             if self.buffer.len() + piece.len() > BUFFER_BYTES {
                 self.flush().await?;
-                self.socket.write_all(&piece).await?;
+                self.send(&piece).await?;
             } else {
                 self.buffer.extend_from_slice(&piece);
             }
@@ -96,8 +103,9 @@ impl<'s> Outgoing<'s> {
     }
 
     async fn add_range(&mut self, file: &Handle, mut range: Range<u64>) -> io::Result<()> {
-        if range.end - range.start >= SENDFILE_BYTES {
-            send_file(&self.socket, &mut self.buffer, file, &mut range).await?;
+        if let (WriteHalf::Left(socket), SENDFILE_BYTES..) = (&self.socket, range.end - range.start)
+        {
+            send_file(socket, &mut self.buffer, file, &mut range).await?;
         }
         while !range.is_empty() {
             let (filled, len) =
@@ -113,14 +121,20 @@ impl<'s> Outgoing<'s> {
     }
 
     pub async fn flush(&mut self) -> io::Result<()> {
-        self.socket.write_all(&std::mem::take(&mut self.buffer)).await
+        let buffer = std::mem::take(&mut self.buffer);
+        self.send(&buffer).await
+    }
+
+    async fn send(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.socket.write_all(bytes).await?;
+        self.socket.flush().await
     }
 }
 
 /// Sends what comes `before` and then the range, and leaves both empty, if the file is a real one.
 #[cfg(target_os = "linux")]
 async fn send_file(
-    socket: &WriteHalf<'_>,
+    socket: &OwnedWriteHalf,
     before: &mut Vec<u8>,
     file: &Handle,
     range: &mut Range<u64>,
@@ -152,7 +166,7 @@ async fn send_file(
 /// Leaves the range to be copied.
 #[cfg(not(target_os = "linux"))]
 async fn send_file(
-    _: &WriteHalf<'_>,
+    _: &OwnedWriteHalf,
     _: &mut Vec<u8>,
     _: &Handle,
     _: &mut Range<u64>,

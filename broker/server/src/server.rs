@@ -4,24 +4,24 @@
 use std::error::Error;
 use std::fmt;
 use std::net::SocketAddr;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
-use tokio_util::task::AbortOnDropHandle;
 use weirlog_cluster::settings::NodeConfig;
 use weirlog_cluster::{Command, Endpoint, Metadata, Status};
 use weirlog_pipeline::PolicyLoader;
 use weirlog_records::BrokerEpoch;
+use weirlog_wire::peer::Peers;
 
-use crate::address::{self, bind};
 use crate::data_dir::DataDir;
+use crate::http::Http;
 use crate::node::Node;
 use crate::papers::{CleanStop, Papers};
-use crate::{Config, connection, http, start};
+use crate::ports::Ports;
+use crate::{Config, connection, start};
 
 /// How long a stop waits for the controller, or for deliveries. Neither is needed to lose nothing.
 const STOP_PATIENCE: Duration = Duration::from_secs(3);
@@ -29,9 +29,9 @@ const STOP_PATIENCE: Duration = Duration::from_secs(3);
 /// A running node. Dropping it stops it as a crash would; [`Server::shutdown`] is the clean way.
 pub struct Server {
     node: Arc<Node>,
-    address: SocketAddr,
-    http: Option<(SocketAddr, AbortOnDropHandle<()>)>,
-    is_ready: Arc<AtomicBool>,
+    /// Each listener's name and address, the main one first.
+    addresses: Vec<(Arc<str>, SocketAddr)>,
+    http: Option<Http>,
     listener: Option<JoinHandle<()>>,
     epoch: BrokerEpoch,
     papers: Papers,
@@ -79,50 +79,36 @@ impl Server {
                 "a node of a cluster needs both --cluster-listen and --voters",
             ));
         }
+        let keys = start::cluster_keys(&config)?;
         let data_dir = DataDir::open(&config.data_dir).map_err(StartError::other)?;
-        let (address, listener) = bind("Kafka clients", &config.listen).await?;
-        let (host, port) = address::advertised(config.advertise.as_deref(), address)?;
-        let is_ready = Arc::new(AtomicBool::new(false));
-        let (mut http, mut cluster) = (None, None);
-        if let Some(wanted) = &config.http {
-            let (address, listener) = bind("HTTP", wanted).await?;
-            http = Some((
-                address,
-                AbortOnDropHandle::new(tokio::spawn(http::serve(listener, is_ready.clone()))),
-            ));
-        }
-        if let Some(wanted) = &config.cluster_listen {
-            let (address, listener) = bind("other nodes", wanted).await?;
-            cluster = Some((
-                address::for_peers(config.voters.get(&config.node), address, &host),
-                listener,
-            ));
-        }
+        let mut ports = Ports::bind(&config).await?;
+        let http = ports.http.take().map(|port| Http::start(port, &config, &ports.endpoint));
 
         let papers = start::papers(&config, &data_dir)?;
         let cluster_id = Arc::new(papers.cluster_id.map_or_else(OnceLock::new, OnceLock::from));
-        let node =
-            start::open(&config, limits, &data_dir, cluster_id.clone(), cluster, loader).await?;
+        let peers = Peers::new(config.node, cluster_id.clone(), keys);
+        let node = start::open(&config, limits, &data_dir, peers, &mut ports, loader).await?;
         let epoch = BrokerEpoch::default();
         let mut server = Server {
             node: node.clone(),
-            address,
+            addresses: ports.kafka.iter().map(|port| (port.name.clone(), port.address)).collect(),
             http,
-            is_ready,
             listener: None,
             epoch,
             papers,
             data_dir,
         };
-        let endpoint = Endpoint { host, port, rack: config.rack.clone() };
-        if let Err(error) = server.join(endpoint, &cluster_id, config).await {
+        if let Err(error) = server.join(ports.endpoint, &cluster_id, config).await {
             node.stop().await;
             node.quorum.shutdown().await;
             return Err(error);
         }
-        tracing::info!("node {} serves {:?} on {address}", node.id, server.data_dir.path());
-        server.listener = Some(tokio::spawn(connection::listen(node, listener)));
-        server.is_ready.store(true, Ordering::Relaxed);
+        for port in &ports.kafka {
+            let (path, address, security) = (server.data_dir.path(), port.address, port.security);
+            tracing::info!("node {} serves {path:?} on {address} ({security})", node.id);
+        }
+        server.http.iter().for_each(|http| http.open(&node));
+        server.listener = Some(tokio::spawn(connection::listen(node, ports.kafka)));
         Ok(server)
     }
 
@@ -154,12 +140,17 @@ impl Server {
 
     /// Where it takes Kafka connections.
     pub fn address(&self) -> SocketAddr {
-        self.address
+        self.addresses[0].1
+    }
+
+    /// The same for the listener of this name.
+    pub fn address_of(&self, listener: &str) -> Option<SocketAddr> {
+        self.addresses.iter().find(|(name, _)| **name == *listener).map(|(_, address)| *address)
     }
 
     /// Where it serves HTTP, if it does.
     pub fn http_address(&self) -> Option<SocketAddr> {
-        self.http.as_ref().map(|(address, _)| *address)
+        self.http.as_ref().map(|http| http.address)
     }
 
     /// Resolves if the node can no longer work, or is no longer part of its cluster, and should be shut down.
@@ -187,7 +178,7 @@ impl Server {
     /// of the data folder.
     pub async fn shutdown(mut self) -> Result<(), ServerError> {
         let node = &self.node.clone();
-        self.is_ready.store(false, Ordering::Relaxed);
+        self.http.iter().for_each(Http::close);
         let _ = timeout(STOP_PATIENCE, self.hand_over()).await;
         node.draining.cancel();
         if let Some(listener) = self.listener.take() {
@@ -203,6 +194,9 @@ impl Server {
         join_all(view.replicas().map(|replica| replica.last_checkpoint(node))).await;
         let is_clean = node.stop().await;
         node.quorum.shutdown().await;
+        if let Some(http) = self.http.take() {
+            http.stop().await;
+        }
         if !is_clean {
             return Err(ServerError(
                 "some partitions are offline or could not be synced; see the log".into(),
@@ -249,7 +243,7 @@ impl fmt::Debug for Server {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Server")
             .field("node", &self.node.id)
-            .field("address", &self.address)
+            .field("address", &self.address())
             .finish_non_exhaustive()
     }
 }

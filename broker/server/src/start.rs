@@ -1,11 +1,10 @@
 //! How a node starts: it joins the quorum, registers, recovers its partitions, is let in by the
 //! controller, and only then serves clients.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use tokio::net::TcpListener;
 use tokio::time::{Instant, sleep};
 use weirlog_cluster::groups::Groups;
 use weirlog_cluster::settings::NodeConfig;
@@ -15,14 +14,16 @@ use weirlog_dedup::IdStore;
 use weirlog_pipeline::PolicyLoader;
 use weirlog_quorum::{Cluster, Quorum};
 use weirlog_records::BrokerEpoch;
-use weirlog_wire::peer::{Lane, Peers};
+use weirlog_wire::peer::{ClusterKeys, Lane, MIN_SECRET_BYTES, Peers};
 
+use crate::access::{self, Caller};
 use crate::admin::{self, Apply, Failure, Manner};
 use crate::data_dir::DataDir;
 use crate::node::{Node, Parts, ProposeError, View};
 use crate::papers::Papers;
 use crate::partition::Storage;
 use crate::peers::{self, Ping, Question, RaftTransport};
+use crate::ports::Ports;
 use crate::{Config, StartError, coordinator};
 
 /// Recovery takes as long as it takes.
@@ -70,19 +71,37 @@ pub(crate) fn papers(config: &Config, data_dir: &DataDir) -> Result<Papers, Star
     Ok(papers)
 }
 
-/// Opens the node's files, and has it answer other nodes. `cluster` is its address for them, and its port.
+/// What it proves itself to other nodes with, if anything.
+pub(crate) fn cluster_keys(config: &Config) -> Result<Option<ClusterKeys>, StartError> {
+    if !config.cluster_secrets.is_empty() {
+        let short = || {
+            StartError::config(format!(
+                "a cluster secret has at least {MIN_SECRET_BYTES} characters; make one with `openssl rand -hex 32`"
+            ))
+        };
+        return ClusterKeys::new(&config.cluster_secrets).map(Some).ok_or_else(short);
+    }
+    if config.cluster_listen.is_some() && !config.superusers.is_empty() {
+        return Err(StartError::config(
+            "whoever reaches the cluster port could pass for a node, and so ignore every ACL; add --cluster-secret-file",
+        ));
+    }
+    Ok(None)
+}
+
+/// Opens the node's files, and has it answer other nodes.
 pub(crate) async fn open(
     config: &Config,
     limits: NodeConfig,
     data_dir: &DataDir,
-    cluster_id: Arc<OnceLock<[u8; 16]>>,
-    cluster: Option<(String, TcpListener)>,
+    peers: Peers,
+    ports: &mut Ports,
     loader: Arc<dyn PolicyLoader>,
 ) -> Result<Arc<Node>, StartError> {
     let options = weirlog_dedup::Options { memory_budget_bytes: limits.dedup_memory_bytes };
     let ids = IdStore::open(&data_dir.ids(), options).map_err(StartError::other)?;
     let incarnation = u64::from_le_bytes(random()?);
-    let peers = Peers::new(config.node, cluster_id);
+    let cluster = ports.cluster.take();
     let quorum = match &cluster {
         None => Quorum::open(&data_dir.metadata(), config.node).await,
         Some((address, _)) => {
@@ -101,6 +120,8 @@ pub(crate) async fn open(
         peers: peers.clone(),
         loader,
         incarnation,
+        superusers: config.superusers.clone(),
+        certificates: ports.certificates.clone(),
     });
     if let Some((_, listener)) = cluster {
         let on = node.clone();
@@ -124,7 +145,7 @@ async fn check_not_foreign(config: &Config, peers: &Peers) -> Result<(), StartEr
         .collect();
     match foreign.first() {
         Some(error) if foreign.len() * 2 > answers.len() => Err(StartError::other(format!(
-            "{error}; check --voters, or start with an empty --data-dir"
+            "{error}; check --voters and the cluster secret, or start with an empty --data-dir"
         ))),
         _ => Ok(()),
     }
@@ -197,6 +218,7 @@ pub(crate) async fn take_up_work(
     };
     node.view_when(Instant::now() + VOTER_PATIENCE, is_settled).await;
 
+    access::enrol_superuser(node, &config).await?;
     for module in config.modules {
         node.quorum
             .store_module(admin::module_hash(&module), module)
@@ -211,10 +233,11 @@ pub(crate) async fn take_up_work(
         by: format!("node {} at its start", node.id),
         ..Manner::default()
     };
-    admin::apply(node, Apply { topics: config.topics, manner }).await.map(drop).map_err(|failure| {
+    let apply = Apply { topics: config.topics, manner };
+    admin::apply(&Caller::itself(node.clone()), apply).await.map(drop).map_err(|failure| {
         match failure {
             Failure::Invalid(message) => StartError::config(message),
-            Failure::Failed(message) => StartError::other(message),
+            Failure::Failed(message) | Failure::Denied(message) => StartError::other(message),
         }
     })
 }

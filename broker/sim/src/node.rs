@@ -177,7 +177,7 @@ impl Sim {
         let Node { storage, clean_stop, .. } = *self.node(life.node);
         let registration = Registration {
             node: life.node,
-            endpoint: Endpoint { host: String::new(), port: 0, rack: None },
+            endpoint: Endpoint::default(),
             incarnation: life.incarnation,
             storage,
             stopped_cleanly: clean_stop,

@@ -11,10 +11,10 @@ use kafka_protocol::messages::{
 };
 use kafka_protocol::protocol::Request;
 use tokio::time;
-use weirlog_wire::Client;
+use weirlog_wire::{Client, Login};
 
 use super::retry::{Fault, retrying};
-use super::{CLIENT_ID, connect_to_any};
+use super::{Bootstrap, CLIENT_ID, connect_to_any};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 /// For connecting, and for what any node can answer. It is well within a group's session,
@@ -25,6 +25,7 @@ const QUICK_TIMEOUT: Duration = Duration::from_secs(5);
 pub struct Brokers {
     /// A request is given up after failing for this long.
     pub patience: Duration,
+    login: Login,
     /// Those that may be asked for metadata, the next to ask first.
     known: Vec<String>,
     /// The address of each live node.
@@ -44,11 +45,12 @@ fn max_version<R: Request>() -> i16 {
 }
 
 impl Brokers {
-    pub async fn open(bootstrap: &str, patience: Duration) -> anyhow::Result<Brokers> {
+    pub async fn open(bootstrap: &Bootstrap, patience: Duration) -> anyhow::Result<Brokers> {
         let (first, client) = connect_to_any(bootstrap).await?;
-        let others = bootstrap.split(',').filter(|address| *address != first);
+        let others = bootstrap.addresses.split(',').filter(|address| *address != first);
         Ok(Brokers {
             patience,
+            login: bootstrap.login.clone(),
             known: [first].into_iter().chain(others).map(str::to_owned).collect(),
             nodes: BTreeMap::new(),
             connections: HashMap::from([(first.to_owned(), client)]),
@@ -140,9 +142,11 @@ impl Brokers {
         let silent = |_| Fault::Retriable(anyhow!("the broker at {address} does not answer"));
         let mut client = match self.connections.remove(&address) {
             Some(client) => client,
-            None => time::timeout(QUICK_TIMEOUT, Client::connect(&address, CLIENT_ID))
-                .await
-                .map_err(silent)??,
+            None => {
+                time::timeout(QUICK_TIMEOUT, Client::connect_as(&address, CLIENT_ID, &self.login))
+                    .await
+                    .map_err(silent)??
+            }
         };
         client.set_timeout(timeout);
         let version = client.version::<R>()?.min(max_version::<R>());

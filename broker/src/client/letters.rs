@@ -5,7 +5,7 @@ use std::time::Duration;
 use weirlog_pipeline::Letter;
 use weirlog_server::admin::{self, LetterLog, LetterPlaces, LocateLetters};
 
-use super::{Consumed, Consumer, Session, connect, describe};
+use super::{Bootstrap, Consumed, Consumer, Session, connect, describe};
 use crate::terminal::note;
 
 /// A broker bears with a partition that has no leader for a while, and there may be several.
@@ -13,7 +13,7 @@ const LOCATE_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// A topic's dead letters, up to where they ended when they were located.
 pub struct Letters<'a> {
-    bootstrap: &'a str,
+    bootstrap: &'a Bootstrap,
     topic: &'a str,
     patience: Duration,
     places: LetterPlaces,
@@ -28,7 +28,7 @@ pub struct Found<'a> {
 
 impl<'a> Letters<'a> {
     pub async fn locate(
-        bootstrap: &'a str,
+        bootstrap: &'a Bootstrap,
         topic: &'a str,
         patience: Duration,
     ) -> anyhow::Result<Letters<'a>> {

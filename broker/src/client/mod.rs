@@ -32,30 +32,52 @@ use tokio::time::sleep;
 use weirlog_pipeline::file::nearest;
 use weirlog_records::PartitionIndex;
 use weirlog_server::admin::{self, Describe, TopicReport};
-use weirlog_wire::Client;
+use weirlog_wire::{Client, Login};
 
 use crate::exit::usage;
 
 const CLIENT_ID: &str = "weirlog-cli";
+const LOGIN_ADVICE: &str = "--user, --tls-ca and --tls-cert say how to log in";
 /// How long one broker of a list has to itself before the next is tried too.
 const HEAD_START: Duration = Duration::from_millis(200);
 
-/// Connects to the first of these brokers, with commas between them, to answer. None gets a second
-/// try: a wrong address should be reported at once.
-pub async fn connect(addresses: &str) -> anyhow::Result<Client> {
-    Ok(connect_to_any(addresses).await?.1)
+/// Where a cluster is, and how to log in to it.
+#[derive(Clone)]
+pub struct Bootstrap {
+    /// Some of its brokers, with commas between them.
+    pub addresses: String,
+    pub login: Login,
 }
 
-async fn connect_to_any(addresses: &str) -> anyhow::Result<(&str, Client)> {
+impl Bootstrap {
+    /// For a cluster that asks for no login.
+    pub fn open(addresses: String) -> Bootstrap {
+        Bootstrap { addresses, login: Login::default() }
+    }
+}
+
+/// Connects to the first of the brokers to answer. None gets a second try: a wrong address should be
+/// reported at once.
+pub async fn connect(bootstrap: &Bootstrap) -> anyhow::Result<Client> {
+    Ok(connect_to_any(bootstrap).await?.1)
+}
+
+async fn connect_to_any(bootstrap: &Bootstrap) -> anyhow::Result<(&str, Client)> {
     let attempt = async |(turn, address)| {
         sleep(HEAD_START * turn).await;
-        Client::connect(address, CLIENT_ID).await.map(|client| (address, client))
+        Client::connect_as(address, CLIENT_ID, &bootstrap.login)
+            .await
+            .map(|client| (address, client))
     };
-    let mut attempts: FuturesUnordered<_> = (0..).zip(addresses.split(',')).map(&attempt).collect();
+    let mut attempts: FuturesUnordered<_> =
+        (0..).zip(bootstrap.addresses.split(',')).map(&attempt).collect();
     let mut failures = Vec::new();
     while let Some(outcome) = attempts.next().await {
         match outcome {
             Ok(connected) => return Ok(connected),
+            Err(error) if error.is_login() && bootstrap.login.password.is_none() => {
+                failures.push(format!("{error} ({LOGIN_ADVICE})"));
+            }
             Err(error) => failures.push(error.to_string()),
         }
     }
@@ -71,7 +93,9 @@ pub async fn describe_all(client: &mut Client) -> Result<Vec<TopicReport>, admin
 pub async fn describe(client: &mut Client, name: &str) -> anyhow::Result<TopicReport> {
     match admin::call(client, &Describe { topic: Some(name.to_owned()) }).await {
         Ok(mut found) if !found.is_empty() => return Ok(found.swap_remove(0)),
-        Err(admin::Error::Connection(error)) => return Err(error.into()),
+        Err(error @ (admin::Error::Connection(_) | admin::Error::Denied(_))) => {
+            return Err(error.into());
+        }
         _ => {}
     }
     let all = describe_all(client).await?;
@@ -88,8 +112,19 @@ pub async fn describe(client: &mut Client, name: &str) -> anyhow::Result<TopicRe
 pub fn refusal(error: ResponseError, message: Option<&StrBytes>) -> anyhow::Error {
     match message.filter(|message| !message.is_empty()) {
         Some(message) => anyhow!("{}", message.as_str()),
+        None if error == ResponseError::TopicAuthorizationFailed => {
+            anyhow!("the user lacks a right on the topic; the broker's audit log says which")
+        }
+        None if error == ResponseError::GroupAuthorizationFailed => {
+            anyhow!("the user lacks a right on the group; the broker's audit log says which")
+        }
         None => anyhow!("the broker answered with error {} ({error})", error.code()),
     }
+}
+
+/// Turns a response's error, if it has one, into ours.
+pub fn check(code: i16, message: Option<&StrBytes>) -> anyhow::Result<()> {
+    ResponseError::try_from_code(code).map_or(Ok(()), |error| Err(refusal(error, message)))
 }
 
 /// Refuses a partition that a topic of `count` partitions lacks.

@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use anyhow::anyhow;
+use kafka_protocol::messages::DescribeClusterRequest;
 use tokio::time::{Instant, sleep};
 use weirlog_records::NodeId;
 use weirlog_server::admin::{self, ClusterReport, ClusterStatus, Request};
 use weirlog_wire::Client;
 
-use super::connect;
+use super::brokers::address;
 use super::retry::{FIRST_PAUSE, LONGEST_PAUSE, gave_up};
+use super::{Bootstrap, connect};
 use crate::terminal::note;
 
 /// Failures that last this long are mentioned, so that the wait is not a silent one.
@@ -18,7 +20,7 @@ const QUIET: Duration = Duration::from_secs(3);
 /// A connection to one node of a cluster, and the way to the others.
 pub struct Operator {
     client: Option<Client>,
-    bootstrap: String,
+    bootstrap: Bootstrap,
     /// The nodes of the last report, the next to turn to first.
     nodes: Vec<(NodeId, String)>,
     shunned: Option<NodeId>,
@@ -27,9 +29,18 @@ pub struct Operator {
 
 impl Operator {
     /// A request is given up after failing for `patience`.
-    pub async fn open(bootstrap: &str, patience: Duration) -> anyhow::Result<Operator> {
-        let (client, bootstrap) = (Some(connect(bootstrap).await?), bootstrap.to_owned());
+    pub async fn open(bootstrap: &Bootstrap, patience: Duration) -> anyhow::Result<Operator> {
+        let (client, bootstrap) = (Some(connect(bootstrap).await?), bootstrap.clone());
         Ok(Operator { client, bootstrap, nodes: Vec::new(), shunned: None, patience })
+    }
+
+    /// Learns the other nodes, to turn to should this one fail. It takes no right.
+    pub async fn learn_nodes(&mut self) -> anyhow::Result<()> {
+        let Some(client) = &mut self.client else { return Ok(()) };
+        let brokers = client.call(&DescribeClusterRequest::default()).await?.brokers.into_iter();
+        self.nodes =
+            brokers.map(|it| (NodeId(it.broker_id.0), address(&it.host, it.port))).collect();
+        Ok(())
     }
 
     /// The cluster as it stands.
@@ -72,7 +83,12 @@ impl Operator {
         loop {
             let cause = match self.attempt(request).await {
                 Ok(response) => return Ok(response),
-                Err(error) if matches!(error.downcast_ref(), Some(admin::Error::Invalid(_))) => {
+                Err(error)
+                    if matches!(
+                        error.downcast_ref(),
+                        Some(admin::Error::Invalid(_) | admin::Error::Denied(_))
+                    ) =>
+                {
                     return Err(error);
                 }
                 Err(error) => error,
@@ -99,7 +115,7 @@ impl Operator {
         Ok(response)
     }
 
-    fn next_addresses(&mut self) -> String {
+    fn next_addresses(&mut self) -> Bootstrap {
         self.nodes.retain(|(node, _)| Some(*node) != self.shunned);
         if self.nodes.is_empty() {
             return self.bootstrap.clone();
@@ -107,6 +123,6 @@ impl Operator {
         let addresses: Vec<_> = self.nodes.iter().map(|(_, address)| address.as_str()).collect();
         let addresses = addresses.join(",");
         self.nodes.rotate_left(1);
-        addresses
+        Bootstrap { addresses, login: self.bootstrap.login.clone() }
     }
 }

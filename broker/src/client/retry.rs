@@ -36,6 +36,7 @@ impl From<ClientError> for Fault {
             ClientErrorKind::Encode(_) | ClientErrorKind::Unsupported(_) => {
                 Fault::Fatal(error.into())
             }
+            _ if error.is_login() => Fault::Fatal(error.into()),
             _ => Fault::Retriable(error.into()),
         }
     }

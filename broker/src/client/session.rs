@@ -7,8 +7,8 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::TopicName;
 use weirlog_records::PartitionIndex;
 
-use super::Brokers;
 use super::retry::{Fault, retrying};
+use super::{Bootstrap, Brokers};
 
 /// One topic, and where its partitions were last led.
 pub struct Session {
@@ -22,7 +22,7 @@ impl Session {
     /// Finds the topic's leaders. With `create`, the broker may create a topic that it lacks. A
     /// request is given up after failing for `patience`.
     pub async fn open(
-        bootstrap: &str,
+        bootstrap: &Bootstrap,
         topic: &str,
         create: bool,
         patience: Duration,

@@ -46,7 +46,7 @@ pub async fn run(Args { action, connection }: Args, json: bool) -> anyhow::Resul
         spellings.dedup();
         Wanted::Id(spellings.iter().map(|id| Bytes::copy_from_slice(id)).collect())
     };
-    let client = &mut client::connect(&connection.bootstrap).await?;
+    let client = &mut client::connect(&connection.bootstrap()?).await?;
     client::describe(client, &topic).await?;
     let sightings = admin::call(client, &LookUp { topic: topic.clone(), wanted }).await?;
     if json {

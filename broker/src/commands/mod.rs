@@ -1,7 +1,9 @@
 //! One module a command, and the flags that several share.
 
+pub mod acl;
 pub mod apply;
 pub mod cluster;
+mod connection;
 pub mod consume;
 pub mod dedup;
 pub mod dev;
@@ -12,28 +14,25 @@ pub mod pipeline;
 pub mod plan;
 pub mod plugin;
 pub mod produce;
+pub mod quota;
 pub mod serve;
 pub mod topic;
+pub mod user;
 
 use std::time::Duration;
 
+use bytesize::ByteSize;
 use weirlog_cluster::settings::SettingError;
 use weirlog_pipeline::file::setting_value;
 
+use self::connection::Connection;
+
 /// Where a broker listens, and clients look for one, unless told otherwise.
 const DEFAULT_ADDRESS: &str = "127.0.0.1:9092";
+const DEFAULT_HTTP_ADDRESS: &str = "127.0.0.1:9644";
 
 /// Puts the flags that commands share after each one's own, in the help.
 pub const SHARED_FLAGS: usize = 100;
-
-/// How to reach the cluster.
-#[derive(clap::Args)]
-struct Connection {
-    /// A broker of the cluster, or several with commas between them
-    #[arg(long, global = true, env = "WEIRLOG_BOOTSTRAP", value_name = "HOST:PORT,...")]
-    #[arg(default_value = DEFAULT_ADDRESS, value_parser = addresses, display_order = SHARED_FLAGS)]
-    bootstrap: String,
-}
 
 /// How long to bear with a cluster that is failing.
 #[derive(clap::Args)]
@@ -67,6 +66,15 @@ fn topic_name(text: &str) -> Result<String, weirlog_cluster::Refusal> {
 fn group_id(text: &str) -> Result<String, &'static str> {
     let fits = (1..=i16::MAX as usize).contains(&text.len());
     fits.then(|| text.to_owned()).ok_or("a group's name has 1 to 32,767 bytes")
+}
+
+/// Accepts bytes a second, or "off".
+fn rate(text: &str) -> Result<Option<u64>, String> {
+    match text.parse() {
+        _ if text == "off" => Ok(None),
+        Ok(ByteSize(bytes @ 1..)) => Ok(Some(bytes)),
+        _ => Err("give a size above zero, such as 50MiB, or \"off\"".to_owned()),
+    }
 }
 
 /// Accepts `NAME=VALUE`, if `check` does once the value's unit is converted.

@@ -11,6 +11,7 @@ use tokio::sync::mpsc;
 use weirlog_records::{Codec, PartitionIndex};
 
 use super::{Connection, Patience, topic_name};
+use crate::client::Bootstrap;
 use crate::client::{self, Producer, Session};
 use crate::exit::explain;
 use crate::input::{Input, Outgoing, Pointer, parse_file_name};
@@ -62,7 +63,7 @@ fn codec(text: &str) -> Result<Codec, String> {
 
 /// Where records go, and how.
 pub struct Target<'a> {
-    pub bootstrap: &'a str,
+    pub bootstrap: &'a Bootstrap,
     pub topic: &'a str,
     pub partition: Option<PartitionIndex>,
     pub codec: Codec,
@@ -80,7 +81,7 @@ pub async fn run(args: Args, json: bool) -> anyhow::Result<()> {
         first_timestamp: None,
     };
     let target = Target {
-        bootstrap: &args.connection.bootstrap,
+        bootstrap: &args.connection.bootstrap()?,
         topic: &args.topic,
         partition: args.partition.map(PartitionIndex),
         codec: args.compression,

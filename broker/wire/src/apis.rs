@@ -6,7 +6,7 @@ use kafka_protocol::messages;
 use kafka_protocol::protocol::{Decodable, HeaderVersion, Request};
 
 use crate::layout::{
-    BOOL, BYTES, Field, I8, I16, I32, I64, STRING, UUID, array, group, nullable_group,
+    BOOL, BYTES, F64, Field, I8, I16, I32, I64, STRING, UUID, array, group, nullable_group,
 };
 use crate::reason;
 
@@ -211,5 +211,18 @@ apis! {
     ListConfigResources(ListConfigResourcesRequest) 0..=1 [array(&I8).since(1)]
     DescribeTopicPartitions(DescribeTopicPartitionsRequest) 0..=0 [
         array(&group(&[STRING])), I32, nullable_group(&[STRING, I32]),
+    ]
+    SaslHandshake(SaslHandshakeRequest) 0..=1 [STRING]
+    SaslAuthenticate(SaslAuthenticateRequest) 0..=2 [BYTES]
+    DescribeAcls(DescribeAclsRequest) 1..=3 [I8, STRING, I8, STRING, STRING, I8, I8]
+    CreateAcls(CreateAclsRequest) 1..=3 [array(&group(&[I8, STRING, I8, STRING, STRING, I8, I8]))]
+    DeleteAcls(DeleteAclsRequest) 1..=3 [array(&group(&[I8, STRING, I8, STRING, STRING, I8, I8]))]
+    DescribeUserScramCredentials(DescribeUserScramCredentialsRequest) 0..=0 [array(&group(&[STRING]))]
+    AlterUserScramCredentials(AlterUserScramCredentialsRequest) 0..=0 [
+        array(&group(&[STRING, I8])), array(&group(&[STRING, I8, I32, BYTES, BYTES])),
+    ]
+    DescribeClientQuotas(DescribeClientQuotasRequest) 0..=1 [array(&group(&[STRING, I8, STRING])), BOOL]
+    AlterClientQuotas(AlterClientQuotasRequest) 0..=1 [
+        array(&group(&[array(&group(&[STRING, STRING])), array(&group(&[STRING, F64, BOOL]))])), BOOL,
     ]
 }

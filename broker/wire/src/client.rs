@@ -11,13 +11,14 @@ use kafka_protocol::messages::{ApiVersionsRequest, RequestHeader, ResponseHeader
 use kafka_protocol::protocol::{Decodable, HeaderVersion, Request, StrBytes, VersionRange};
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
-use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::encode::{EncodeError, message_frame, private_frame};
 use crate::frame::{FrameError, FrameReader};
-use crate::reason;
 use crate::request::api_name;
+use crate::stream::{self, ReadHalf, Stream, WriteHalf};
+use crate::tls::Connector;
+use crate::{Login, reason};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -36,10 +37,19 @@ pub struct ClientError {
     connecting: bool,
 }
 
+impl ClientError {
+    /// Whether the login or TLS is at fault, so that trying again will not help.
+    pub fn is_login(&self) -> bool {
+        matches!(self.kind, ClientErrorKind::Login(_) | ClientErrorKind::Frame(FrameError::Tls))
+    }
+}
+
 impl std::fmt::Display for ClientError {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let (address, kind) = (self.address.escape_debug(), &self.kind);
-        if self.connecting {
+        if self.is_login() {
+            write!(f, "cannot log in to the broker at {address}: {kind}")
+        } else if self.connecting {
             write!(f, "cannot connect to {address}: {kind}. Is a broker running there?")
         } else {
             write!(f, "a request to the broker at {address} failed: {kind}")
@@ -71,6 +81,9 @@ pub enum ClientErrorKind {
     /// The response makes no sense.
     #[error("its answer is not understood ({0})")]
     Malformed(String),
+    /// One end did not accept the other.
+    #[error("{0}")]
+    Login(String),
     /// An earlier call failed or was cancelled half way.
     #[error("an earlier request on this connection did not finish; connect again")]
     Broken,
@@ -83,8 +96,8 @@ pub enum ClientErrorKind {
 pub struct Client {
     address: String,
     client_id: StrBytes,
-    frames: FrameReader<OwnedReadHalf>,
-    writer: OwnedWriteHalf,
+    frames: FrameReader<ReadHalf>,
+    writer: WriteHalf,
     served: Vec<ApiVersion>,
     timeout: Duration,
     last_sent_id: i32,
@@ -104,13 +117,29 @@ enum Answering {
 impl Client {
     /// Connects to `HOST:PORT`, and asks which versions are served there.
     pub async fn connect(address: &str, client_id: &str) -> Result<Client, ClientError> {
+        Client::open(address, client_id, None).await
+    }
+
+    /// The same, and logs in.
+    pub async fn connect_as(
+        address: &str,
+        client_id: &str,
+        login: &Login,
+    ) -> Result<Client, ClientError> {
+        let mut client = Client::open(address, client_id, login.tls.as_ref()).await?;
+        let outcome = client.log_in(login.password.as_ref()).await;
+        outcome.map_err(|kind| client.error(kind)).map(|()| client)
+    }
+
+    async fn open(
+        address: &str,
+        client_id: &str,
+        tls: Option<&Connector>,
+    ) -> Result<Client, ClientError> {
         let failed = |kind| ClientError { address: address.to_owned(), kind, connecting: true };
-        let stream = match timeout(DEFAULT_TIMEOUT, TcpStream::connect(address)).await {
-            Ok(stream) => stream.map_err(|error| failed(error.into()))?,
-            Err(_) => return Err(failed(ClientErrorKind::TimedOut(DEFAULT_TIMEOUT))),
-        };
-        stream.set_nodelay(true).map_err(|error| failed(error.into()))?;
-        let (reader, writer) = stream.into_split();
+        let stream = timeout(DEFAULT_TIMEOUT, dial(address, tls)).await;
+        let stream = stream.unwrap_or(Err(ClientErrorKind::TimedOut(DEFAULT_TIMEOUT)));
+        let (reader, writer) = stream::split(stream.map_err(failed)?);
         let mut client = Client {
             address: address.to_owned(),
             client_id: client_id.to_owned().into(),
@@ -125,7 +154,11 @@ impl Client {
 
         // Every broker serves version 0, and later ones add nothing that is needed here.
         let response = client.call_at(0, &ApiVersionsRequest::default()).await;
-        let response = response.map_err(|error| failed(error.kind))?;
+        let response = response.map_err(|error| match error.kind {
+            // A client learns only now that its certificate was refused.
+            ClientErrorKind::Frame(FrameError::Io(cause)) => failed(blame(cause)),
+            kind => failed(kind),
+        })?;
         if let Some(error) = ResponseError::try_from_code(response.error_code) {
             return Err(failed(ClientErrorKind::Malformed(format!("ApiVersions gave {error}"))));
         }
@@ -206,7 +239,11 @@ impl Client {
     ) -> Result<(), ClientError> {
         let frame = frame.map_err(|error| self.error(error))?;
         self.begin_step()?;
-        let written = timeout_at(deadline, self.writer.write_all(&frame)).await;
+        let write = async {
+            self.writer.write_all(&frame).await?;
+            self.writer.flush().await
+        };
+        let written = timeout_at(deadline, write).await;
         written.map_err(|_| self.timed_out())?.map_err(|error| self.error(error))?;
         self.last_sent_id = self.last_sent_id.wrapping_add(1);
         self.broken = false;
@@ -278,5 +315,25 @@ impl Client {
 
     fn error(&self, kind: impl Into<ClientErrorKind>) -> ClientError {
         ClientError { address: self.address.clone(), kind: kind.into(), connecting: false }
+    }
+}
+
+async fn dial(address: &str, tls: Option<&Connector>) -> Result<Stream, ClientErrorKind> {
+    let socket = TcpStream::connect(address).await?;
+    socket.set_nodelay(true)?;
+    let Some(tls) = tls else { return Ok(Stream::Left(socket)) };
+    tls.connect(address, socket).await.map_err(|cause| match cause.kind() {
+        io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset => {
+            io::Error::other("it hung up in the TLS handshake, as a port without TLS does").into()
+        }
+        _ => blame(cause),
+    })
+}
+
+/// Tells a refusal by TLS from a failure of the network.
+fn blame(cause: io::Error) -> ClientErrorKind {
+    match cause.get_ref().is_some_and(|inner| inner.is::<rustls::Error>()) {
+        true => ClientErrorKind::Login(format!("TLS failed: {cause}")),
+        false => ClientErrorKind::Io(cause),
     }
 }

@@ -110,6 +110,11 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
         }
     }
 
+    /// Changes the limit, for the frames whose lengths have yet to be read.
+    pub fn set_max_frame_bytes(&mut self, max_frame_bytes: usize) {
+        self.max_frame_bytes = max_frame_bytes;
+    }
+
     /// The body whose length [`next_len`](Self::next_len) has just given.
     pub async fn body(&mut self, len: usize) -> Result<Bytes, FrameError> {
         self.was_large = len > READ_AHEAD_BYTES;
@@ -119,11 +124,23 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
             self.consume(len);
             return Ok(body);
         }
+        self.fill(len, len).await?;
+        Ok(mem::take(&mut self.body).into())
+    }
+
+    /// How much of the current body has come.
+    pub fn received_bytes(&self) -> usize {
+        self.body.len()
+    }
+
+    /// Reads the first `wanted` bytes of that body, which [`body`](Self::body) then goes on from.
+    pub async fn fill(&mut self, len: usize, wanted: usize) -> Result<(), FrameError> {
+        self.was_large = len > READ_AHEAD_BYTES;
         // This takes address space alone: a page is committed when a byte arrives in it.
-        let missing = len.saturating_sub(self.body.len());
+        let missing = len.min(wanted.next_power_of_two()).saturating_sub(self.body.len());
         self.body.try_reserve_exact(missing).map_err(|_| FrameError::OutOfMemory(len))?;
-        while self.body.len() < len {
-            let missing = len - self.body.len();
+        while self.body.len() < wanted {
+            let missing = wanted - self.body.len();
             let progress = if !self.ahead.is_empty() {
                 let count = missing.min(self.ahead.len());
                 self.body.extend_from_slice(&self.ahead[..count]);
@@ -139,7 +156,7 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
                 return Err(FrameError::Truncated { received: self.body.len(), len });
             }
         }
-        Ok(mem::take(&mut self.body).into())
+        Ok(())
     }
 
     /// Reads once, through the thread's buffer, so that waiting for bytes holds none.

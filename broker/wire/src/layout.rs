@@ -66,6 +66,7 @@ pub(crate) const I8: Field = Field::new(Shape::Fixed { bytes: 1 });
 pub(crate) const I16: Field = Field::new(Shape::Fixed { bytes: 2 });
 pub(crate) const I32: Field = Field::new(Shape::Fixed { bytes: 4 });
 pub(crate) const I64: Field = Field::new(Shape::Fixed { bytes: 8 });
+pub(crate) const F64: Field = I64;
 pub(crate) const UUID: Field = Field::new(Shape::Fixed { bytes: 16 });
 pub(crate) const STRING: Field = Field::new(Shape::String);
 pub(crate) const BYTES: Field = Field::new(Shape::Bytes);

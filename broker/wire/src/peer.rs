@@ -4,6 +4,7 @@
 mod error;
 mod hello;
 mod link;
+mod secret;
 mod serve;
 mod stream;
 
@@ -21,6 +22,7 @@ use error::Cause;
 pub use error::PeerError;
 use hello::Identity;
 use link::Link;
+pub use secret::{ClusterKeys, MIN_SECRET_BYTES};
 
 /// The size of the largest call or answer.
 pub const MAX_PAYLOAD_BYTES: usize = 160 << 20;
@@ -50,8 +52,13 @@ pub struct Peers {
 
 impl Peers {
     /// The cluster id may be set later, and then holds for the connections that exist too.
-    pub fn new(me: NodeId, cluster_id: Arc<OnceLock<[u8; 16]>>) -> Peers {
-        Peers { identity: Identity { node: me, cluster_id }, links: Arc::default() }
+    /// With `keys`, it talks only to nodes that hold the same secret, and in private.
+    pub fn new(
+        me: NodeId,
+        cluster_id: Arc<OnceLock<[u8; 16]>>,
+        keys: Option<ClusterKeys>,
+    ) -> Peers {
+        Peers { identity: Identity { node: me, cluster_id, keys }, links: Arc::default() }
     }
 
     /// Calls `node`, connecting if need be. A call that times out or is dropped cancels its handler,

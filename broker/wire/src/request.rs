@@ -13,6 +13,8 @@ use crate::reason;
 pub struct Request {
     /// The number that the response must repeat.
     pub correlation_id: i32,
+    /// The API's key.
+    pub key: i16,
     /// The version of the API.
     pub version: i16,
     /// What the client calls itself. It may hold control characters.
@@ -97,6 +99,7 @@ pub fn decode_request(mut frame: Bytes) -> Result<Request, RequestError> {
     };
     Ok(Request {
         correlation_id: header.correlation_id,
+        key,
         version,
         client_id: header.client_id,
         body,

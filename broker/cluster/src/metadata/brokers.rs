@@ -1,5 +1,8 @@
 //! The nodes' lives: registering, being fenced and coming back, and what each means for partitions.
 
+use std::collections::BTreeMap;
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 use weirlog_records::{BrokerEpoch, NodeId};
 
@@ -23,14 +26,28 @@ pub struct Broker {
 }
 
 /// Where clients reach a node, and where it stands.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Endpoint {
-    /// The advertised host.
-    pub host: String,
-    /// The advertised port.
-    pub port: u16,
+    /// What each of its listeners advertises, by the listener's name.
+    pub addresses: BTreeMap<String, Address>,
     /// Its failure domain. A partition's replicas are spread over as many as possible.
     pub rack: Option<String>,
+}
+
+/// Where clients are sent.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Address {
+    /// A name or an IP address, with no brackets.
+    pub host: String,
+    /// The port.
+    pub port: u16,
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Address { host, port } = self;
+        if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
+    }
 }
 
 /// Whether a node may lead and be in sync.

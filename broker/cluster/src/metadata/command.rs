@@ -8,6 +8,7 @@ use weirlog_records::{
 };
 
 use super::{Authorship, Basis, Cleaning, Endpoint, Identity, Move, PipelineRequest, Status};
+use crate::access::{AccessChange, AccessError, Acl};
 use crate::settings::{Edit, SettingError, Settings};
 
 /// A change to the metadata. It carries every time and random value that it needs.
@@ -128,6 +129,8 @@ pub enum Command {
         /// Its settings.
         settings: Settings,
     },
+    /// Change users, ACLs or quotas.
+    Access(AccessChange),
 }
 
 /// Something that has settings.
@@ -239,6 +242,8 @@ pub enum Outcome {
     Created(TopicId),
     /// What became of each topic that was described or created.
     Applied(Vec<Change>),
+    /// Access was changed, and these ACLs went, if any did.
+    RemovedAcls(Vec<Acl>),
 }
 
 /// What [`Command::Apply`] did to one topic.
@@ -342,4 +347,6 @@ pub enum Refusal {
     TopicChanged { topic: String },
     #[error("the cluster no longer holds module {module}; try again, which uploads it")]
     MissingModule { module: ModuleHash },
+    #[error(transparent)]
+    Access(#[from] AccessError),
 }

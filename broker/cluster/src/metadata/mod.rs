@@ -1,4 +1,4 @@
-//! What the cluster agrees on: its brokers, topics and pipelines.
+//! What the cluster agrees on: its brokers, topics, pipelines and users.
 //!
 //! An image changes only through [`Metadata::apply`], which takes a command whole or not at all.
 
@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use weirlog_records::{NodeId, PartitionId, PartitionIndex, PipelineVersion, ProducerId, TopicId};
 
 pub use assignment::{Assignment, Reassignment};
-pub use brokers::{Broker, Endpoint, Status};
+pub use brokers::{Address, Broker, Endpoint, Status};
 pub use cleaning::{Cleaning, Mark, Sifted};
 pub use command::{
     Change, Command, Election, IsrChange, Layout, LogReport, Outcome, Refusal, Registration,
@@ -34,6 +34,7 @@ pub use pipelines::{
 pub use placement::Move;
 pub use topics::{MAX_PARTITIONS, check_topic_name};
 
+use crate::access::Access;
 use crate::settings::Settings;
 
 /// How many producer ids a node takes at once.
@@ -51,6 +52,7 @@ pub struct Metadata {
     next_producer_id: ProducerId,
     move_bytes_per_second: Option<u64>,
     node_settings: configure::NodeSettings,
+    access: Access,
 }
 
 /// The random values that are drawn once, when a cluster is founded.
@@ -117,6 +119,11 @@ impl Metadata {
     /// The registered nodes.
     pub fn brokers(&self) -> &BTreeMap<NodeId, Broker> {
         &self.brokers
+    }
+
+    /// The users, ACLs and quotas.
+    pub fn access(&self) -> &Access {
+        &self.access
     }
 
     /// Every topic, by name.
@@ -225,6 +232,7 @@ impl Metadata {
             Command::Apply { topics, authorship } => self.all_or_nothing(|next| {
                 next.match_topics(topics, &authorship).map(Outcome::Applied)
             }),
+            Command::Access(change) => Ok(Outcome::RemovedAcls(self.access.apply(change)?)),
             Command::Filled { topic, version, faults } => {
                 self.note_filled(topic, version, faults);
                 Ok(Outcome::Done)

@@ -30,6 +30,9 @@ pub const FSYNC: &str = "weirlog.fsync";
 /// The settings that show a node's id. None sets it.
 pub const NODE_ID_NAMES: [&str; 2] = ["node.id", "broker.id"];
 
+/// What `sasl.enabled.mechanisms` may list.
+pub const SASL_MECHANISMS: [&str; 3] = ["SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN"];
+
 /// One setting: of topics, of nodes, or of topics with a default on nodes.
 #[derive(Debug)]
 pub struct Setting {

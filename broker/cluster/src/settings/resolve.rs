@@ -3,7 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::layers::Layers;
-use super::{Defaults, FSYNC, SettingError, Settings, check_node_settings, values};
+use super::{
+    Defaults, FSYNC, SASL_MECHANISMS, SettingError, Settings, check_node_settings, values,
+};
+use crate::access::Windows;
 
 /// When a replica reports an offset as written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -109,6 +112,7 @@ pub struct NodeConfig {
     pub fsync_interval_ms: u64,
     pub leader_imbalance_check_interval_seconds: u64,
     pub max_connections: usize,
+    pub max_connections_per_ip: usize,
     pub max_request_partitions: usize,
     pub network_threads: Option<usize>,
     pub num_partitions: i32,
@@ -133,7 +137,10 @@ pub struct NodeConfig {
     pub producer_id_expiration_ms: i64,
     pub pushback_ms: u64,
     pub queued_max_request_bytes: usize,
+    pub quota_windows: Windows,
     pub replica_lag_time_max_ms: u64,
+    /// Which of [`SASL_MECHANISMS`] are enabled.
+    pub sasl_mechanisms: [bool; 3],
     pub socket_request_max_bytes: usize,
     pub transaction_max_timeout_ms: i32,
     pub transactional_id_expiration_ms: i64,
@@ -150,6 +157,7 @@ impl NodeConfig {
     pub fn resolve(node: &Settings) -> Result<NodeConfig, SettingError> {
         check_node_settings(node)?;
         let given = Layers { own: None, defaults: node.into(), replication_factor: 1 };
+        let mechanisms: String = given.get("sasl.enabled.mechanisms");
         Ok(NodeConfig {
             auto_create_topics: given.get("auto.create.topics.enable"),
             auto_leader_rebalance: given.get("auto.leader.rebalance.enable"),
@@ -165,6 +173,7 @@ impl NodeConfig {
             leader_imbalance_check_interval_seconds: given
                 .get("leader.imbalance.check.interval.seconds"),
             max_connections: given.get("max.connections"),
+            max_connections_per_ip: given.get("max.connections.per.ip"),
             max_request_partitions: given.get("max.request.partition.size.limit"),
             network_threads: given.stated("num.network.threads"),
             num_partitions: given.get("num.partitions"),
@@ -190,7 +199,13 @@ impl NodeConfig {
             producer_id_expiration_ms: given.get("producer.id.expiration.ms"),
             pushback_ms: given.get("weirlog.pushback.ms"),
             queued_max_request_bytes: given.get("queued.max.request.bytes"),
+            quota_windows: Windows {
+                count: given.get("quota.window.num"),
+                size_ms: 1000 * given.get::<u64>("quota.window.size.seconds"),
+            },
             replica_lag_time_max_ms: given.get("replica.lag.time.max.ms"),
+            sasl_mechanisms: SASL_MECHANISMS
+                .map(|it| values::items(&mechanisms).any(|own| own == it)),
             socket_request_max_bytes: given.get("socket.request.max.bytes"),
             transaction_max_timeout_ms: given.get("transaction.max.timeout.ms"),
             transactional_id_expiration_ms: given.get("transactional.id.expiration.ms"),

@@ -1,10 +1,10 @@
 //! Every setting, with what it takes, its default and its meaning. Nothing else states these.
 
 use super::Fallback::{self, ByReplicas, Is, Unset};
-use super::Setting;
 use super::values::Values::{
     AnyOf, Between, Flag, Int, Long, OneOf, PositiveOrNone, Rate, Ratio, Replicas, Short, Span,
 };
+use super::{SASL_MECHANISMS, Setting};
 
 const MIB: i64 = 1 << 20;
 const MINUTE_MS: i64 = 60 * 1000;
@@ -183,7 +183,15 @@ pub(super) static SETTINGS: &[Setting] = &[
     Setting::node("num.network.threads", Between(1, 1024), Unset)
         .means("How many threads serve clients and other nodes: by default, one for every two cores. Plugins and syncs have their own"),
     Setting::node("max.connections", Int(1), Is("10000"))
-        .means("How many clients are served at once. Further ones wait to be accepted"),
+        .means("How many clients are served at once. Past it, one that has yet to log in or ask anything is closed, or else the new one waits"),
+    Setting::node("max.connections.per.ip", Int(1), Is("2147483647"))
+        .means("How many connections one address may have. Further ones are closed"),
+    Setting::node("sasl.enabled.mechanisms", AnyOf(&SASL_MECHANISMS), Is("SCRAM-SHA-512,SCRAM-SHA-256,PLAIN"))
+        .means("How Kafka clients may send a password"),
+    Setting::node("quota.window.num", Between(1, 1000), Is("11"))
+        .means("Over how many windows a client's rate is held to its quota"),
+    Setting::node("quota.window.size.seconds", Between(1, 3600), Is("1"))
+        .means("The length of each such window"),
     Setting::node("connections.max.idle.ms", Long(1), Is("600000"))
         .means("When a silent connection is closed"),
     Setting::node("socket.request.max.bytes", Int(2 * MIB), Is("104857600"))

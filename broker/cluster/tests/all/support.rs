@@ -49,7 +49,7 @@ impl World {
     pub fn registration(&self, node: i32) -> Registration {
         Registration {
             node: NodeId(node),
-            endpoint: Endpoint { host: "localhost".into(), port: 9092, rack: None },
+            endpoint: Endpoint::default(),
             incarnation: self.0.revision(),
             storage: self.0.revision(),
             stopped_cleanly: None,

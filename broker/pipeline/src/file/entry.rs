@@ -76,6 +76,19 @@ impl<'a> Entry<'a> {
         self.expect(self.value.as_str(), "a string in quotes")
     }
 
+    /// Requires a string, or a list of them.
+    pub fn texts(&self) -> Vec<String> {
+        let items = self.value.is_array().then(|| self.items()).flatten();
+        let texts =
+            items.map_or_else(|| vec![self.text()], |all| all.iter().map(Entry::text).collect());
+        texts.into_iter().flatten().map(str::to_owned).collect()
+    }
+
+    /// Requires true or false.
+    pub fn flag(&self) -> Option<bool> {
+        self.expect(self.value.as_bool(), "true or false")
+    }
+
     /// Requires a whole number within `range`.
     pub fn integer<T: TryFrom<i64> + PartialOrd + Display>(
         &self,
@@ -113,7 +126,8 @@ impl<'a> Entry<'a> {
         settings
     }
 
-    pub(super) fn name(&self) -> &'a str {
+    /// Its key in its table.
+    pub fn name(&self) -> &'a str {
         self.name
     }
 
@@ -131,7 +145,7 @@ impl<'a> Entry<'a> {
     }
 
     /// Requires a table, and gives its entries in the file's order.
-    pub(super) fn table(&self) -> Vec<Entry<'a>> {
+    pub fn table(&self) -> Vec<Entry<'a>> {
         self.expect(self.value.as_table(), "a table");
         self.children()
     }

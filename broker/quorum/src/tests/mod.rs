@@ -26,7 +26,7 @@ const NODE: NodeId = NodeId(1);
 fn register() -> Command {
     Command::Register(Registration {
         node: NODE,
-        endpoint: Endpoint { host: "localhost".to_owned(), port: 9092, rack: None },
+        endpoint: Endpoint::default(),
         incarnation: 1,
         storage: 1,
         stopped_cleanly: None,

@@ -14,7 +14,9 @@ use weirlog_pipeline::{CleanerSpec, PipelineSpec, TopicSpec};
 use weirlog_records::NodeId;
 
 use super::dangers::dangers;
+use super::rights::authorize_effect;
 use super::{Applied, Apply, Effect, Failure, Manner, id_space};
+use crate::access::Caller;
 use crate::node::{Node, ProposeError};
 use crate::peers::Prepare;
 
@@ -28,7 +30,7 @@ const CONFIRM_PAUSE: Duration = Duration::from_millis(100);
 /// How often an `apply` starts over because another got in first.
 const MAX_ATTEMPTS: usize = 16;
 
-pub(crate) async fn apply(node: &Arc<Node>, request: Apply) -> Result<Applied, Failure> {
+pub(crate) async fn apply(caller: &Caller, request: Apply) -> Result<Applied, Failure> {
     let mut names = BTreeSet::new();
     if let Some(repeated) = request.topics.iter().find(|topic| !names.insert(&topic.name)) {
         return Err(Failure::Invalid(format!("topic {:?} is described twice", repeated.name)));
@@ -36,8 +38,8 @@ pub(crate) async fn apply(node: &Arc<Node>, request: Apply) -> Result<Applied, F
     let mut attempts = 0;
     loop {
         attempts += 1;
-        let metadata = current(node).await?;
-        match change(node, &metadata, &request.topics, &request.manner, Cause::Apply).await? {
+        let metadata = current(&caller.node).await?;
+        match change(caller, &metadata, &request.topics, &request.manner, Cause::Apply).await? {
             Err(_) if attempts < MAX_ATTEMPTS => {}
             outcome => return Ok(outcome?),
         }
@@ -61,12 +63,13 @@ impl From<Overtaken> for Failure {
 
 /// Makes one attempt, which holds only if the topics are still as `metadata` has them.
 pub(super) async fn change(
-    node: &Arc<Node>,
+    caller: &Caller,
     metadata: &Metadata,
     specs: &[TopicSpec],
     manner: &Manner,
     cause: Cause,
 ) -> Result<Result<Applied, Overtaken>, Failure> {
+    let node = &caller.node;
     let mut topics: Vec<_> =
         specs.iter().map(|spec| topic_request(node, metadata, spec)).collect::<Result<_, _>>()?;
     let command = |topics: &[TopicRequest]| {
@@ -75,11 +78,14 @@ pub(super) async fn change(
     };
     let foresee = |topics: &[TopicRequest]| {
         let mut next = metadata.clone();
-        let Outcome::Applied(changes) = next.apply(command(topics))? else {
+        let Outcome::Applied(changes) = next.apply(command(topics)).map_err(ProposeError::from)?
+        else {
             unreachable!("Apply is answered with Applied")
         };
         let effect = |change| effect(node, metadata, &next, change, cause);
-        Ok::<Vec<_>, ProposeError>(changes.into_iter().map(effect).collect())
+        let effects: Vec<_> = changes.into_iter().map(effect).collect();
+        effects.iter().try_for_each(|effect| authorize_effect(caller, effect, manner))?;
+        Ok::<_, Failure>(effects)
     };
 
     let effects = foresee(&topics)?;
@@ -106,7 +112,7 @@ pub(super) async fn change(
         return Ok(Ok(Applied { topics: effects, absent: absent.into_iter().collect() }));
     }
 
-    match node.propose(command(&topics)).await {
+    match caller.propose(command(&topics)).await {
         Err(ProposeError::Refused(refusal @ Refusal::TopicChanged { .. })) => {
             return Ok(Err(Overtaken(refusal)));
         }

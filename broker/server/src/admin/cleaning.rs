@@ -11,7 +11,9 @@ use weirlog_pipeline::PipelineSpec;
 use weirlog_records::{NodeId, Offset, PartitionIndex};
 
 use super::apply::current;
+use super::rights::censor;
 use super::{Amount, Clean, Cleaned, Failure, Forecast, Preview, Removal, Trouble, find};
+use crate::access::Caller;
 use crate::node::Node;
 use crate::partition::Haste;
 use crate::peers::{Bounds, ByPartition, CleanNow, Foresee, Question, Settle, Stocktake, Swept};
@@ -50,9 +52,19 @@ impl<T: Clone> Answers<T> {
     }
 }
 
-pub(super) async fn clean(node: Arc<Node>, request: Clean) -> Result<Vec<Cleaned>, Failure> {
-    let metadata = current(&node).await?;
-    let (topic, node) = (find(&metadata, &request.topic)?, &node);
+pub(super) async fn clean(caller: Arc<Caller>, request: Clean) -> Result<Vec<Cleaned>, Failure> {
+    let force = if request.force { " by force" } else { "" };
+    let change = caller.change(format!("clean topic {:?}{force}", request.topic));
+    let mut cleaned = change.settle(sweep(&caller.node, &request).await)?;
+    for troubles in cleaned.iter_mut().flat_map(|partition| &mut partition.troubles) {
+        censor(&caller, &request.topic, troubles);
+    }
+    Ok(cleaned)
+}
+
+async fn sweep(node: &Arc<Node>, request: &Clean) -> Result<Vec<Cleaned>, Failure> {
+    let metadata = current(node).await?;
+    let topic = find(&metadata, &request.topic)?;
     let end = async |id| {
         // If records on their way cannot be delivered, the segments before them are still cleaned.
         let _ = node.ask_leader_once(id, Settle::All).await;

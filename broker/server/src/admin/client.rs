@@ -21,13 +21,20 @@ pub enum Error {
     /// The broker could not carry the request out.
     #[error("{0}")]
     Failed(String),
+    /// The user lacks a right.
+    #[error("{0}")]
+    Denied(String),
 }
 
 /// [`Error`] as it travels.
-#[derive(Debug, serde::Serialize, serde::Deserialize)]
+#[derive(Debug, thiserror::Error, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Failure {
+    #[error("{0}")]
     Invalid(String),
+    #[error("{0}")]
     Failed(String),
+    #[error("{0}")]
+    Denied(String),
 }
 
 impl From<Failure> for Error {
@@ -35,6 +42,7 @@ impl From<Failure> for Error {
         match failure {
             Failure::Invalid(message) => Error::Invalid(message),
             Failure::Failed(message) => Error::Failed(message),
+            Failure::Denied(message) => Error::Denied(message),
         }
     }
 }

@@ -9,7 +9,8 @@ use weirlog_records::PartitionId;
 
 use super::apply::{SWITCH_TIMEOUT, current};
 use super::{Failure, LetterLog, LetterPlaces, LocateLetters, SendLetter, find};
-use crate::node::{Node, ProposeError};
+use crate::access::{Caller, On, Operation};
+use crate::node::ProposeError;
 use crate::partition::letter_partition;
 use crate::peers::{Bounds, GiveUp, Settle, Taken};
 
@@ -19,11 +20,11 @@ fn default_name(topic: &Topic) -> String {
     format!("{}.dlq", topic.name)
 }
 
-pub(super) async fn locate(
-    node: Arc<Node>,
+pub(crate) async fn locate(
+    caller: Arc<Caller>,
     request: LocateLetters,
 ) -> Result<LetterPlaces, Failure> {
-    let (metadata, node) = (current(&node).await?, &node);
+    let (metadata, node) = (current(&caller.node).await?, &caller.node);
     let topic = find(&metadata, &request.topic)?;
     let sources: Vec<_> = topic.assignments().map(|(id, _)| id).collect();
     let settled = join_all(sources.iter().map(|id| node.ask_leader(*id, Settle::All))).await;
@@ -35,6 +36,7 @@ pub(super) async fn locate(
     let mut logs = Vec::new();
     for name in names {
         let Some(sink) = metadata.topic(&name) else { continue };
+        caller.needs(Operation::Read, On::Topic(&name))?;
         for (partition, _) in sink.assignments() {
             let offsets = node.ask_leader(partition, Bounds::STABLE).await;
             logs.push(LetterLog {
@@ -49,12 +51,13 @@ pub(super) async fn locate(
 
 /// The letter goes by the source's outbox like any other, so no limit of the dead-letter topic can
 /// refuse it, and its retention counts from now.
-pub(super) async fn send(node: Arc<Node>, request: SendLetter) -> Result<String, Failure> {
+pub(super) async fn send(caller: Arc<Caller>, request: SendLetter) -> Result<String, Failure> {
+    let node = &caller.node;
     let SendLetter { topic: name, partition: index, offset, reason, to } = request;
     if !(1..=MAX_REASON_BYTES).contains(&reason.len()) {
         return Err(Failure::Invalid(format!("a reason has 1 to {MAX_REASON_BYTES} bytes")));
     }
-    let metadata = current(&node).await?;
+    let metadata = current(node).await?;
     let topic = find(&metadata, &name)?;
     let partition = PartitionId { topic: topic.id, index };
     if topic.is_internal() || metadata.assignment(partition).is_none() {
@@ -68,22 +71,23 @@ pub(super) async fn send(node: Arc<Node>, request: SendLetter) -> Result<String,
     if !held.contains(&offset) {
         return Err(no_record());
     }
-    let sink = sink(&node, &metadata, topic, to).await?;
+    let sink = sink(&caller, &metadata, topic, to).await?;
     let last = sink.assignments().last().expect("a topic has a partition").0;
     let letter =
         GiveUp { topic: name.clone(), offset, reason, destination: letter_partition(index, last) };
-    match node.ask_leader_once(partition, letter).await {
+    let change = caller.change(format!("send {name}-{index} at offset {offset} to {}", sink.name));
+    change.settle(match node.ask_leader_once(partition, letter).await {
         Ok(true) => Ok(sink.name.to_string()),
         Ok(false) => Err(no_record()),
         Err(cause) => Err(Failure::Failed(format!(
             "{name}-{index}: {cause}; look with `weirlog dlq show` before you send it again"
         ))),
-    }
+    })
 }
 
 /// The dead-letter topic to send to. A topic without a pipeline gets its default one now.
 async fn sink(
-    node: &Arc<Node>,
+    caller: &Caller,
     metadata: &Metadata,
     topic: &Topic,
     wanted: Option<String>,
@@ -97,11 +101,14 @@ async fn sink(
         let (topic, names) = (&topic.name, names.join(", "));
         return Err(Failure::Invalid(format!("the dead letters of {topic:?} go only to {names}")));
     };
+    caller.needs(Operation::Write, On::Topic(name))?;
+    let node = &caller.node;
     if metadata.topic(name).is_none() {
+        caller.needs_here_or_on_cluster(Operation::Create, name)?;
         let replication_factor = Some(topic.replication_factor as i16);
         let layout = Layout::Spread { partitions: 1, replication_factor };
         let (name, settings) = (name.clone(), dead_letter_settings());
-        match node.propose(Command::CreateTopic { name, layout, settings }).await {
+        match caller.propose(Command::CreateTopic { name, layout, settings }).await {
             Ok(_) | Err(ProposeError::Refused(Refusal::TopicExists { .. })) => {}
             Err(error) => return Err(error.into()),
         }

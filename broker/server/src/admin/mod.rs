@@ -12,6 +12,7 @@ mod modules;
 mod nodes;
 mod plugins;
 mod redrive;
+mod rights;
 mod status;
 mod topics;
 mod trial;
@@ -26,15 +27,21 @@ use weirlog_wire::encode_private_response;
 pub(crate) use apply::apply;
 pub(crate) use client::Failure;
 pub use client::{Error, call, module_hash, upload};
+pub(crate) use letters::locate as locate_letters;
 pub use messages::*;
 pub(crate) use modules::Uploading;
-pub(crate) use status::cluster_id;
-pub(crate) use topics::{DeleteError, delete};
-pub(crate) use versions::condemn;
+pub(crate) use rights::Guarded;
+pub(crate) use status::{cluster_id, report as cluster_report};
+pub(crate) use topics::{DeleteError, delete, describe as describe_topics, survey_topics};
+pub(crate) use versions::{condemn, history};
 
+use crate::access::{Caller, Denied};
 use crate::api::Call;
 use crate::connection::{Hangup, Reply};
 use crate::node::{Node, ProposeError};
+
+/// The largest request is a chunk of a module. Decoding can take many times a request's size.
+const MAX_REQUEST_BYTES: usize = 8 << 20;
 
 /// Starts on one request. A chunk is taken at once, since the next one builds on it.
 pub(crate) async fn dispatch(
@@ -43,87 +50,84 @@ pub(crate) async fn dispatch(
     payload: Bytes,
     uploading: &mut Uploading,
 ) -> Result<Reply, Hangup> {
-    let host = call.client_host;
-    let signed = move |manner: &mut Manner| {
-        manner.by = format!("{} from {host}", manner.by.chars().take(100).collect::<String>());
-    };
     Ok(match key {
         UploadChunk::KEY => {
-            let answer = async { uploading.take(&call.node, decode(&payload)?).await }.await;
+            let answer =
+                async { uploading.take(&call.caller, admit(&call, &payload)?).await }.await;
             Box::pin(std::future::ready(Ok(encode(&call, answer).into())))
         }
-        Apply::KEY => serve(call, payload, move |node, mut request: Apply| async move {
-            signed(&mut request.manner);
-            apply(&node, request).await
+        Apply::KEY => serve(call, payload, |caller, mut request: Apply| async move {
+            sign(&mut request.manner, &caller);
+            apply(&caller, request).await
         }),
-        Rollback::KEY => serve(call, payload, move |node, mut request: Rollback| {
-            signed(&mut request.manner);
-            versions::rollback(node, request)
+        Rollback::KEY => serve(call, payload, |caller, mut request: Rollback| {
+            sign(&mut request.manner, &caller);
+            versions::rollback(caller, request)
         }),
-        History::KEY => serve(call, payload, versions::history),
-        FillStatus::KEY => serve(call, payload, versions::fill_status),
-        Trial::KEY => serve(call, payload, trial::run),
-        ListModules::KEY => serve(call, payload, |node, _: ListModules| plugins::list(node)),
-        Download::KEY => serve(call, payload, plugins::download),
-        PluginLog::KEY => serve(call, payload, plugins::log),
-        LookUp::KEY => serve(call, payload, lookup::look_up),
+        History::KEY => report(call, payload, versions::history),
+        FillStatus::KEY => report(call, payload, versions::fill_status),
+        Trial::KEY => report(call, payload, trial::run),
+        ListModules::KEY => serve(call, payload, |caller, _: ListModules| plugins::list(caller)),
+        Download::KEY => report(call, payload, plugins::download),
+        PluginLog::KEY => report(call, payload, plugins::log),
+        LookUp::KEY => report(call, payload, lookup::look_up),
         LocateLetters::KEY => serve(call, payload, letters::locate),
         Redrive::KEY => serve(call, payload, redrive::step),
         SendLetter::KEY => serve(call, payload, letters::send),
         Clean::KEY => serve(call, payload, cleaning::clean),
-        Preview::KEY => serve(call, payload, cleaning::preview),
-        Describe::KEY => {
-            serve(
-                call,
-                payload,
-                |node, request| async move { topics::describe(&node, request).await },
-            )
-        }
-        DeleteTopic::KEY => serve(call, payload, |node, request: DeleteTopic| async move {
-            let topic = node
-                .view()
-                .topic(&request.topic)
-                .ok_or_else(|| no_such_topic(&request.topic))?
-                .topic
-                .clone();
-            delete(&node, &topic, request.force)
-                .await
-                .map_err(|error| Failure::Failed(error.to_string()))
+        Preview::KEY => report(call, payload, cleaning::preview),
+        Describe::KEY => serve(call, payload, topics::describe),
+        DeleteTopic::KEY => serve(call, payload, |caller, request: DeleteTopic| async move {
+            let topic = find(&caller.node.view().metadata, &request.topic)?.clone();
+            let deleted = delete(&caller, &topic, request.force).await;
+            deleted.map_err(|error| Failure::Failed(error.to_string()))
         }),
-        ClusterStatus::KEY => {
-            serve(
-                call,
-                payload,
-                |node, _: ClusterStatus| async move { status::report(&node).await },
-            )
-        }
+        ClusterStatus::KEY => serve(call, payload, status::report),
         StartMoves::KEY => serve(call, payload, nodes::start_moves),
-        FinishMoves::KEY => serve(call, payload, |node, _: FinishMoves| nodes::finish_moves(node)),
+        FinishMoves::KEY => {
+            serve(call, payload, |caller, _: FinishMoves| nodes::finish_moves(caller))
+        }
         RemoveNode::KEY => serve(call, payload, nodes::remove),
         SetVoter::KEY => serve(call, payload, nodes::set_voter),
         _ => return Err(Hangup::Client(format!("the API key {key} is unknown"))),
     })
 }
 
+/// Puts what the node knows of a change's author beside their own words.
+fn sign(manner: &mut Manner, Caller { node, user, host, .. }: &Caller) {
+    let claimed: String = manner.by.chars().take(100).collect();
+    manner.by = match node.enforces_acls() {
+        true => format!("{user} ({claimed}) from {host}"),
+        false => format!("{claimed} from {host}"),
+    };
+}
+
 fn serve<R, F>(
     call: Call,
     payload: Bytes,
-    handle: impl FnOnce(Arc<Node>, R) -> F + Send + 'static,
+    handle: impl FnOnce(Arc<Caller>, R) -> F + Send + 'static,
 ) -> Reply
 where
-    R: Request + Send,
+    R: Request + Guarded + Send,
     F: Future<Output = Result<R::Response, Failure>> + Send,
 {
     Box::pin(async move {
-        let answer = async { handle(call.node.clone(), decode(&payload)?).await }.await;
+        let answer = async { handle(call.caller.clone(), admit(&call, &payload)?).await }.await;
         Ok(encode(&call, answer).into())
     })
 }
 
-/// The largest request is a chunk of a module. Decoding can take many times a request's size.
-const MAX_REQUEST_BYTES: usize = 8 << 20;
+/// The same for a request whose answer does not depend on who asks.
+fn report<R, F>(call: Call, payload: Bytes, handle: fn(Arc<Node>, R) -> F) -> Reply
+where
+    R: Request + Guarded + Send + 'static,
+    F: Future<Output = Result<R::Response, Failure>> + Send + 'static,
+{
+    serve(call, payload, move |caller, request| handle(caller.node.clone(), request))
+}
 
-fn decode<R: Request>(payload: &[u8]) -> Result<R, Failure> {
+/// Decodes a request, if its caller may make it.
+fn admit<R: Request + Guarded>(call: &Call, payload: &[u8]) -> Result<R, Failure> {
     if payload.len() > MAX_REQUEST_BYTES {
         let bytes = payload.len();
         return Err(Failure::Invalid(format!(
@@ -132,8 +136,10 @@ fn decode<R: Request>(payload: &[u8]) -> Result<R, Failure> {
     }
     let mut decoder = rmp_serde::Deserializer::from_read_ref(payload);
     decoder.set_max_depth(32);
-    R::deserialize(&mut decoder)
-        .map_err(|cause| Failure::Invalid(format!("the request cannot be read: {cause}")))
+    let request = R::deserialize(&mut decoder)
+        .map_err(|cause| Failure::Invalid(format!("the request cannot be read: {cause}")))?;
+    request.authorize(&call.caller)?;
+    Ok(request)
 }
 
 fn encode<T: serde::Serialize>(call: &Call, answer: Result<T, Failure>) -> Bytes {
@@ -157,5 +163,11 @@ impl From<ProposeError> for Failure {
             ProposeError::Refused(refusal) => Failure::Invalid(refusal.to_string()),
             ProposeError::Quorum(error) => Failure::Failed(error.to_string()),
         }
+    }
+}
+
+impl From<Denied> for Failure {
+    fn from(denied: Denied) -> Failure {
+        Failure::Denied(denied.to_string())
     }
 }

@@ -4,7 +4,7 @@ use weirlog_quorum::MAX_MODULE_BYTES;
 
 use super::Failure;
 use super::messages::{Upload, UploadChunk};
-use crate::node::Node;
+use crate::access::Caller;
 
 /// The part of a module that has come over one connection.
 #[derive(Default)]
@@ -15,10 +15,11 @@ pub(crate) struct Uploading {
 impl Uploading {
     pub(super) async fn take(
         &mut self,
-        node: &Node,
+        caller: &Caller,
         piece: UploadChunk,
     ) -> Result<Upload, Failure> {
         let failed = |error: weirlog_quorum::Error| Failure::Failed(error.to_string());
+        let node = &caller.node;
         let mut received = std::mem::take(&mut self.received);
         if node.quorum.has_module(piece.hash).map_err(failed)? {
             return Ok(Upload { stored: true });
@@ -38,7 +39,10 @@ impl Uploading {
             self.received = received;
             return Ok(Upload { stored: false });
         }
-        node.quorum.store_module(piece.hash, received.into()).await.map_err(failed)?;
+        let change = caller.change(format!("upload module {}", piece.hash));
+        change
+            .settle(node.quorum.store_module(piece.hash, received.into()).await)
+            .map_err(failed)?;
         Ok(Upload { stored: true })
     }
 }

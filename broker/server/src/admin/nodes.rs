@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use weirlog_cluster::{Command, Election, Metadata, Move, Outcome, Refusal};
 use weirlog_quorum::Error as QuorumError;
+use weirlog_records::NodeId;
 
 use super::{Failure, MoveReport, RemoveNode, SetVoter, StartMoves};
+use crate::access::Caller;
 use crate::node::{Node, ProposeError};
 use crate::peers::CatchUp;
 
@@ -28,20 +30,20 @@ async fn current_metadata(node: &Node) -> Result<Arc<Metadata>, Failure> {
 }
 
 pub(super) async fn start_moves(
-    node: Arc<Node>,
+    caller: Arc<Caller>,
     StartMoves { leaving, bytes_per_second, dry_run }: StartMoves,
 ) -> Result<Vec<MoveReport>, Failure> {
     if bytes_per_second == Some(0) {
         return Err(Failure::Invalid("a throttle of 0 would stop every move".to_owned()));
     }
-    let before = current_metadata(&node).await?;
+    let before = current_metadata(&caller.node).await?;
     let command = leaving.map_or(Command::Rebalance, |node| Command::Decommission { node });
     // Tried first, so that a refusal leaves the throttle as it was.
     let mut outcome =
         Metadata::clone(&before).apply(command.clone()).map_err(ProposeError::from)?;
     if !dry_run {
-        node.propose(Command::ThrottleMoves { bytes_per_second }).await?;
-        outcome = node.propose(command).await?;
+        caller.propose(Command::ThrottleMoves { bytes_per_second }).await?;
+        outcome = caller.propose(command).await?;
     }
     let Outcome::Moves(moves) = outcome else { unreachable!("a plan is answered with its moves") };
     let report = |Move { partition, to }| {
@@ -56,31 +58,39 @@ pub(super) async fn start_moves(
     Ok(moves.into_iter().filter_map(report).collect())
 }
 
-pub(super) async fn finish_moves(node: Arc<Node>) -> Result<usize, Failure> {
-    let metadata = current_metadata(&node).await?;
+pub(super) async fn finish_moves(caller: Arc<Caller>) -> Result<usize, Failure> {
+    let node = &caller.node;
+    let metadata = current_metadata(node).await?;
     if metadata.assignments().all(|(_, assignment)| assignment.reassignment.is_none()) {
         node.propose(Command::ThrottleMoves { bytes_per_second: None }).await?;
     }
     let partitions = metadata.misplaced_leaders();
     let elect = Command::Elect { election: Election::Preferred, partitions };
-    let Outcome::Each(verdicts) = node.propose(elect).await? else {
+    let Outcome::Each(verdicts) = caller.propose(elect).await? else {
         unreachable!("an election is answered for each partition")
     };
     node.catch_up_everywhere(Vec::new(), SPREAD_WAIT).await;
     Ok(verdicts.iter().flatten().count())
 }
 
-pub(super) async fn set_voter(node: Arc<Node>, request: SetVoter) -> Result<(), Failure> {
-    node.quorum.set_voter(request.node, request.is_voter).await.map_err(failure)
+pub(super) async fn set_voter(caller: Arc<Caller>, request: SetVoter) -> Result<(), Failure> {
+    let SetVoter { node, is_voter } = request;
+    let change =
+        caller.change(format!("make node {node} {} voter", if is_voter { "a" } else { "no" }));
+    change.settle(caller.node.quorum.set_voter(node, is_voter).await).map_err(failure)
+}
+
+pub(super) async fn remove(caller: Arc<Caller>, request: RemoveNode) -> Result<(), Failure> {
+    let change = caller.change(format!("remove node {}", request.node));
+    change.settle(dismiss(&caller.node, request.node).await)
 }
 
 /// The vote goes first: a node stops once it is unregistered, and a voter that stops weakens the quorum.
-pub(super) async fn remove(node: Arc<Node>, request: RemoveNode) -> Result<(), Failure> {
-    let leaving = request.node;
+async fn dismiss(node: &Arc<Node>, leaving: NodeId) -> Result<(), Failure> {
     if leaving == node.id {
         return Err(Failure::Failed(format!("node {leaving} cannot remove itself; ask another")));
     }
-    let replicas = current_metadata(&node).await?.replica_count(leaving);
+    let replicas = current_metadata(node).await?.replica_count(leaving);
     if replicas > 0 {
         return Err(
             ProposeError::from(Refusal::NodeHoldsReplicas { node: leaving, replicas }).into()

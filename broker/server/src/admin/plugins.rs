@@ -9,14 +9,16 @@ use weirlog_pipeline::{PipelineSpec, stage_name};
 
 use super::versions::{latest, pipeline_of};
 use super::{Download, Failure, ModuleReport, ModuleUse, PluginLine, PluginLog, find};
+use crate::access::{Caller, On, Operation};
 use crate::node::Node;
 use crate::peers::Overheard;
 
 const LOG_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(super) async fn list(node: Arc<Node>) -> Result<Vec<ModuleReport>, Failure> {
-    let (metadata, mut uses) = (latest(&node).await, BTreeMap::<_, Vec<_>>::new());
-    for topic in metadata.topics() {
+pub(super) async fn list(caller: Arc<Caller>) -> Result<Vec<ModuleReport>, Failure> {
+    let (node, may_see) = (&caller.node, |on: On<'_>| caller.may(Operation::DescribeConfigs, on));
+    let (metadata, mut uses) = (latest(node).await, BTreeMap::<_, Vec<_>>::new());
+    for topic in metadata.topics().filter(|topic| may_see(On::Topic(&topic.name))) {
         for version in topic.history.iter().rev() {
             for (kind, stage) in pipeline_of(version)?.iter().flat_map(PipelineSpec::stages) {
                 uses.entry(stage.module).or_default().push(ModuleUse {
@@ -34,7 +36,8 @@ pub(super) async fn list(node: Arc<Node>) -> Result<Vec<ModuleReport>, Failure> 
         size_bytes: size_bytes.into(),
         uses: uses.remove(&hash).unwrap_or_default(),
     };
-    Ok(node.quorum.modules().into_iter().map(report).collect())
+    let reports = node.quorum.modules().into_iter().map(report);
+    Ok(reports.filter(|module| !module.uses.is_empty() || may_see(On::Cluster)).collect())
 }
 
 pub(super) async fn download(

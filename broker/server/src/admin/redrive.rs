@@ -12,7 +12,8 @@ use weirlog_pipeline::Letter;
 use weirlog_records::{Codec, Offset, PartitionId, PartitionIndex, Record};
 
 use super::apply::current;
-use super::{Failure, Redrive, RedriveStep, find};
+use super::{Failure, LetterLog, Redrive, RedriveStep, find};
+use crate::access::Caller;
 use crate::node::Node;
 use crate::partition::{Page, PartitionError, Returning, Run};
 use crate::peers::{Read, TakeBack};
@@ -23,8 +24,16 @@ const STEP_BYTES: usize = 4 << 20;
 /// A run becomes one batch, which should be no larger than clients send.
 const RUN_BYTES: usize = 512 << 10;
 
-pub(super) async fn step(node: Arc<Node>, request: Redrive) -> Result<RedriveStep, Failure> {
-    let metadata = current(&node).await?;
+pub(super) async fn step(caller: Arc<Caller>, request: Redrive) -> Result<RedriveStep, Failure> {
+    let (topic, LetterLog { partition, offsets, .. }) = (&request.topic, &request.letters);
+    let letters =
+        format!("{} from offset {}", caller.node.view().name_of(*partition), offsets.start);
+    let change = caller.change(format!("redrive the letters of {topic:?} in {letters}"));
+    change.settle(take_back(&caller.node, request).await)
+}
+
+async fn take_back(node: &Arc<Node>, request: Redrive) -> Result<RedriveStep, Failure> {
+    let metadata = current(node).await?;
     let topic = find(&metadata, &request.topic)?.clone();
     if topic.is_internal() || request.letters.partition.topic == topic.id {
         return Err(Failure::Invalid(format!("topic {:?} cannot take those letters", topic.name)));

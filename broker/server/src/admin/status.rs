@@ -7,13 +7,14 @@ use std::time::Duration;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use tokio::time::{Instant, timeout};
-use weirlog_cluster::{Assignment, Endpoint, Metadata, Reassignment};
+use weirlog_cluster::{Assignment, Metadata, Reassignment};
 use weirlog_records::NodeId;
 
 use super::{
-    ClusterReport, CopyProgress, Describe, Failure, MoveReport, NodeReport, PartitionReport, topics,
+    ClusterReport, ClusterStatus, CopyProgress, Failure, MoveReport, NodeReport, PartitionReport,
+    topics,
 };
-use crate::node::Node;
+use crate::access::Caller;
 
 /// How long a report waits for the latest metadata.
 const SYNC_WAIT: Duration = Duration::from_secs(2);
@@ -23,18 +24,22 @@ pub(crate) fn cluster_id(metadata: &Metadata) -> String {
     URL_SAFE_NO_PAD.encode(metadata.identity().cluster_id)
 }
 
-pub(super) async fn report(node: &Arc<Node>) -> Result<ClusterReport, Failure> {
+pub(crate) async fn report(
+    caller: Arc<Caller>,
+    _: ClusterStatus,
+) -> Result<ClusterReport, Failure> {
+    let node = &caller.node;
     let deadline = Instant::now() + SYNC_WAIT;
     let has_quorum = matches!(timeout(SYNC_WAIT, node.quorum.sync()).await, Ok(Ok(())));
     let metadata = node.quorum.metadata();
     node.catch_up_to(metadata.revision(), deadline, |_| false).await;
-    let surveyed = topics::describe(node, Describe { topic: None }).await?;
+    let surveyed = topics::survey_topics(node, None).await;
     let surveyed: BTreeMap<_, _> = surveyed.iter().map(|topic| (topic.id, topic)).collect();
 
     let mut report = ClusterReport {
         cluster_id: cluster_id(&metadata),
         controller: node.quorum.leader().filter(|_| has_quorum),
-        nodes: nodes(node, &metadata),
+        nodes: nodes(&caller, &metadata),
         partitions: metadata.assignments().count(),
         throttle_bytes_per_second: metadata.move_bytes_per_second(),
         ..ClusterReport::default()
@@ -67,15 +72,15 @@ pub(super) async fn report(node: &Arc<Node>) -> Result<ClusterReport, Failure> {
 }
 
 /// Those that are registered, and the quorum's members that are not.
-fn nodes(node: &Node, metadata: &Metadata) -> Vec<NodeReport> {
-    let members = node.quorum.members();
+fn nodes(caller: &Caller, metadata: &Metadata) -> Vec<NodeReport> {
+    let members = caller.node.quorum.members();
     let ids: BTreeSet<NodeId> = members.keys().chain(metadata.brokers().keys()).copied().collect();
     let reports = ids.into_iter().map(|id| {
         let (member, broker) = (members.get(&id), metadata.brokers().get(&id));
         let is_leader = |(_, assignment): &(_, &Assignment)| assignment.leader == Some(id);
         NodeReport {
             id,
-            address: broker.map(|broker| address(&broker.endpoint)),
+            address: broker.and_then(|broker| caller.way_to(broker)).map(ToString::to_string),
             cluster_address: member.map(|it| it.address.clone()).filter(|it| !it.is_empty()),
             rack: broker.and_then(|broker| broker.endpoint.rack.clone()),
             is_voter: member.is_some_and(|member| member.is_voter),
@@ -86,10 +91,6 @@ fn nodes(node: &Node, metadata: &Metadata) -> Vec<NodeReport> {
         }
     });
     reports.collect()
-}
-
-fn address(Endpoint { host, port, .. }: &Endpoint) -> String {
-    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
 }
 
 /// How far the slowest of the new replicas is.

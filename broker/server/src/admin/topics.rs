@@ -5,11 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
+use weirlog_cluster::settings::Settings;
 use weirlog_cluster::{Assignment, Command, Metadata, Topic};
 use weirlog_records::{NodeId, PartitionId, TopicId};
 
 use super::apply::{SWITCH_TIMEOUT, active_spec};
-use super::{Describe, Failure, PartitionReport, PartitionStatus, TopicReport, no_such_topic};
+use super::rights::censor;
+use super::{Describe, Failure, PartitionReport, PartitionStatus, TopicReport, find};
+use crate::access::{Caller, On, Operation};
 use crate::node::{Node, ProposeError, TopicView};
 use crate::peers::Survey;
 
@@ -31,19 +34,31 @@ async fn survey(node: &Arc<Node>, topic: Option<TopicId>) -> Replicas {
         .collect()
 }
 
-pub(super) async fn describe(
-    node: &Arc<Node>,
+/// As much of each topic as the caller may see.
+pub(crate) async fn describe(
+    caller: Arc<Caller>,
     request: Describe,
 ) -> Result<Vec<TopicReport>, Failure> {
-    let view = node.view();
-    let chosen = request
-        .topic
-        .map(|name| view.topic(&name).ok_or_else(|| no_such_topic(&name)))
-        .transpose()?;
-    let chosen = chosen.map(|topic| topic.topic.id);
-    let replicas = survey(node, chosen).await;
+    let metadata = caller.node.view().metadata.clone();
+    let chosen = request.topic.map(|name| find(&metadata, &name)).transpose()?;
+    let mut topics = survey_topics(&caller.node, chosen.map(|topic| topic.id)).await;
+    topics.retain(|topic| caller.may(Operation::Describe, On::Topic(&topic.name)));
+    for topic in &mut topics {
+        if !caller.may(Operation::DescribeConfigs, On::Topic(&topic.name)) {
+            (topic.settings, topic.pipeline, topic.hides_setup) = (Settings::new(), None, true);
+        }
+        for status in topic.partitions.iter_mut().flat_map(|partition| &mut partition.status) {
+            censor(&caller, &topic.name, &mut status.troubles);
+        }
+    }
+    Ok(topics)
+}
+
+/// One topic, or all.
+pub(crate) async fn survey_topics(node: &Arc<Node>, chosen: Option<TopicId>) -> Vec<TopicReport> {
+    let (view, replicas) = (node.view(), survey(node, chosen).await);
     let topics = view.topics().filter(|topic| chosen.is_none_or(|id| id == topic.topic.id));
-    Ok(topics.map(|topic| report(topic, &replicas)).collect())
+    topics.map(|topic| report(topic, &replicas)).collect()
 }
 
 fn report(view: &TopicView, replicas: &Replicas) -> TopicReport {
@@ -57,6 +72,7 @@ fn report(view: &TopicView, replicas: &Replicas) -> TopicReport {
         max_message_bytes: view.plan.config.max_message_bytes,
         pipeline_version: topic.pipeline_version,
         pipeline: active_spec(topic),
+        hides_setup: false,
         partitions: partitions.collect(),
     }
 }
@@ -104,12 +120,8 @@ pub(crate) enum DeleteError {
     Propose(#[from] ProposeError),
 }
 
-pub(crate) async fn delete(
-    node: &Arc<Node>,
-    topic: &Topic,
-    force: bool,
-) -> Result<(), DeleteError> {
-    let command = Command::DeleteTopic { id: topic.id };
+pub(crate) async fn delete(caller: &Caller, topic: &Topic, force: bool) -> Result<(), DeleteError> {
+    let (node, command) = (&caller.node, Command::DeleteTopic { id: topic.id });
     Metadata::clone(&node.quorum.metadata()).apply(command.clone()).map_err(ProposeError::from)?;
     let deadline = Instant::now() + DELIVERY_PATIENCE;
     while !force && let Some(what) = undelivered(node, topic).await {
@@ -118,7 +130,7 @@ pub(crate) async fn delete(
         }
         sleep(DELIVERY_PATIENCE / 50).await;
     }
-    node.propose(command).await?;
+    caller.propose(command).await?;
     node.catch_up_everywhere(Vec::new(), SWITCH_TIMEOUT).await;
     Ok(())
 }

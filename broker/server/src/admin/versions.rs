@@ -12,6 +12,7 @@ use super::apply::{active_spec, change, current, spec_of};
 use super::{
     Applied, Failure, FillState, FillStatus, History, Manner, Rollback, VersionReport, find,
 };
+use crate::access::Caller;
 use crate::node::{Node, View};
 use crate::peers::Filling;
 
@@ -19,7 +20,7 @@ use crate::peers::Filling;
 const FILL_WAIT: Duration = Duration::from_millis(200);
 const PROGRESS_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(super) async fn history(
+pub(crate) async fn history(
     node: Arc<Node>,
     request: History,
 ) -> Result<Vec<VersionReport>, Failure> {
@@ -42,12 +43,12 @@ pub(super) fn pipeline_of(version: &Version) -> Result<Option<PipelineSpec>, Fai
         .map_err(|cause| Failure::Failed(format!("version {}: {cause}", version.number)))
 }
 
-pub(super) async fn rollback(node: Arc<Node>, request: Rollback) -> Result<Applied, Failure> {
-    let metadata = current(&node).await?;
+pub(super) async fn rollback(caller: Arc<Caller>, request: Rollback) -> Result<Applied, Failure> {
+    let metadata = current(&caller.node).await?;
     let topic = find(&metadata, &request.topic)?;
     let to = request.to.unwrap_or(PipelineVersion(topic.pipeline_version.0.saturating_sub(1)));
     let specs = [as_of(topic, to)?];
-    Ok(change(&node, &metadata, &specs, &request.manner, Cause::Rollback { to }).await??)
+    Ok(change(&caller, &metadata, &specs, &request.manner, Cause::Rollback { to }).await??)
 }
 
 /// Goes back from a version that has failed its trial, unless it has been replaced already.
@@ -67,7 +68,7 @@ pub(crate) async fn condemn(
     let pipeline = PipelineSpec { retention, compaction, ..spec.pipeline.unwrap_or_default() };
     spec.pipeline = Some(pipeline).filter(|pipeline| pipeline.stages().next().is_some());
     let manner = Manner { force: true, by: format!("node {}", node.id), ..Manner::default() };
-    Ok(change(node, &metadata, &[spec], &manner, cause).await??)
+    Ok(change(&Caller::itself(node.clone()), &metadata, &[spec], &manner, cause).await??)
 }
 
 /// The topic as it is now, with the pipeline of an earlier version.

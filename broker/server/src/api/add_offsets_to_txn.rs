@@ -7,6 +7,7 @@ use weirlog_cluster::transactions::{Request, TransactionError};
 
 use super::Call;
 use super::transactions::{FIRST_VERSION_WITH_FENCED, code, incarnation};
+use crate::access::{On, Operation};
 use crate::connection::Hangup;
 use crate::response::Response;
 
@@ -14,6 +15,13 @@ pub(super) async fn handle(
     call: Call,
     request: AddOffsetsToTxnRequest,
 ) -> Result<Response, Hangup> {
+    if let Err(denied) = call
+        .caller
+        .needs(Operation::Write, On::TransactionalId(&request.transactional_id))
+        .and_then(|()| call.caller.needs(Operation::Read, On::Group(&request.group_id)))
+    {
+        return call.respond(&AddOffsetsToTxnResponse::default().with_error_code(denied.code()));
+    }
     let add = async {
         call.node.ensure_topic::<Groups>().await.map_err(|_| TransactionError::Unavailable)?;
         let home = call.node.view().home_of(OFFSETS_TOPIC, &request.group_id);

@@ -19,7 +19,7 @@ pub(super) async fn handle(call: Call, request: AlterConfigsRequest) -> Result<R
             .map(|config| (config.name.as_str(), SET, &config.value))
             .collect(),
     });
-    let outcomes = configs::alter(&call.node, wanted.collect(), false, request.validate_only).await;
+    let outcomes = configs::alter(&call, wanted.collect(), false, request.validate_only).await;
     let responses = request.resources.iter().zip(outcomes).map(|(resource, outcome)| {
         let (code, message) = verdict(outcome);
         AlterConfigsResourceResponse::default()

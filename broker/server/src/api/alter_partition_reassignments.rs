@@ -12,6 +12,7 @@ use weirlog_cluster::{Command, Metadata};
 use weirlog_records::{NodeId, PartitionId};
 
 use super::{ApiError, Call, each_partition};
+use crate::access::{On, Operation};
 use crate::connection::Hangup;
 use crate::response::Response;
 
@@ -33,14 +34,14 @@ async fn reassign(
     call: &Call,
     request: &AlterPartitionReassignmentsRequest,
 ) -> Result<Vec<ReassignableTopicResponse>, ApiError> {
+    call.caller.needs(Operation::Alter, On::Cluster)?;
     let metadata = each_partition::current_metadata(&call.node).await?;
     let (may_resize, mut targets) = (request.allow_replication_factor_change, Vec::new());
     for topic in &request.topics {
         let partitions = topic.partitions.iter();
         targets.extend(partitions.map(|wanted| target(&metadata, &topic.name, wanted, may_resize)));
     }
-    let mut verdicts =
-        each_partition::propose(&call.node, targets, Command::Reassign).await?.into_iter();
+    let mut verdicts = each_partition::propose(call, targets, Command::Reassign).await?.into_iter();
     let topics = request.topics.iter().map(|topic| {
         let partitions = topic.partitions.iter().zip(&mut verdicts).map(|(wanted, verdict)| {
             let error = verdict.err();

@@ -8,6 +8,7 @@ use kafka_protocol::messages::{AlterReplicaLogDirsRequest, AlterReplicaLogDirsRe
 use weirlog_records::PartitionIndex;
 
 use super::{ApiError, Call};
+use crate::access::{On, Operation};
 use crate::connection::Hangup;
 use crate::node::Absent;
 use crate::response::Response;
@@ -17,9 +18,11 @@ pub(super) async fn handle(
     request: AlterReplicaLogDirsRequest,
 ) -> Result<Response, Hangup> {
     let (view, here) = (call.node.view(), call.node.log_dir().display().to_string());
+    let admitted = call.caller.needs(Operation::Alter, On::Cluster);
     let code = |path: &str, topic: &str, index: i32| {
         let topic = view.topic(topic).ok_or(Absent::Unknown);
         match topic.and_then(|topic| topic.replica(PartitionIndex(index))) {
+            _ if let Err(denied) = &admitted => denied.code(),
             _ if path != here => ResponseError::LogDirNotFound.code(),
             Ok(_) => 0,
             // Kafka's tool asks again until a move has brought the replica here.

@@ -16,20 +16,22 @@ const FIRST_VERSION_WITH_FEATURES: i16 = 3;
 /// At level 2, a client that knows KIP-890 takes a new epoch for each transaction.
 const TRANSACTIONS: (&str, i16) = ("transaction.version", 2);
 
-/// A request of an unknown version is `None`. Its client is told the versions that it may try.
 pub(super) async fn handle(
     call: Call,
     request: Option<ApiVersionsRequest>,
 ) -> Result<Response, Hangup> {
+    call.respond(&answer(call.version, request))
+}
+
+/// A request of an unknown version is `None`. Its client is told the versions that it may try.
+pub(crate) fn answer(version: i16, request: Option<ApiVersionsRequest>) -> ApiVersionsResponse {
     let is_named = |request: &ApiVersionsRequest| {
         is_software_name(&request.client_software_name)
             && is_software_name(&request.client_software_version)
     };
     let error = match request {
         None => Some(ResponseError::UnsupportedVersion),
-        Some(request) if call.version >= 3 && !is_named(&request) => {
-            Some(ResponseError::InvalidRequest)
-        }
+        Some(request) if version >= 3 && !is_named(&request) => Some(ResponseError::InvalidRequest),
         Some(_) => None,
     };
     let listed = APIS.iter().filter(|api| match error {
@@ -46,7 +48,7 @@ pub(super) async fn handle(
     let error_code = error.map_or(0, |error| error.code());
     let mut response =
         ApiVersionsResponse::default().with_error_code(error_code).with_api_keys(apis.collect());
-    if error.is_none() && call.version >= FIRST_VERSION_WITH_FEATURES {
+    if error.is_none() && version >= FIRST_VERSION_WITH_FEATURES {
         let (name, level) = TRANSACTIONS;
         let supported = SupportedFeatureKey::default().with_name(name.into());
         let finalized = FinalizedFeatureKey::default().with_name(name.into());
@@ -56,7 +58,7 @@ pub(super) async fn handle(
             vec![finalized.with_min_version_level(level).with_max_version_level(level)];
         response.finalized_features_epoch = 0;
     }
-    call.respond(&response)
+    response
 }
 
 fn is_software_name(text: &str) -> bool {

@@ -1,14 +1,13 @@
 //! What the APIs for settings share: whose settings a request means, and how they are changed.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
-use std::time::Duration;
 
 use kafka_protocol::protocol::StrBytes;
 use weirlog_cluster::settings::{Described, Edit, NODE_ID_NAMES};
 use weirlog_cluster::{Command, Metadata, Refusal, Resource, check_topic_name};
 
-use super::{ApiError, each_partition, repeated};
+use super::{ApiError, Call, each_partition, repeated};
+use crate::access::{On, Operation};
 use crate::node::Node;
 
 pub(super) const TOPIC: i8 = 2;
@@ -25,8 +24,14 @@ const DELETE: i8 = 1;
 const APPEND: i8 = 2;
 const SUBTRACT: i8 = 3;
 
-/// How long an answer waits for the change to be in force on the other nodes.
-const SPREAD_WAIT: Duration = Duration::from_secs(5);
+/// What ACLs must allow it on, for a caller to see or change the settings of this resource.
+pub(super) fn guard(kind: i8, name: &str) -> On<'_> {
+    match kind {
+        TOPIC => On::Topic(name),
+        GROUP => On::Group(name),
+        _ => On::Cluster,
+    }
+}
 
 /// What a request means, or `None` if that has no settings here. Only a node itself knows what it
 /// was started with, so as in Kafka it answers for no other.
@@ -80,16 +85,17 @@ pub(super) struct Alteration<'a> {
 
 /// Alters each resource, whole or not at all, and answers for each in order.
 pub(super) async fn alter(
-    node: &Arc<Node>,
+    call: &Call,
     wanted: Vec<Alteration<'_>>,
     keeps_others: bool,
     validate_only: bool,
 ) -> Vec<Result<(), ApiError>> {
-    let metadata = each_partition::current_metadata(node).await;
+    let (node, metadata) = (&call.node, each_partition::current_metadata(&call.node).await);
     let twice: BTreeSet<_> = repeated(wanted.iter().map(|one| (one.kind, one.name)));
     let (mut verdicts, mut is_changed) = (Vec::new(), false);
     for one in &wanted {
         let altered = async {
+            call.caller.needs(Operation::AlterConfigs, guard(one.kind, one.name))?;
             if twice.contains(&(one.kind, one.name)) {
                 return Err(ApiError::invalid_request("the resource is named twice"));
             }
@@ -98,7 +104,7 @@ pub(super) async fn alter(
             // Trying it first keeps what would be refused out of the Raft log.
             Metadata::clone(metadata).apply(command.clone())?;
             if !validate_only {
-                node.propose(command).await?;
+                call.caller.propose(command).await?;
                 is_changed = true;
             }
             Ok(())
@@ -106,7 +112,7 @@ pub(super) async fn alter(
         verdicts.push(altered.await);
     }
     if is_changed {
-        node.catch_up_everywhere(Vec::new(), SPREAD_WAIT).await;
+        call.spread().await;
     }
     verdicts
 }

@@ -13,6 +13,7 @@ use weirlog_records::NodeId;
 
 use super::errors::verdict;
 use super::{ApiError, Call, each_partition, repeated};
+use crate::access::{On, Operation};
 use crate::connection::Hangup;
 use crate::response::Response;
 
@@ -28,13 +29,14 @@ pub(super) async fn handle(
             continue;
         }
         let added = async {
+            call.caller.needs(Operation::Alter, On::Topic(&topic.name))?;
             if twice.contains(&topic.name) {
                 return Err(ApiError::invalid_request("the topic is named twice"));
             }
             // Trying it first keeps what would be refused out of the Raft log.
             Metadata::clone(&*metadata.clone()?).apply(command(topic))?;
             if !request.validate_only {
-                node.propose(command(topic)).await?;
+                call.caller.propose(command(topic)).await?;
                 grown.push(topic.name.to_string());
             }
             Ok(())

@@ -17,6 +17,7 @@ use weirlog_cluster::{Command, Layout, MAX_PARTITIONS, Metadata, Refusal};
 use weirlog_records::NodeId;
 
 use super::{ApiError, Call};
+use crate::access::{On, Operation};
 use crate::connection::Hangup;
 use crate::node::Node;
 use crate::response::Response;
@@ -40,7 +41,7 @@ pub(super) async fn handle(call: Call, request: CreateTopicsRequest) -> Result<R
             Some(1) if topic.name.as_str() == METADATA_TOPIC => {
                 Err(ApiError::invalid_request("the name is reserved"))
             }
-            Some(1) => create(&call.node, topic, request.validate_only).await,
+            Some(1) => create(&call, topic, request.validate_only).await,
             Some(0) => continue,
             _ => Err(ApiError::new(ResponseError::InvalidRequest, "the topic is named twice")),
         };
@@ -60,10 +61,11 @@ pub(super) async fn handle(call: Call, request: CreateTopicsRequest) -> Result<R
 }
 
 async fn create(
-    node: &Node,
+    Call { node, caller, .. }: &Call,
     wanted: &CreatableTopic,
     validate_only: bool,
 ) -> Result<CreatableTopicResult, ApiError> {
+    caller.needs_here_or_on_cluster(Operation::Create, &wanted.name)?;
     let mut settings = Settings::new();
     for config in &wanted.configs {
         let null = || {
@@ -92,7 +94,7 @@ async fn create(
     let mut metadata = Metadata::clone(&node.quorum.metadata());
     metadata.apply(command.clone())?;
     if !validate_only {
-        node.propose(command).await?;
+        caller.propose(command).await?;
         metadata = Metadata::clone(&node.quorum.metadata());
     }
 
@@ -107,9 +109,15 @@ async fn create(
     });
     // Kafka gives an id even when it only validates. It must not be the one that the next topic gets.
     let id = if validate_only { topic.id.0.map(|byte| !byte) } else { topic.id.0 };
-    Ok(CreatableTopicResult::default()
+    let result = CreatableTopicResult::default()
         .with_topic_id(Uuid::from_bytes(id))
-        .with_error_message(None)
+        .with_error_message(None);
+    if !caller.may(Operation::DescribeConfigs, On::Topic(&wanted.name)) {
+        return Ok(
+            result.with_topic_config_error_code(ResponseError::TopicAuthorizationFailed.code())
+        );
+    }
+    Ok(result
         .with_num_partitions(topic.partitions.len() as i32)
         .with_replication_factor(topic.replication_factor as i16)
         .with_configs(Some(configs.collect())))

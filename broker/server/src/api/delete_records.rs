@@ -13,7 +13,8 @@ use tokio::time::timeout;
 use weirlog_cluster::{Cleaning, Command};
 use weirlog_records::{Offset, PartitionId, PartitionIndex};
 
-use super::{ApiError, Call, each_partition, find_topic};
+use super::{ApiError, Call, each_partition};
+use crate::access::Operation;
 use crate::connection::Hangup;
 use crate::response::Response;
 
@@ -30,7 +31,7 @@ pub(super) async fn handle(call: Call, request: DeleteRecordsRequest) -> Result<
     let wanted: Vec<_> = asked.map(|(topic, one)| choose(&call, &topic.name, one)).collect();
     let patience = LEAST_WAIT.max(Duration::from_millis(request.timeout_ms.max(0) as u64));
     let proposed =
-        timeout(patience, each_partition::propose(&call.node, wanted.clone(), Command::Clean));
+        timeout(patience, each_partition::propose(&call, wanted.clone(), Command::Clean));
     let verdicts = proposed.await.ok().and_then(Result::ok);
 
     let mut outcomes = wanted.into_iter().enumerate().map(|(place, chosen)| {
@@ -58,7 +59,7 @@ fn choose(
     asked: &DeleteRecordsPartition,
 ) -> Result<(PartitionId, Cleaning), ApiError> {
     let view = call.node.view();
-    let found = find_topic(&view, topic, None)?;
+    let found = call.topic(Operation::Delete, &view, topic, None)?;
     if found.topic.is_internal() {
         return Err(ApiError::new(ResponseError::InvalidTopicException, "the topic is internal"));
     }

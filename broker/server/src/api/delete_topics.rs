@@ -11,6 +11,7 @@ use uuid::Uuid;
 
 use super::errors::verdict;
 use super::{ApiError, Call, find_topic, repeated};
+use crate::access::{On, Operation};
 use crate::admin;
 use crate::connection::Hangup;
 use crate::response::Response;
@@ -26,6 +27,7 @@ pub(super) async fn handle(call: Call, request: DeleteTopicsRequest) -> Result<R
     let key = |wanted: &DeleteTopicState| match wanted
         .name
         .as_ref()
+        .filter(|name| call.caller.may(Operation::Describe, On::Topic(name)))
         .and_then(|name| metadata.topic(name))
     {
         Some(topic) if wanted.topic_id.is_nil() => (None, Uuid::from_bytes(topic.id.0)),
@@ -64,11 +66,12 @@ async fn delete(
             "give either a topic's name or its id",
         ));
     }
-    let topic =
-        find_topic(&call.node.view(), wanted.name.as_ref().map_or("", |name| name.as_str()), id)?
-            .topic
-            .clone();
+    let (caller, name) = (&call.caller, wanted.name.as_ref().map_or("", |name| name.as_str()));
+    let topic = match caller.may(Operation::Delete, On::Cluster) {
+        true => find_topic(&call.node.view(), name, id)?.topic.clone(),
+        false => call.topic(Operation::Delete, &call.node.view(), name, id)?.topic.clone(),
+    };
     result.name = Some(StrBytes::from_string(topic.name.to_string()).into());
     result.topic_id = Uuid::from_bytes(topic.id.0);
-    Ok(admin::delete(&call.node, &topic, false).await?)
+    Ok(admin::delete(caller, &topic, false).await?)
 }

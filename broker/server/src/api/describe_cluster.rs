@@ -5,7 +5,7 @@ use kafka_protocol::messages::describe_cluster_response::DescribeClusterBroker;
 use kafka_protocol::messages::{BrokerId, DescribeClusterRequest, DescribeClusterResponse};
 use kafka_protocol::protocol::StrBytes;
 
-use super::metadata::CLUSTER_OPERATIONS;
+use super::metadata::cluster_operations;
 use super::{ApiError, Call};
 use crate::admin;
 use crate::connection::Hangup;
@@ -30,19 +30,21 @@ pub(super) async fn handle(
     }
     let (me, metadata) = (call.node.id, call.node.view().metadata.clone());
     for (id, broker) in metadata.brokers() {
-        if broker.is_active() || *id == me || request.include_fenced_brokers {
+        if let Some(address) = call.caller.way_to(broker)
+            && (broker.is_active() || *id == me || request.include_fenced_brokers)
+        {
             response.brokers.push(
                 DescribeClusterBroker::default()
                     .with_broker_id(BrokerId(id.0))
-                    .with_host(StrBytes::from_string(broker.endpoint.host.clone()))
-                    .with_port(broker.endpoint.port.into())
+                    .with_host(StrBytes::from_string(address.host.clone()))
+                    .with_port(address.port.into())
                     .with_rack(broker.endpoint.rack.clone().map(StrBytes::from_string))
                     .with_is_fenced(request.include_fenced_brokers && !broker.is_active()),
             );
         }
     }
     if request.include_cluster_authorized_operations {
-        response.cluster_authorized_operations = CLUSTER_OPERATIONS;
+        response.cluster_authorized_operations = cluster_operations(&call.caller);
     }
     response.cluster_id = StrBytes::from_string(admin::cluster_id(&metadata));
     // Any node takes a request that is meant for the controller, so each names itself.

@@ -14,6 +14,7 @@ use weirlog_cluster::{Metadata, Resource};
 
 use super::configs::{self, RESOURCE_TYPES};
 use super::{ApiError, Call};
+use crate::access::Operation;
 use crate::connection::Hangup;
 use crate::response::Response;
 
@@ -59,6 +60,8 @@ fn describe(
     wanted: &DescribeConfigsResource,
     known: &mut BTreeMap<Resource, Vec<Described>>,
 ) -> Result<Vec<Described>, ApiError> {
+    let on = configs::guard(wanted.resource_type, &wanted.resource_name);
+    call.caller.needs(Operation::DescribeConfigs, on)?;
     let resource = configs::resource(&call.node, wanted.resource_type, &wanted.resource_name)?;
     let Some(resource) = resource else { return Ok(Vec::new()) };
     let all = match known.entry(resource.clone()) {

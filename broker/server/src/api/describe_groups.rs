@@ -6,13 +6,12 @@ use kafka_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse};
 use weirlog_cluster::groups::Description;
 
 use super::Call;
+use crate::access::{On, Operation};
 use crate::connection::Hangup;
 use crate::coordinator::{Allowance, code, text};
 use crate::response::Response;
 
 const FIRST_VERSION_WITH_GROUP_NOT_FOUND: i16 = 6;
-/// With no ACLs, a client may do all that Kafka defines for a group.
-const GROUP_OPERATIONS: i32 = 0b1101_0100_1000;
 /// The state of a group that does not exist.
 const DEAD: &str = "Dead";
 
@@ -21,6 +20,10 @@ pub(super) async fn handle(call: Call, request: DescribeGroupsRequest) -> Result
     let mut described = Vec::new();
     for id in request.groups {
         let blank = DescribedGroup::default();
+        if let Err(denied) = call.caller.needs(Operation::Describe, On::Group(&id)) {
+            described.push(blank.with_group_id(id).with_error_code(denied.code()));
+            continue;
+        }
         let mut group = match lookup.of(&id).await.and_then(|it| it.read(|all| all.describe(&id))) {
             Ok(Some(description)) => describe(description, &mut allowance)?,
             Ok(None) if call.version < FIRST_VERSION_WITH_GROUP_NOT_FOUND => {
@@ -33,7 +36,7 @@ pub(super) async fn handle(call: Call, request: DescribeGroupsRequest) -> Result
             refused => blank.with_error_code(code(&refused)),
         };
         if request.include_authorized_operations && group.error_code == 0 {
-            group.authorized_operations = GROUP_OPERATIONS;
+            group.authorized_operations = call.caller.operations(On::Group(&id));
         }
         described.push(group.with_group_id(id));
     }

@@ -9,6 +9,7 @@ use kafka_protocol::messages::describe_log_dirs_response::{
 use kafka_protocol::messages::{DescribeLogDirsRequest, DescribeLogDirsResponse, TopicName};
 
 use super::Call;
+use crate::access::{On, Operation};
 use crate::connection::Hangup;
 use crate::node::Node;
 use crate::response::Response;
@@ -17,6 +18,9 @@ pub(super) async fn handle(
     call: Call,
     request: DescribeLogDirsRequest,
 ) -> Result<Response, Hangup> {
+    if let Err(denied) = call.caller.needs(Operation::Describe, On::Cluster) {
+        return call.respond(&DescribeLogDirsResponse::default().with_error_code(denied.code()));
+    }
     let node = call.node.clone();
     let result = call.node.on_disk(move || describe(&node, &request)).await;
     call.respond(&DescribeLogDirsResponse::default().with_results(vec![result]))

@@ -7,7 +7,8 @@ use kafka_protocol::messages::{DescribeProducersRequest, DescribeProducersRespon
 use weirlog_cluster::check_topic_name;
 use weirlog_records::PartitionIndex;
 
-use super::{ApiError, Call, find_topic};
+use super::{ApiError, Call};
+use crate::access::Operation;
 use crate::connection::Hangup;
 use crate::coordinator::Allowance;
 use crate::response::Response;
@@ -39,8 +40,8 @@ fn describe(
     index: PartitionIndex,
 ) -> Result<Vec<ProducerState>, ApiError> {
     check_topic_name(topic)?;
-    let producers =
-        find_topic(&call.node.view(), topic, None)?.replica(index)?.partition.producers()?;
+    let replica = call.topic(Operation::Read, &call.node.view(), topic, None)?.replica(index)?;
+    let producers = replica.partition.producers()?;
     let states = producers.into_iter().map(|(known, began)| {
         ProducerState::default()
             .with_producer_id(known.producer.id.0.into())

@@ -14,8 +14,9 @@ use uuid::Uuid;
 use weirlog_cluster::{Assignment, Metadata, Refusal, check_topic_name};
 use weirlog_records::PartitionId;
 
-use super::metadata::{TOPIC_OPERATIONS, broker_ids, offline_replicas};
+use super::metadata::{broker_ids, offline_replicas};
 use super::{ApiError, Call};
+use crate::access::{On, Operation};
 use crate::connection::Hangup;
 use crate::response::Response;
 
@@ -26,7 +27,9 @@ pub(super) async fn handle(
     let metadata = call.node.view().metadata.clone();
     let mut response = DescribeTopicPartitionsResponse::default();
     let names: BTreeSet<&str> = match request.topics.is_empty() {
-        true => metadata.topics().map(|topic| &*topic.name).collect(),
+        true => (metadata.topics().map(|topic| &*topic.name))
+            .filter(|name| call.caller.may(Operation::Describe, On::Topic(name)))
+            .collect(),
         false => request.topics.iter().map(|topic| topic.name.as_str()).collect(),
     };
     let cursor = request.cursor.as_ref().map(|at| (at.topic_name.as_str(), at.partition_index));
@@ -49,9 +52,13 @@ pub(super) async fn handle(
             response.next_cursor = Some(resume_at(0));
             break;
         }
-        let answer = Topic::default()
-            .with_name(Some(owned.clone()))
-            .with_topic_authorized_operations(TOPIC_OPERATIONS);
+        let answer = Topic::default().with_name(Some(owned.clone()));
+        if let Err(denied) = call.caller.needs(Operation::Describe, On::Topic(name)) {
+            response.topics.push(answer.with_error_code(denied.code()));
+            continue;
+        }
+        let answer =
+            answer.with_topic_authorized_operations(call.caller.operations(On::Topic(name)));
         let Some(topic) = metadata.topic(name) else {
             let refusal = check_topic_name(name).err().unwrap_or(Refusal::UnknownTopic);
             response.topics.push(answer.with_error_code(ApiError::from(refusal).code()));

@@ -7,6 +7,7 @@ use weirlog_cluster::transactions::{Transaction, TransactionError};
 
 use super::Call;
 use super::transactions::code;
+use crate::access::{On, Operation};
 use crate::connection::Hangup;
 use crate::coordinator::{Allowance, text};
 use crate::response::Response;
@@ -18,14 +19,20 @@ pub(super) async fn handle(
     let (lookup, mut allowance) = (call.node.transactions(), Allowance::new(&call.node));
     let mut states = Vec::new();
     for id in request.transactional_ids {
+        if let Err(denied) = call.caller.needs(Operation::Describe, On::TransactionalId(&id)) {
+            let state = TransactionState::default().with_error_code(denied.code());
+            states.push(state.with_transactional_id(id));
+            continue;
+        }
         let shard =
             if id.is_empty() { Err(TransactionError::InvalidId) } else { lookup.of(&id).await };
-        let state = match shard.and_then(|shard| shard.read(|all| all.get(&id).map(describe))) {
+        let mut state = match shard.and_then(|shard| shard.read(|all| all.get(&id).map(describe))) {
             Ok(Some(state)) => state,
             Ok(None) => TransactionState::default()
                 .with_error_code(ResponseError::TransactionalIdNotFound.code()),
             failed => TransactionState::default().with_error_code(code(&failed, true)),
         };
+        state.topics.retain(|it| call.caller.may(Operation::Describe, On::Topic(&it.topic)));
         for topic in &state.topics {
             allowance.spend(topic.topic.len() + size_of_val(&topic.partitions[..]))?;
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use weirlog_cluster::{Assignment, Command, Metadata, Outcome};
 use weirlog_records::{PartitionId, PartitionIndex};
 
-use super::ApiError;
+use super::{ApiError, Call};
 use crate::node::{Absent, Node, ProposeError};
 
 /// How long an answer waits for the other nodes to show the change.
@@ -30,17 +30,17 @@ pub(super) fn find<'m>(
 
 /// Proposes one command for those of `wanted` that have not failed yet, and answers for all in order.
 pub(super) async fn propose<T: Clone>(
-    node: &Arc<Node>,
+    call: &Call,
     wanted: Vec<Result<T, ApiError>>,
     command: impl FnOnce(Vec<T>) -> Command,
 ) -> Result<Vec<Result<(), ApiError>>, ApiError> {
     let (sound, mut verdicts): (Vec<T>, _) =
         (wanted.iter().flatten().cloned().collect(), Vec::new());
     if !sound.is_empty()
-        && let Outcome::Each(each) = node.propose(command(sound)).await?
+        && let Outcome::Each(each) = call.caller.propose(command(sound)).await?
     {
         verdicts = each;
-        node.catch_up_everywhere(Vec::new(), SPREAD_WAIT).await;
+        call.node.catch_up_everywhere(Vec::new(), SPREAD_WAIT).await;
     }
     let mut verdicts = verdicts.into_iter();
     let mut answer = |_| Ok(verdicts.next().expect("a command answers for each partition")?);

@@ -8,6 +8,7 @@ use kafka_protocol::protocol::StrBytes;
 use weirlog_cluster::{Assignment, Command, Election, Metadata};
 
 use super::{ApiError, Call, each_partition};
+use crate::access::{On, Operation};
 use crate::connection::Hangup;
 use crate::response::Response;
 
@@ -32,6 +33,7 @@ async fn elect(
     call: &Call,
     request: &ElectLeadersRequest,
 ) -> Result<Vec<ReplicaElectionResult>, ApiError> {
+    call.caller.needs(Operation::Alter, On::Cluster)?;
     let election = match request.election_type {
         0 => Election::Preferred,
         1 => Election::Unclean,
@@ -48,7 +50,7 @@ async fn elect(
         wanted.extend(topic.partitions.iter().map(find));
     }
     let command = |partitions| Command::Elect { election, partitions };
-    Ok(results(&topics, each_partition::propose(&call.node, wanted, command).await?.into_iter()))
+    Ok(results(&topics, each_partition::propose(call, wanted, command).await?.into_iter()))
 }
 
 /// Every topic, with those of its partitions that lack the leader which the election would give them.

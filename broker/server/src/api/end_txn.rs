@@ -5,12 +5,18 @@ use weirlog_cluster::transactions::Request;
 
 use super::Call;
 use super::transactions::{FIRST_VERSION_WITH_FENCED, code, fields, incarnation};
+use crate::access::{On, Operation};
 use crate::connection::Hangup;
 use crate::response::Response;
 
 const FIRST_VERSION_WITH_NEW_EPOCH: i16 = 5;
 
 pub(super) async fn handle(call: Call, request: EndTxnRequest) -> Result<Response, Hangup> {
+    if let Err(denied) =
+        call.caller.needs(Operation::Write, On::TransactionalId(&request.transactional_id))
+    {
+        return call.respond(&EndTxnResponse::default().with_error_code(denied.code()));
+    }
     let producer = incarnation(request.producer_id, request.producer_epoch);
     let bumps = call.version >= FIRST_VERSION_WITH_NEW_EPOCH;
     let end = Request::End { producer, commits: request.committed, bumps };

@@ -4,10 +4,12 @@ use std::fmt::Display;
 
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::protocol::StrBytes;
+use weirlog_cluster::access::AccessError;
 use weirlog_cluster::settings::SettingError;
 use weirlog_cluster::{Refusal, SequenceError};
 use weirlog_records::BatchError;
 
+use crate::access::Denied;
 use crate::admin::DeleteError;
 use crate::node::{Absent, ProposeError};
 use crate::partition::{BadRecord, Flaw, PartitionError, Rejection};
@@ -41,6 +43,12 @@ impl ApiError {
 
     pub fn text(self) -> Option<StrBytes> {
         Some(StrBytes::from_string(self.message))
+    }
+}
+
+impl From<Denied> for ApiError {
+    fn from(denied: Denied) -> ApiError {
+        ApiError::new(denied.error(), denied)
     }
 }
 
@@ -150,7 +158,10 @@ impl From<Refusal> for ApiError {
             Refusal::PreferredLeaderNotInSync => Code::PreferredLeaderNotAvailable,
             Refusal::NoReplicaActive => Code::EligibleLeadersNotAvailable,
             Refusal::NoReassignment => Code::NoReassignmentInProgress,
-            Refusal::NodeIdInUse { .. }
+            Refusal::Access(AccessError::NoCredential { .. }) => Code::ResourceNotFound,
+            Refusal::Access(AccessError::TooMany { .. }) => Code::PolicyViolation,
+            Refusal::Access(AccessError::Invalid(_))
+            | Refusal::NodeIdInUse { .. }
             | Refusal::UnknownNode { .. }
             | Refusal::StaleNode { .. }
             | Refusal::NodeHoldsReplicas { .. }

@@ -4,11 +4,15 @@ use kafka_protocol::messages::{HeartbeatRequest, HeartbeatResponse};
 use weirlog_cluster::groups::{Claim, GroupError};
 
 use super::Call;
+use crate::access::{On, Operation};
 use crate::connection::Hangup;
 use crate::coordinator::code;
 use crate::response::Response;
 
 pub(super) async fn handle(call: Call, request: HeartbeatRequest) -> Result<Response, Hangup> {
+    if let Err(denied) = call.caller.needs(Operation::Read, On::Group(&request.group_id)) {
+        return call.respond(&HeartbeatResponse::default().with_error_code(denied.code()));
+    }
     let claim = Claim {
         member_id: &request.member_id,
         instance_id: request.group_instance_id.as_deref(),

@@ -22,7 +22,7 @@ pub(super) async fn handle(
             .map(|config| (config.name.as_str(), config.config_operation, &config.value))
             .collect(),
     });
-    let outcomes = configs::alter(&call.node, wanted.collect(), true, request.validate_only).await;
+    let outcomes = configs::alter(&call, wanted.collect(), true, request.validate_only).await;
     let responses = request.resources.iter().zip(outcomes).map(|(resource, outcome)| {
         let (code, message) = verdict(outcome);
         AlterConfigsResourceResponse::default()

@@ -6,6 +6,7 @@ use kafka_protocol::messages::{JoinGroupRequest, JoinGroupResponse};
 use weirlog_cluster::groups::{Answer, GroupError, Join, JoinRefusal, Joined, Profile};
 
 use super::Call;
+use crate::access::{On, Operation};
 use crate::connection::Hangup;
 use crate::coordinator::{code, text};
 use crate::response::Response;
@@ -16,6 +17,11 @@ const FIRST_VERSION_WITH_NULL_PROTOCOL: i16 = 7;
 const FIRST_VERSION_THAT_SKIPS_ASSIGNMENT: i16 = 9;
 
 pub(super) async fn handle(mut call: Call, request: JoinGroupRequest) -> Result<Response, Hangup> {
+    let no_protocol = (call.version < FIRST_VERSION_WITH_NULL_PROTOCOL).then(Default::default);
+    let refusal = JoinGroupResponse::default().with_protocol_name(no_protocol);
+    if let Err(denied) = call.caller.needs(Operation::Read, On::Group(&request.group_id)) {
+        return call.respond(&refusal.with_error_code(denied.code()));
+    }
     let response = match join(&mut call, request).await {
         Ok(joined) => {
             let members = joined.members.into_iter().map(|member| {
@@ -33,12 +39,9 @@ pub(super) async fn handle(mut call: Call, request: JoinGroupRequest) -> Result<
                 .with_member_id(text(joined.member_id))
                 .with_members(members.collect())
         }
-        Err(JoinRefusal { error, member_id }) => JoinGroupResponse::default()
-            .with_error_code(code::<()>(&Err(error)))
-            .with_protocol_name(
-                (call.version < FIRST_VERSION_WITH_NULL_PROTOCOL).then(Default::default),
-            )
-            .with_member_id(text(member_id)),
+        Err(JoinRefusal { error, member_id }) => {
+            refusal.with_error_code(code::<()>(&Err(error))).with_member_id(text(member_id))
+        }
     };
     call.respond(&response)
 }
@@ -63,7 +66,7 @@ async fn join(call: &mut Call, request: JoinGroupRequest) -> Result<Joined, Join
         instance_id: request.group_instance_id.as_ref().map(|id| id.to_string()),
         client_id: std::mem::take(&mut call.client_id).to_string(),
         // As Java prints an address, which is what Kafka's tools show.
-        client_host: format!("/{}", call.client_host.to_canonical()),
+        client_host: format!("/{}", call.caller.host),
         session_timeout_ms: request.session_timeout_ms,
         rebalance_timeout_ms: match call.version >= FIRST_VERSION_WITH_REBALANCE_TIMEOUT {
             true => request.rebalance_timeout_ms,

@@ -4,6 +4,7 @@ use kafka_protocol::messages::leave_group_response::MemberResponse;
 use kafka_protocol::messages::{LeaveGroupRequest, LeaveGroupResponse};
 
 use super::Call;
+use crate::access::{On, Operation};
 use crate::connection::Hangup;
 use crate::coordinator::code;
 use crate::response::Response;
@@ -11,6 +12,9 @@ use crate::response::Response;
 const FIRST_BATCHED_VERSION: i16 = 3;
 
 pub(super) async fn handle(call: Call, request: LeaveGroupRequest) -> Result<Response, Hangup> {
+    if let Err(denied) = call.caller.needs(Operation::Read, On::Group(&request.group_id)) {
+        return call.respond(&LeaveGroupResponse::default().with_error_code(denied.code()));
+    }
     let is_batched = call.version >= FIRST_BATCHED_VERSION;
     let leaving = match is_batched {
         true => request

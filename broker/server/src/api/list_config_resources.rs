@@ -6,6 +6,7 @@ use kafka_protocol::messages::{ListConfigResourcesRequest, ListConfigResourcesRe
 
 use super::Call;
 use super::configs::{BROKER, BROKER_LOGGER, RESOURCE_TYPES, TOPIC};
+use crate::access::{On, Operation};
 use crate::connection::Hangup;
 use crate::response::Response;
 
@@ -13,6 +14,10 @@ pub(super) async fn handle(
     call: Call,
     request: ListConfigResourcesRequest,
 ) -> Result<Response, Hangup> {
+    if let Err(denied) = call.caller.needs(Operation::DescribeConfigs, On::Cluster) {
+        return call
+            .respond(&ListConfigResourcesResponse::default().with_error_code(denied.code()));
+    }
     let (kinds, mut response) = (request.resource_types, ListConfigResourcesResponse::default());
     if !kinds.iter().all(|kind| RESOURCE_TYPES.contains(kind)) {
         return call.respond(&response.with_error_code(ResponseError::UnsupportedVersion.code()));

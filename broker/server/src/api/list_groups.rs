@@ -6,6 +6,7 @@ use kafka_protocol::messages::list_groups_response::ListedGroup;
 use kafka_protocol::messages::{ListGroupsRequest, ListGroupsResponse};
 
 use super::Call;
+use crate::access::{On, Operation};
 use crate::connection::Hangup;
 use crate::coordinator::{code, text};
 use crate::response::Response;
@@ -35,6 +36,9 @@ pub(super) async fn handle(call: Call, request: ListGroupsRequest) -> Result<Res
                 }
             }
         });
+    }
+    if !call.caller.may(Operation::Describe, On::Cluster) {
+        listed.retain(|it| call.caller.may(Operation::Describe, On::Group(&it.group_id)));
     }
     call.respond(&ListGroupsResponse::default().with_error_code(code(&shards)).with_groups(listed))
 }

@@ -10,7 +10,8 @@ use kafka_protocol::messages::list_offsets_response::{
 use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 use weirlog_records::{LeaderEpoch, Offset, PartitionIndex, Timestamp};
 
-use super::{ApiError, Call, claimed_epoch, find_topic, reads};
+use super::{ApiError, Call, claimed_epoch, reads};
+use crate::access::Operation;
 use crate::connection::Hangup;
 use crate::partition::{Moment, Reads};
 use crate::response::Response;
@@ -70,7 +71,8 @@ async fn find(
     wanted: &ListOffsetsPartition,
     reads: Reads,
 ) -> Result<Option<(Offset, Timestamp, LeaderEpoch)>, ApiError> {
-    let replica = find_topic(&call.node.view(), topic, None)?
+    let replica = call
+        .topic(Operation::Describe, &call.node.view(), topic, None)?
         .replica(PartitionIndex(wanted.partition_index))?;
     let epoch = claimed_epoch(wanted.current_leader_epoch);
     let moment = match (wanted.timestamp, call.version) {

@@ -10,6 +10,7 @@ use kafka_protocol::protocol::StrBytes;
 use weirlog_cluster::{Metadata, Topic};
 
 use super::{Call, each_partition};
+use crate::access::{On, Operation};
 use crate::connection::Hangup;
 use crate::response::Response;
 
@@ -18,7 +19,11 @@ pub(super) async fn handle(
     request: ListPartitionReassignmentsRequest,
 ) -> Result<Response, Hangup> {
     let mut response = ListPartitionReassignmentsResponse::default().with_error_message(None);
-    match each_partition::current_metadata(&call.node).await {
+    let metadata = async {
+        call.caller.needs(Operation::Describe, On::Cluster)?;
+        each_partition::current_metadata(&call.node).await
+    };
+    match metadata.await {
         Ok(metadata) => response.topics = list(&metadata, request),
         Err(error) => (response.error_code, response.error_message) = (error.code(), error.text()),
     }

@@ -10,6 +10,7 @@ use weirlog_cluster::transactions::{State, Transaction};
 
 use super::Call;
 use super::transactions::code;
+use crate::access::{On, Operation};
 use crate::connection::Hangup;
 use crate::coordinator::text;
 use crate::response::Response;
@@ -51,6 +52,9 @@ pub(super) async fn handle(
             }));
         });
     }
+    listed.retain(|it| {
+        call.caller.may(Operation::Describe, On::TransactionalId(&it.transactional_id))
+    });
     if let Some(pattern) = pattern {
         let sift = move || {
             listed.into_iter().filter(|it| pattern.is_match(&it.transactional_id)).collect()

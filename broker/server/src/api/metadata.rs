@@ -21,25 +21,30 @@ use weirlog_cluster::transactions::{TRANSACTIONS_TOPIC, Transactions};
 use weirlog_cluster::{Assignment, Command, Layout, Metadata, Refusal, check_topic_name};
 use weirlog_records::NodeId;
 
-use super::{ApiError, Call, find_topic};
+use super::{ApiError, Call};
+use crate::access::{Caller, On, Operation};
 use crate::connection::Hangup;
-use crate::node::{Node, ProposeError, TopicView, View};
+use crate::node::{ProposeError, TopicView, View};
 use crate::response::Response;
 
 /// How long an answer waits for a topic that it has created.
 const CREATION_WAIT: Duration = Duration::from_secs(5);
 /// Two versions before it have a field for ids, which must be left empty.
 const FIRST_VERSION_BY_ID: i16 = 12;
-/// With no ACLs, a client may do all that Kafka defines for a topic, or for the cluster.
-pub(super) const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
-pub(super) const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
+const FIRST_VERSION_WITH_LISTENER_ERROR: i16 = 6;
 
 pub(super) async fn handle(call: Call, request: MetadataRequest) -> Result<Response, Hangup> {
     let node = &call.node;
     let (view, mut topics) = (node.view(), Vec::new());
     // Version 0 has no null, and asks for everything with an empty list.
     match request.topics.filter(|topics| call.version > 0 || !topics.is_empty()) {
-        None => topics.extend(view.topics().map(|topic| describe(&view, topic))),
+        None => {
+            let is_shown = |it: &&Arc<TopicView>| {
+                call.caller.may(Operation::Describe, On::Topic(&it.topic.name))
+            };
+            topics
+                .extend(view.topics().filter(is_shown).map(|topic| describe(&call, &view, topic)));
+        }
         Some(wanted) if call.version < FIRST_VERSION_BY_ID && wanted.iter().any(is_by_id) => {
             let refused = |topic: MetadataRequestTopic| {
                 MetadataResponseTopic::default()
@@ -66,20 +71,25 @@ pub(super) async fn handle(call: Call, request: MetadataRequest) -> Result<Respo
         }
     }
     if request.include_topic_authorized_operations {
-        topics.iter_mut().for_each(|topic| topic.topic_authorized_operations = TOPIC_OPERATIONS);
+        let denial = ResponseError::TopicAuthorizationFailed.code();
+        for topic in topics.iter_mut().filter(|topic| topic.error_code != denial) {
+            let name = topic.name.as_ref().map_or("", |name| name.as_str());
+            topic.topic_authorized_operations = call.caller.operations(On::Topic(name));
+        }
     }
 
     let metadata = node.view().metadata.clone();
-    let brokers =
-        metadata.brokers().iter().filter(|(id, broker)| broker.is_active() || **id == node.id).map(
-            |(id, broker)| {
-                MetadataResponseBroker::default()
-                    .with_node_id(BrokerId(id.0))
-                    .with_host(StrBytes::from_string(broker.endpoint.host.clone()))
-                    .with_port(broker.endpoint.port.into())
-                    .with_rack(broker.endpoint.rack.clone().map(StrBytes::from_string))
-            },
-        );
+    let shown =
+        metadata.brokers().iter().filter(|(id, broker)| broker.is_active() || **id == node.id);
+    let brokers = shown.filter_map(|(id, broker)| {
+        let address = call.caller.way_to(broker)?;
+        let broker = MetadataResponseBroker::default()
+            .with_node_id(BrokerId(id.0))
+            .with_host(StrBytes::from_string(address.host.clone()))
+            .with_port(address.port.into())
+            .with_rack(broker.endpoint.rack.clone().map(StrBytes::from_string));
+        Some(broker)
+    });
     // Any node takes a request that is meant for the controller, so each names itself.
     let mut response = MetadataResponse::default()
         .with_brokers(brokers.collect())
@@ -89,9 +99,13 @@ pub(super) async fn handle(call: Call, request: MetadataRequest) -> Result<Respo
         .with_controller_id(BrokerId(node.id.0))
         .with_topics(topics);
     if request.include_cluster_authorized_operations {
-        response.cluster_authorized_operations = CLUSTER_OPERATIONS;
+        response.cluster_authorized_operations = cluster_operations(&call.caller);
     }
     call.respond(&response)
+}
+
+pub(super) fn cluster_operations(caller: &Caller) -> i32 {
+    if caller.may(Operation::Describe, On::Cluster) { caller.operations(On::Cluster) } else { 0 }
 }
 
 fn is_by_id(topic: &MetadataRequestTopic) -> bool {
@@ -109,13 +123,14 @@ async fn look_up(
 
     let found = async {
         if id.is_none() && call.node.view().topic(name).is_none() {
+            call.caller.needs(Operation::Describe, On::Topic(name))?;
             check_topic_name(name)?;
             if may_create && Instant::now() < deadline {
-                create(&call.node, name, deadline).await?;
+                create(&call.caller, name, deadline).await?;
             }
         }
         let view = call.node.view();
-        find_topic(&view, name, id).map(|topic| describe(&view, topic))
+        call.topic(Operation::Describe, &view, name, id).map(|topic| describe(call, &view, topic))
     };
     found.await.unwrap_or_else(|error| {
         MetadataResponseTopic::default()
@@ -125,7 +140,9 @@ async fn look_up(
     })
 }
 
-async fn create(node: &Arc<Node>, name: &str, deadline: Instant) -> Result<(), ApiError> {
+async fn create(caller: &Caller, name: &str, deadline: Instant) -> Result<(), ApiError> {
+    caller.needs_here_or_on_cluster(Operation::Create, name)?;
+    let node = &caller.node;
     let (partitions, replication_factor) =
         (node.config.num_partitions, Some(node.default_replication_factor()));
     let layout = Layout::Spread { partitions, replication_factor };
@@ -133,7 +150,7 @@ async fn create(node: &Arc<Node>, name: &str, deadline: Instant) -> Result<(), A
     let created = match name {
         OFFSETS_TOPIC => node.ensure_topic::<Groups>().await,
         TRANSACTIONS_TOPIC => node.ensure_topic::<Transactions>().await,
-        _ => node.propose(command).await.map(drop),
+        _ => caller.propose(command).await.map(drop),
     };
     match created {
         Ok(()) | Err(ProposeError::Refused(Refusal::TopicExists { .. })) => {}
@@ -150,14 +167,19 @@ async fn create(node: &Arc<Node>, name: &str, deadline: Instant) -> Result<(), A
     Ok(())
 }
 
-fn describe(view: &View, topic: &TopicView) -> MetadataResponseTopic {
+fn describe(call: &Call, view: &View, topic: &TopicView) -> MetadataResponseTopic {
     let partitions = topic.topic.assignments().map(|(id, assignment)| {
+        let leader = match view.leader_of(id) {
+            Some((leader, _, broker)) if call.caller.way_to(broker).is_some() => Ok(leader),
+            Some(_) if call.version >= FIRST_VERSION_WITH_LISTENER_ERROR => {
+                Err(ResponseError::ListenerNotFound)
+            }
+            _ => Err(ResponseError::LeaderNotAvailable),
+        };
         MetadataResponsePartition::default()
-            .with_error_code(
-                assignment.leader.map_or(ResponseError::LeaderNotAvailable.code(), |_| 0),
-            )
+            .with_error_code(leader.err().map_or(0, |error| error.code()))
             .with_partition_index(id.index.0)
-            .with_leader_id(BrokerId(assignment.leader.map_or(-1, |leader| leader.0)))
+            .with_leader_id(BrokerId(leader.map_or(-1, |leader| leader.0)))
             .with_leader_epoch(assignment.leader_epoch.0)
             .with_replica_nodes(broker_ids(&assignment.replicas))
             .with_isr_nodes(broker_ids(&assignment.isr))

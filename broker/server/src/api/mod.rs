@@ -1,17 +1,24 @@
 //! The Kafka APIs, one to a file. Each answers as Apache Kafka 4 does, error codes included.
 
+mod acls;
 mod add_offsets_to_txn;
 mod add_partitions_to_txn;
+mod alter_client_quotas;
 mod alter_configs;
 mod alter_partition_reassignments;
 mod alter_replica_log_dirs;
-mod api_versions;
+mod alter_user_scram_credentials;
+pub(crate) mod api_versions;
 mod configs;
+mod create_acls;
 mod create_partitions;
 mod create_topics;
+mod delete_acls;
 mod delete_groups;
 mod delete_records;
 mod delete_topics;
+mod describe_acls;
+mod describe_client_quotas;
 mod describe_cluster;
 mod describe_configs;
 mod describe_groups;
@@ -19,6 +26,7 @@ mod describe_log_dirs;
 mod describe_producers;
 mod describe_topic_partitions;
 mod describe_transactions;
+mod describe_user_scram_credentials;
 mod each_partition;
 mod elect_leaders;
 mod end_txn;
@@ -41,14 +49,15 @@ mod offset_delete;
 mod offset_fetch;
 mod offset_for_leader_epoch;
 mod produce;
+mod sasl;
 mod sync_group;
 mod transactions;
 mod txn_offset_commit;
 mod write_txn_markers;
 
 use std::collections::BTreeSet;
-use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::{Encodable, HeaderVersion, StrBytes};
@@ -57,20 +66,25 @@ use weirlog_records::{LeaderEpoch, TopicId};
 use weirlog_wire::{Body, encode_response};
 
 use self::errors::ApiError;
+use crate::access::{Caller, Denied, On, Operation};
 use crate::admin::{self, Uploading};
 use crate::connection::{Hangup, Reply};
 use crate::node::{Absent, Node, TopicView, View};
 use crate::partition::Reads;
 use crate::response::Response;
 
+/// How long an answer waits for a change to be in force on the other nodes.
+const SPREAD_WAIT: Duration = Duration::from_secs(5);
+
 /// A request, apart from its body.
 pub(crate) struct Call {
     pub node: Arc<Node>,
+    pub caller: Arc<Caller>,
     pub correlation_id: i32,
     pub version: i16,
     /// What the client calls itself. It shares the request's frame, and may hold control characters.
     pub client_id: StrBytes,
-    pub client_host: IpAddr,
+    pub size_bytes: usize,
 }
 
 /// What a connection carries from one request to the next.
@@ -143,6 +157,21 @@ pub(crate) async fn dispatch(
             Box::pin(describe_transactions::handle(call, request))
         }
         Body::ListTransactions(request) => Box::pin(list_transactions::handle(call, request)),
+        Body::AlterClientQuotas(request) => Box::pin(alter_client_quotas::handle(call, request)),
+        Body::AlterUserScramCredentials(request) => {
+            Box::pin(alter_user_scram_credentials::handle(call, request))
+        }
+        Body::CreateAcls(request) => Box::pin(create_acls::handle(call, request)),
+        Body::DeleteAcls(request) => Box::pin(delete_acls::handle(call, request)),
+        Body::DescribeAcls(request) => Box::pin(describe_acls::handle(call, request)),
+        Body::DescribeClientQuotas(request) => {
+            Box::pin(describe_client_quotas::handle(call, request))
+        }
+        Body::DescribeUserScramCredentials(request) => {
+            Box::pin(describe_user_scram_credentials::handle(call, request))
+        }
+        Body::SaslHandshake(_) => Box::pin(sasl::handshake(call)),
+        Body::SaslAuthenticate(_) => Box::pin(sasl::authenticate(call)),
         Body::ApiVersions(request) => Box::pin(api_versions::handle(call, Some(request))),
         Body::ApiVersionsTooNew => {
             Box::pin(api_versions::handle(Call { version: 0, ..call }, None))
@@ -157,6 +186,28 @@ pub(crate) async fn dispatch(
 impl Call {
     fn respond<M: Encodable + HeaderVersion>(&self, message: &M) -> Result<Response, Hangup> {
         Ok(encode_response(self.correlation_id, self.version, message)?.into())
+    }
+
+    /// Waits until the other nodes know of what has been changed.
+    async fn spread(&self) {
+        self.node.catch_up_everywhere(Vec::new(), SPREAD_WAIT).await;
+    }
+
+    /// [`find_topic`], for a caller that needs a right to it. One without cannot tell whether a name is taken.
+    fn topic<'v>(
+        &self,
+        operation: Operation,
+        view: &'v View,
+        name: &str,
+        id: Option<Uuid>,
+    ) -> Result<&'v Arc<TopicView>, ApiError> {
+        if id.is_none() {
+            self.caller.needs(operation, On::Topic(name))?;
+            return find_topic(view, name, None);
+        }
+        let found = find_topic(view, name, id)?;
+        self.caller.needs(operation, On::Topic(&found.topic.name)).map_err(Denied::unnamed)?;
+        Ok(found)
     }
 }
 

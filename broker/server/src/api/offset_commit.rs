@@ -9,6 +9,7 @@ use weirlog_cluster::groups::{Claim, Commit, Committed, GroupError, OffsetKey};
 use weirlog_records::{LeaderEpoch, Offset, Timestamp};
 
 use super::Call;
+use crate::access::{On, Operation};
 use crate::connection::Hangup;
 use crate::coordinator::code;
 use crate::response::Response;
@@ -22,10 +23,17 @@ pub(super) async fn handle(call: Call, request: OffsetCommitRequest) -> Result<R
     let expires_at = (request.retention_time_ms != DEFAULT_RETENTION)
         .then(|| Timestamp(at.0.saturating_add(request.retention_time_ms).max(0)));
     let (mut offsets, mut topics) = (Vec::new(), Vec::new());
+    let admitted = call.caller.needs(Operation::Read, On::Group(&request.group_id));
     for topic in &request.topics {
+        let allowed = admitted
+            .clone()
+            .and_then(|()| call.caller.needs(Operation::Read, On::Topic(&topic.name)));
         let partitions = topic.partitions.iter().map(|partition| {
             let answer = OffsetCommitResponsePartition::default()
                 .with_partition_index(partition.partition_index);
+            if let Err(denied) = &allowed {
+                return answer.with_error_code(denied.code());
+            }
             let Some((topic_id, key)) = view.offset_key(&topic.name, partition.partition_index)
             else {
                 return answer.with_error_code(ResponseError::UnknownTopicOrPartition.code());

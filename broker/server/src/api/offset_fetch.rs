@@ -7,11 +7,11 @@ use kafka_protocol::messages::offset_fetch_response::{
     OffsetFetchResponseTopic, OffsetFetchResponseTopics,
 };
 use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse, TopicName};
-use weirlog_cluster::Metadata;
 use weirlog_cluster::groups::{Committed, Groups, OffsetKey};
 use weirlog_records::PartitionIndex;
 
 use super::Call;
+use crate::access::{On, Operation};
 use crate::connection::Hangup;
 use crate::coordinator::{Allowance, code, text};
 use crate::response::Response;
@@ -39,13 +39,18 @@ pub(super) async fn handle(call: Call, request: OffsetFetchRequest) -> Result<Re
 
     let mut answers = Vec::new();
     for (id, wanted) in asked {
-        let found = lookup.of(&id).await.and_then(|shard| {
-            let metadata = &call.node.view().metadata;
-            shard.read(|groups| {
-                find(groups, &id, (&wanted, request.require_stable), metadata, &mut allowance)
-            })
-        });
-        let error_code = code(&found);
+        let found = async {
+            call.caller
+                .needs(Operation::Describe, On::Group(&id))
+                .map_err(|denied| denied.code())?;
+            let found = lookup.of(&id).await.and_then(|shard| {
+                let asked = (&wanted, request.require_stable);
+                shard.read(|groups| find(&call, groups, &id, asked, &mut allowance))
+            });
+            found.map_err(|error| code::<()>(&Err(error)))
+        };
+        let found = found.await;
+        let error_code = *found.as_ref().err().unwrap_or(&0);
         let topics = match found {
             Ok(topics) => topics?,
             Err(_) if call.version >= FIRST_VERSION_WITH_GROUP_ERROR => Vec::new(),
@@ -67,12 +72,13 @@ pub(super) async fn handle(call: Call, request: OffsetFetchRequest) -> Result<Re
 }
 
 fn find(
+    Call { node, caller, .. }: &Call,
     groups: &Groups,
     group: &str,
     (wanted, requires_stable): (&Wanted, bool),
-    metadata: &Metadata,
     allowance: &mut Allowance,
 ) -> Result<Vec<OffsetFetchResponseTopics>, Hangup> {
+    let metadata = &node.view().metadata;
     let is_live =
         |committed: &Committed| !committed.topic_id.is_some_and(|id| metadata.was_deleted(id));
     let mut show = |key: &OffsetKey, committed: Option<&Committed>| {
@@ -84,8 +90,9 @@ fn find(
         })
     };
     let Some(wanted) = wanted else {
+        let is_shown = |key: &OffsetKey| caller.may(Operation::Describe, On::Topic(&key.topic));
         let all: Vec<_> =
-            groups.offsets(group).filter(|(_, committed)| is_live(committed)).collect();
+            groups.offsets(group).filter(|(key, it)| is_live(it) && is_shown(key)).collect();
         let topics = all.chunk_by(|(one, _), (other, _)| one.topic == other.topic).map(|offsets| {
             let partitions = offsets.iter().map(|(key, committed)| show(key, Some(committed)));
             Ok(topic(text(&*offsets[0].0.topic).into(), partitions.collect::<Result<_, _>>()?))
@@ -93,6 +100,10 @@ fn find(
         return topics.collect();
     };
     let topics = wanted.iter().map(|(name, indexes)| {
+        if let Err(denied) = caller.needs(Operation::Describe, On::Topic(name)) {
+            let refuse = |index: &i32| partition(*index, None).with_error_code(denied.code());
+            return Ok(topic(name.clone(), indexes.iter().map(refuse).collect()));
+        }
         let mut key = OffsetKey { topic: name.as_str().into(), index: PartitionIndex(0) };
         let partitions = indexes.iter().map(|index| {
             key.index = PartitionIndex(*index);

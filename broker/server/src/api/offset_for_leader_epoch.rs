@@ -8,20 +8,19 @@ use kafka_protocol::messages::offset_for_leader_epoch_response::{
 use kafka_protocol::messages::{OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse};
 use weirlog_records::{LeaderEpoch, PartitionIndex, Position};
 
-use super::{ApiError, Call, claimed_epoch, find_topic};
+use super::{ApiError, Call, claimed_epoch};
+use crate::access::Operation;
 use crate::connection::Hangup;
-use crate::node::View;
 use crate::response::Response;
 
 pub(super) async fn handle(
     call: Call,
     request: OffsetForLeaderEpochRequest,
 ) -> Result<Response, Hangup> {
-    let view = call.node.view();
     let topics = request.topics.iter().map(|topic| {
         let partitions = topic.partitions.iter().map(|wanted| {
             let answer = EpochEndOffset::default().with_partition(wanted.partition);
-            match find(&view, &topic.topic, wanted) {
+            match find(&call, &topic.topic, wanted) {
                 Ok(Some(end)) => {
                     answer.with_leader_epoch(end.epoch.0).with_end_offset(end.offset.0)
                 }
@@ -37,11 +36,12 @@ pub(super) async fn handle(
 }
 
 fn find(
-    view: &View,
+    call: &Call,
     topic: &str,
     wanted: &OffsetForLeaderPartition,
 ) -> Result<Option<Position>, ApiError> {
-    let replica = find_topic(view, topic, None)?.replica(PartitionIndex(wanted.partition))?;
+    let (view, index) = (call.node.view(), PartitionIndex(wanted.partition));
+    let replica = call.topic(Operation::Describe, &view, topic, None)?.replica(index)?;
     let claimed = claimed_epoch(wanted.current_leader_epoch);
     Ok(replica.partition.end_of_epoch(LeaderEpoch(wanted.leader_epoch), claimed)?)
 }

@@ -4,6 +4,7 @@ use kafka_protocol::messages::{SyncGroupRequest, SyncGroupResponse};
 use weirlog_cluster::groups::{Answer, Claim, GroupError, Sync, Synced};
 
 use super::Call;
+use crate::access::{On, Operation};
 use crate::connection::Hangup;
 use crate::coordinator::{code, text};
 use crate::response::Response;
@@ -11,6 +12,9 @@ use crate::response::Response;
 const FIRST_VERSION_WITH_PROTOCOL: i16 = 5;
 
 pub(super) async fn handle(mut call: Call, request: SyncGroupRequest) -> Result<Response, Hangup> {
+    if let Err(denied) = call.caller.needs(Operation::Read, On::Group(&request.group_id)) {
+        return call.respond(&SyncGroupResponse::default().with_error_code(denied.code()));
+    }
     let outcome = sync(&mut call, request).await;
     let response = SyncGroupResponse::default().with_error_code(code(&outcome));
     call.respond(&match outcome {

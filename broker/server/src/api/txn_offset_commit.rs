@@ -10,6 +10,7 @@ use weirlog_records::{LeaderEpoch, Offset};
 
 use super::Call;
 use super::transactions::{MAX_VOUCHERS, incarnation, refusal};
+use crate::access::{On, Operation};
 use crate::connection::Hangup;
 use crate::coordinator::code;
 use crate::peers::Enrol;
@@ -24,10 +25,20 @@ pub(super) async fn handle(
 ) -> Result<Response, Hangup> {
     let (view, at) = (call.node.view(), call.node.now().wall);
     let (mut offsets, mut topics) = (Vec::new(), Vec::new());
+    let admitted = call
+        .caller
+        .needs(Operation::Write, On::TransactionalId(&request.transactional_id))
+        .and_then(|()| call.caller.needs(Operation::Read, On::Group(&request.group_id)));
     for topic in request.topics.iter().filter(|topic| !topic.partitions.is_empty()) {
+        let allowed = admitted
+            .clone()
+            .and_then(|()| call.caller.needs(Operation::Read, On::Topic(&topic.name)));
         let partitions = topic.partitions.iter().map(|partition| {
             let answer = TxnOffsetCommitResponsePartition::default()
                 .with_partition_index(partition.partition_index);
+            if let Err(denied) = &allowed {
+                return answer.with_error_code(denied.code());
+            }
             let Some((topic_id, key)) = view.offset_key(&topic.name, partition.partition_index)
             else {
                 return answer.with_error_code(ResponseError::UnknownTopicOrPartition.code());

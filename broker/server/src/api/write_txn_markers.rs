@@ -15,6 +15,7 @@ use weirlog_records::{LeaderEpoch, Marker, PartitionIndex};
 
 use super::transactions::incarnation;
 use super::{ApiError, Call, find_topic};
+use crate::access::{On, Operation};
 use crate::connection::Hangup;
 use crate::node::Absent;
 use crate::partition::PartitionError;
@@ -58,6 +59,9 @@ async fn abort(
     (topic, index): (&str, PartitionIndex),
     deadline: Instant,
 ) -> Result<(), ApiError> {
+    if !call.caller.may(Operation::ClusterAction, On::Cluster) {
+        call.caller.needs(Operation::Alter, On::Cluster)?;
+    }
     if asked.transaction_result {
         return Err(ApiError::invalid_request("only its coordinator commits a transaction"));
     }
@@ -79,5 +83,8 @@ async fn abort(
     };
     let addressed = replica.partition.leader_epoch().ok_or(PartitionError::NotLeader)?;
     let conclude = Conclude { decision: Decision { marker, serial: None }, addressed };
-    Ok(call.node.write_marker(&replica, conclude, deadline).await?)
+    let what =
+        format!("abort the transaction of producer {} in {topic}-{index}", asked.producer_id.0);
+    let change = call.caller.change(what);
+    Ok(change.settle(call.node.write_marker(&replica, conclude, deadline).await)?)
 }

@@ -3,6 +3,8 @@
 //! A produce request is appended as soon as it is read, while earlier ones still wait for their
 //! commit, so that one producer's batches share a sync. Any other request waits for those before it.
 
+mod login;
+mod memory;
 mod owed;
 
 use std::future::poll_fn;
@@ -12,28 +14,32 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use futures_util::future::{BoxFuture, FutureExt, maybe_done, poll_immediate, try_join};
-use tokio::net::tcp::{ReadHalf, WriteHalf};
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Semaphore;
+use futures_util::future::{
+    Abortable, BoxFuture, FutureExt, join_all, maybe_done, poll_immediate, try_join,
+};
+use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::TaskTracker;
+use weirlog_wire::stream::{self, ReadHalf};
 use weirlog_wire::{Body, EncodeError, FrameError, FrameReader, RequestError, decode_request};
 
+use self::login::Login;
+use self::memory::Held;
+pub(crate) use self::memory::RequestMemory;
 use self::owed::Owed;
+use crate::access::{Caller, Proof};
+use crate::admission::{Admitted, Place};
 use crate::api::{self, Call, Session};
 use crate::node::Node;
+use crate::ports::Port;
 use crate::response::{Outgoing, Response};
 
 /// How many requests of one connection may wait for their answers.
 const MAX_IN_FLIGHT: usize = 32;
-/// A larger request counts against `queued.max.request.bytes`. These are bounded by `max.connections`.
-const SMALL_REQUEST_BYTES: usize = 16 << 10;
-/// How long a request may take to arrive once it has begun, since memory is set aside for it.
-const ARRIVAL_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a new connection gets for TLS and its login.
+const LOGIN_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long answers are still worked on after the last request.
 const FAREWELL: Duration = Duration::from_secs(2);
-const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 /// An answer that is still being worked on.
 pub(crate) type Reply = BoxFuture<'static, Result<Response, Hangup>>;
@@ -54,46 +60,83 @@ pub(crate) enum Hangup {
 }
 
 /// Takes connections until the node drains, and returns when the last has ended.
-pub(crate) async fn listen(node: Arc<Node>, listener: TcpListener) {
-    let (connections, room) =
-        (TaskTracker::new(), Arc::new(Semaphore::new(node.config.max_connections)));
-    let accept = async {
-        loop {
-            let place = room.clone().acquire_owned().await;
-            match listener.accept().await {
-                Ok((socket, peer)) => {
-                    let on = node.clone();
-                    node.spawn(connections.track_future(async move {
-                        match (serve(&on, socket).await, place).0 {
-                            Err(hangup) if !hangup.is_peer_gone() => {
-                                on.warn(format_args!(
-                                    "closed the connection from {peer}: {hangup}"
-                                ));
-                            }
-                            _ => {}
-                        }
-                    }));
-                }
-                Err(error) => {
-                    node.warn(format_args!("cannot accept a connection: {error}"));
-                    sleep(ACCEPT_RETRY).await;
-                }
-            }
-        }
-    };
-    node.draining.run_until_cancelled(accept).await;
-    drop(listener);
+pub(crate) async fn listen(node: Arc<Node>, ports: Vec<Arc<Port>>) {
+    let connections = TaskTracker::new();
+    let accepting = ports.into_iter().map(|port| accept(&node, port, &connections));
+    node.draining.run_until_cancelled(join_all(accepting)).await;
     connections.close();
     connections.wait().await;
 }
 
-async fn serve(node: &Arc<Node>, mut socket: TcpStream) -> Result<(), Hangup> {
-    socket.set_nodelay(true)?;
-    let (reader, writer) = socket.split();
+async fn accept(node: &Arc<Node>, port: Arc<Port>, connections: &TaskTracker) {
+    loop {
+        let Admitted { socket, place, eviction } = match node.admission.next(&port.listener).await {
+            Ok(admitted) => admitted,
+            Err(why) => {
+                node.warn(format_args!("{why}"));
+                continue;
+            }
+        };
+        let (on, port) = (node.clone(), port.clone());
+        let connection = async move {
+            if let Err(hangup) = serve(&on, port, socket, &place).await
+                && !hangup.is_peer_gone()
+            {
+                on.warn(format_args!("closed the connection from {}: {hangup}", place.peer));
+            }
+        };
+        node.spawn(connections.track_future(Abortable::new(connection, eviction).map(drop)));
+    }
+}
+
+/// A connection whose user is known.
+type Greeted = (Arc<Caller>, FrameReader<ReadHalf>, Outgoing);
+
+/// Gives nothing if a login has failed, which the audit log then has.
+async fn greet(
+    node: &Arc<Node>,
+    port: Arc<Port>,
+    socket: TcpStream,
+    place: &Place,
+) -> Result<Option<Greeted>, Hangup> {
+    let host = place.peer.ip();
+    let secured = port.secure(socket).await.inspect_err(|it| node.note_failed_handshake(host, it));
+    let Ok((stream, subject)) = secured else { return Ok(None) };
+    let (reader, writer) = stream::split(stream);
+    let mut frames = FrameReader::new(reader, login::MAX_FRAME_BYTES);
+    let mut outgoing = Outgoing::new(writer);
+    let (proof, by) = if port.security.has_password() {
+        let mut login = Login { node, host, frames: &mut frames, outgoing: &mut outgoing };
+        let Some((user, by)) = login.run().await? else { return Ok(None) };
+        (Proof::Password(user), by)
+    } else {
+        (subject.map_or(Proof::None, Proof::Certificate), "certificate")
+    };
+    let caller = Caller::new(node.clone(), &port, host, proof);
+    if port.security.has_login() {
+        caller.note_login(by);
+        place.settle();
+    }
+    frames.set_max_frame_bytes(node.config.socket_request_max_bytes);
+    Ok(Some((Arc::new(caller), frames, outgoing)))
+}
+
+async fn serve(
+    node: &Arc<Node>,
+    port: Arc<Port>,
+    socket: TcpStream,
+    place: &Place,
+) -> Result<(), Hangup> {
+    // Boxed, since the connection has no more need of its room.
+    let greeting = Box::pin(timeout(LOGIN_TIMEOUT, greet(node, port, socket, place)));
+    let late = |_| Hangup::Client(format!("it did not log in within {LOGIN_TIMEOUT:?}"));
+    let greeted = node.draining.run_until_cancelled(greeting).await.transpose().map_err(late)?;
+    let Some((caller, frames, outgoing)) = greeted.transpose()?.flatten() else { return Ok(()) };
     let owed = Owed::default();
-    let mut answering = pin!(answer(node, writer, &owed));
+    let mut answering = pin!(answer(node, outgoing, &owed));
     let read = {
-        let mut reading = pin!(node.draining.run_until_cancelled(read(node, reader, &owed)));
+        let reading = read(node, caller, frames, place, &owed);
+        let mut reading = pin!(node.draining.run_until_cancelled(reading));
         let both = poll_fn(|context| {
             loop {
                 if let Poll::Ready(read) = reading.as_mut().poll(context) {
@@ -114,10 +157,14 @@ async fn serve(node: &Arc<Node>, mut socket: TcpStream) -> Result<(), Hangup> {
     read.and(answered)
 }
 
-async fn read(node: &Arc<Node>, reader: ReadHalf<'_>, owed: &Owed) -> Result<(), Hangup> {
-    let client_host = reader.peer_addr()?.ip();
-    let mut frames = FrameReader::new(reader, node.config.socket_request_max_bytes);
-    let mut session = Session::default();
+async fn read<'n>(
+    node: &'n Arc<Node>,
+    caller: Arc<Caller>,
+    mut frames: FrameReader<ReadHalf>,
+    place: &Place,
+    owed: &Owed<'n>,
+) -> Result<(), Hangup> {
+    let (mut session, mut stranger) = (Session::default(), Some(place));
     let mut was_produce = false;
     let idle = Duration::from_millis(node.config.connections_max_idle_ms);
     // Putting a timer off costs far less than making one.
@@ -130,40 +177,45 @@ async fn read(node: &Arc<Node>, reader: ReadHalf<'_>, owed: &Owed) -> Result<(),
         };
         let Some(len) = len else { return Ok(()) };
         owed.fewer_than(if was_produce { MAX_IN_FLIGHT } else { 1 }).await;
-        let counted = if len > SMALL_REQUEST_BYTES {
-            len.min(node.config.queued_max_request_bytes)
-        } else {
-            0
-        };
-        let _memory = node.request_memory.acquire_many(counted as u32).await;
-        let late = || {
-            Hangup::Client(format!(
-                "a request of {len} bytes did not arrive within {ARRIVAL_TIMEOUT:?}"
-            ))
-        };
-        let request =
-            decode_request(within(ARRIVAL_TIMEOUT, frames.body(len)).await.ok_or_else(late)??)?;
+        if let Some(pause) = caller.take_pause() {
+            Box::pin(sleep(pause)).await;
+        }
+        let (frame, held) = node.request_memory.receive(&mut frames, len).await?;
+        if caller.is_revoked() {
+            return Err(Hangup::Client(format!("user {:?} has been deleted", caller.user)));
+        }
+        let request = decode_request(frame)?;
+        stranger.take().into_iter().for_each(Place::settle);
+        node.metrics.received_bytes.inc_by(len as u64);
+        let timer = node.metrics.time_request(request.key);
 
         was_produce = matches!(request.body, Body::Produce(_));
+        // These may wait long, and let go of their frames first.
+        let lets_go = was_produce
+            || matches!(request.body, Body::Fetch(_) | Body::JoinGroup(_) | Body::SyncGroup(_));
         let call = Call {
             node: node.clone(),
+            caller: caller.clone(),
             correlation_id: request.correlation_id,
             version: request.version,
             client_id: request.client_id.unwrap_or_default(),
-            client_host,
+            size_bytes: len,
         };
-        owed.add(api::dispatch(call, request.body, &mut session).await?, len);
+        let reply = api::dispatch(call, request.body, &mut session).await?;
+        owed.add((reply, (timer, if lets_go { Held::default() } else { held })), len);
         idling.as_mut().reset(Instant::now() + idle);
     }
 }
 
 /// Answers that are ready together share a write.
-async fn answer(node: &Node, writer: WriteHalf<'_>, owed: &Owed) -> Result<(), Hangup> {
+async fn answer(node: &Node, mut outgoing: Outgoing, owed: &Owed<'_>) -> Result<(), Hangup> {
     let idle = Duration::from_millis(node.config.connections_max_idle_ms);
     let unread = || Hangup::Client(format!("it did not read a response within {idle:?}"));
-    let mut outgoing = Outgoing::new(writer);
     loop {
-        let mut next = pin!(maybe_done(async { Some(owed.next().await?.await) }));
+        let mut next = pin!(maybe_done(async {
+            let (reply, _held) = owed.next().await?;
+            Some(reply.await)
+        }));
         poll_immediate(&mut next).await;
         if !matches!(next.as_mut().output_mut(), Some(Some(Ok(_)))) && !outgoing.is_empty() {
             // A reply that has begun may hold a lock, so it goes on while the client is slow to read.
@@ -172,7 +224,9 @@ async fn answer(node: &Node, writer: WriteHalf<'_>, owed: &Owed) -> Result<(), H
         }
         next.as_mut().await;
         let Some(response) = next.take_output().flatten() else { return Ok(()) };
-        within(idle, outgoing.add(response?)).await.ok_or_else(unread)??;
+        let response = response?;
+        node.metrics.sent_bytes.inc_by(response.size_bytes());
+        within(idle, outgoing.add(response)).await.ok_or_else(unread)??;
         owed.finish();
     }
 }
@@ -193,8 +247,8 @@ async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> Option<T> 
 impl Hangup {
     /// Clients go away all the time, and that is not worth a line in the log.
     fn is_peer_gone(&self) -> bool {
-        use io::ErrorKind::{BrokenPipe, ConnectionReset, NotConnected};
+        use io::ErrorKind::{BrokenPipe, ConnectionReset, NotConnected, UnexpectedEof};
         matches!(self, Hangup::Send(error) | Hangup::Frame(FrameError::Io(error))
-            if matches!(error.kind(), BrokenPipe | ConnectionReset | NotConnected))
+            if matches!(error.kind(), BrokenPipe | ConnectionReset | NotConnected | UnexpectedEof))
     }
 }

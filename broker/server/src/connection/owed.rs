@@ -10,16 +10,21 @@ use std::task::Poll;
 use parking_lot::Mutex;
 
 use super::Reply;
+use super::memory::Held;
+use crate::metrics::RequestTimer;
 
 /// The writer gets a turn after this much has been read, or a producer would run out of requests.
 const TURN_BYTES: usize = 128 << 10;
 
-#[derive(Default)]
-pub(super) struct Owed(Mutex<State>);
+/// An answer, and what its request holds until it is ready.
+pub(super) type Due<'n> = (Reply, (RequestTimer<'n>, Held<'n>));
 
 #[derive(Default)]
-struct State {
-    replies: VecDeque<Reply>,
+pub(super) struct Owed<'n>(Mutex<State<'n>>);
+
+#[derive(Default)]
+struct State<'n> {
+    replies: VecDeque<Due<'n>>,
     /// Those, and the one that the writer has taken.
     unfinished: usize,
     read_this_turn_bytes: usize,
@@ -28,7 +33,7 @@ struct State {
     is_closed: bool,
 }
 
-impl Owed {
+impl<'n> Owed<'n> {
     pub async fn fewer_than(&self, limit: usize) {
         poll_fn(|_| {
             let mut state = self.0.lock();
@@ -39,7 +44,7 @@ impl Owed {
         .await;
     }
 
-    pub fn add(&self, reply: Reply, request_bytes: usize) {
+    pub fn add(&self, reply: Due<'n>, request_bytes: usize) {
         let mut state = self.0.lock();
         state.replies.push_back(reply);
         state.unfinished += 1;
@@ -52,7 +57,7 @@ impl Owed {
     }
 
     /// The oldest, which counts until it is [finished](Owed::finish).
-    pub async fn next(&self) -> Option<Reply> {
+    pub async fn next(&self) -> Option<Due<'n>> {
         poll_fn(|_| {
             let mut state = self.0.lock();
             match state.replies.pop_front() {

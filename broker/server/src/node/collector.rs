@@ -19,6 +19,7 @@ pub(super) async fn run(node: Arc<Node>) {
         let metadata = node.quorum.metadata();
         node.prepared.expire();
         node.plugin_logs.retain(|topic| metadata.topic(topic).is_some());
+        node.metrics.stages.retain(|topic| metadata.topic(topic).is_some());
 
         let used = metadata.modules();
         let unused = node.quorum.modules().into_keys().filter(|module| !used.contains(module));

@@ -66,8 +66,12 @@ impl Node {
                 .ok_or_else(|| format!("the cluster does not hold module {}", stage.module))?;
             let listener = (purpose == Purpose::Work)
                 .then(|| self.plugin_logs.listener(self.id, topic, kind, stage));
-            (self.loader.load(topic, kind, stage, &module, listener))
-                .map_err(|error| error.to_string())
+            let policy = self.loader.load(topic, kind, stage, &module, listener);
+            let policy = policy.map_err(|error| error.to_string())?;
+            Ok(match purpose {
+                Purpose::Work => self.metrics.stages.attach(topic, kind, policy),
+                Purpose::Trial => policy,
+            })
         })
     }
 

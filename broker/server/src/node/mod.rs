@@ -14,6 +14,7 @@ mod probation;
 mod reconcile;
 mod reports;
 mod slot;
+mod threads;
 mod throttle;
 mod view;
 
@@ -25,7 +26,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
-use tokio::sync::{Mutex, Notify, Semaphore, watch};
+use tokio::sync::{Mutex, Notify, watch};
 use tokio::time::{Instant, MissedTickBehavior, interval, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -44,20 +45,16 @@ pub(crate) use loading::Purpose;
 pub(crate) use positions::Positions;
 pub(crate) use view::{Absent, TopicView, View};
 
+use crate::access::{Audit, Certificates, Meters};
 use crate::admin::FillProgress;
+use crate::admission::Admission;
+use crate::connection::RequestMemory;
 use crate::coordinator::Coordinator;
 use crate::fetch_sessions::FetchSessions;
+use crate::metrics::Metrics;
 use crate::partition::{Now, Storage};
 use crate::peers::{CatchUp, Feeds};
 
-/// How many threads may wait for the disk at once.
-const DISK_THREADS: usize = 16;
-/// As many again read for consumers that are far behind, so that those cannot delay a sync.
-const READING_THREADS: usize = 16;
-/// How many threads may run plugins or codecs at once, for each core. One topic gets one for each.
-const COMPUTE_THREADS_PER_CORE: usize = 8;
-/// Replication has threads of its own, so that neither a plugin nor a sync delays it.
-const REPLICATION_THREADS: usize = 32;
 const TEND_INTERVAL: Duration = Duration::from_millis(500);
 /// Failures that repeat with every request are logged at most this often.
 const WARN_INTERVAL_MS: u64 = 200;
@@ -82,8 +79,15 @@ pub(crate) struct Node {
     pub incarnation: u64,
     /// Whether it has opened the partitions that it started with, and so may be let in.
     pub recovered: watch::Sender<bool>,
-    /// The bytes of requests that are being read or worked on.
-    pub request_memory: Semaphore,
+    pub superusers: Vec<String>,
+    pub certificates: Option<Arc<Certificates>>,
+    /// Kafka clients' connections, on all listeners together.
+    pub admission: Arc<Admission>,
+    pub request_memory: RequestMemory,
+    pub meters: Meters,
+    pub audit: Audit,
+    pub metrics: Metrics,
+    pub pools: threads::Pools,
     /// Cancelled when connections should finish what they have and take no more.
     pub draining: CancellationToken,
     logs_dir: PathBuf,
@@ -93,11 +97,6 @@ pub(crate) struct Node {
     reconcile: Notify,
     report: Notify,
     producer_ids: Mutex<Range<i64>>,
-    disk_threads: Arc<Semaphore>,
-    reading_threads: Arc<Semaphore>,
-    compute_threads: Arc<Semaphore>,
-    background_threads: Arc<Semaphore>,
-    replication_threads: Arc<Semaphore>,
     tasks: TaskTracker,
     stopped: CancellationToken,
     started: Instant,
@@ -113,6 +112,8 @@ pub(crate) struct Parts {
     pub peers: Peers,
     pub loader: Arc<dyn PolicyLoader>,
     pub incarnation: u64,
+    pub superusers: Vec<String>,
+    pub certificates: Option<Arc<Certificates>>,
 }
 
 /// Why a command was not carried out.
@@ -134,9 +135,8 @@ fn cores() -> usize {
 
 impl Node {
     /// A node that takes part in the quorum, and touches no partition until [`Node::begin`].
-    pub fn start(
-        Parts { storage, settings, logs_dir, quorum, peers, loader, incarnation }: Parts,
-    ) -> Arc<Node> {
+    pub fn start(parts: Parts) -> Arc<Node> {
+        let Parts { storage, settings, logs_dir, quorum, peers, loader, incarnation, .. } = parts;
         let config = storage.limits;
         let node = Arc::new(Node {
             id: storage.node,
@@ -155,7 +155,14 @@ impl Node {
             prepared: Default::default(),
             incarnation,
             recovered: watch::Sender::new(false),
-            request_memory: Semaphore::new(config.queued_max_request_bytes),
+            superusers: parts.superusers,
+            certificates: parts.certificates,
+            admission: Admission::new(config.max_connections, config.max_connections_per_ip),
+            request_memory: RequestMemory::new(config.queued_max_request_bytes),
+            meters: Meters::default(),
+            audit: Audit::default(),
+            metrics: Metrics::new(),
+            pools: threads::Pools::new(),
             draining: CancellationToken::new(),
             logs_dir,
             loader,
@@ -163,17 +170,15 @@ impl Node {
             reconcile: Notify::new(),
             report: Notify::new(),
             producer_ids: Mutex::new(0..0),
-            disk_threads: Arc::new(Semaphore::new(DISK_THREADS)),
-            reading_threads: Arc::new(Semaphore::new(READING_THREADS)),
-            compute_threads: Arc::new(Semaphore::new(COMPUTE_THREADS_PER_CORE * cores())),
-            background_threads: Arc::new(Semaphore::new(cores().div_ceil(2))),
-            replication_threads: Arc::new(Semaphore::new(REPLICATION_THREADS)),
             tasks: TaskTracker::new(),
             stopped: CancellationToken::new(),
             started: Instant::now(),
             quiet_until_ms: AtomicU64::new(0),
         });
         node.spawn(controller::run(node.clone()));
+        if let Some(certificates) = node.certificates.clone() {
+            node.spawn(certificates.keep_current(node.clone()));
+        }
         node
     }
 
@@ -332,59 +337,6 @@ impl Node {
     ) -> Result<T, String> {
         let outcome = self.tasks.spawn(self.stopped.clone().run_until_cancelled_owned(task)).await;
         outcome.ok().flatten().ok_or_else(|| "the node is stopping".to_owned())
-    }
-
-    /// Runs work that waits for the disk on a thread of its own. Once begun, it finishes.
-    pub async fn on_disk<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
-        self.on_thread(&self.disk_threads, work).await
-    }
-
-    /// Reads for a consumer that is far behind, on a thread of its own. Once begun, the work finishes.
-    pub async fn read_cold<T: Send + 'static>(
-        &self,
-        work: impl FnOnce() -> T + Send + 'static,
-    ) -> T {
-        self.on_thread(&self.reading_threads, work).await
-    }
-
-    /// Runs plugins or codecs on a thread of their own. Once begun, the work finishes.
-    pub async fn compute<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
-        self.on_thread(&self.compute_threads, work).await
-    }
-
-    /// Runs plugins that no producer waits for, on at most half the cores. Once begun, the work finishes.
-    pub async fn in_background<T: Send + 'static>(
-        &self,
-        work: impl FnOnce() -> T + Send + 'static,
-    ) -> T {
-        self.on_thread(&self.background_threads, work).await
-    }
-
-    /// Reads or writes logs for replication, on a thread of its own. Once begun, the work finishes.
-    pub async fn replicate<T: Send + 'static>(
-        &self,
-        work: impl FnOnce() -> T + Send + 'static,
-    ) -> T {
-        self.on_thread(&self.replication_threads, work).await
-    }
-
-    async fn on_thread<T: Send + 'static>(
-        &self,
-        threads: &Arc<Semaphore>,
-        work: impl FnOnce() -> T + Send + 'static,
-    ) -> T {
-        let permit = threads.clone().acquire_owned().await;
-        match self
-            .tasks
-            .spawn_blocking(move || (permit, work()).1)
-            .await
-            .map_err(|error| error.try_into_panic())
-        {
-            Ok(outcome) => outcome,
-            Err(Ok(panic)) => std::panic::resume_unwind(panic),
-            // The runtime is shutting down, and will drop this task.
-            Err(Err(_)) => std::future::pending().await,
-        }
     }
 
     /// Logs a warning that a client or a failing disk could otherwise repeat without end.

@@ -11,7 +11,7 @@ use weirlog_pipeline::{Health, PipelineSpec, RollbackSpec};
 use weirlog_records::{PipelineVersion, Timestamp};
 
 use super::Node;
-use crate::admin::{self, Failure};
+use crate::admin;
 use crate::peers::Checkup;
 
 const TICK: Duration = Duration::from_millis(250);
@@ -64,7 +64,7 @@ async fn examine(node: &Arc<Node>, topic: &Topic, terms: RollbackSpec) {
         Ok(_) => tracing::warn!(
             "topic {name} has gone back from version {version} to {to}, as its plugins faulted on {faults} of {records} records"
         ),
-        Err(Failure::Invalid(why) | Failure::Failed(why)) => {
+        Err(why) => {
             node.warn(format_args!("topic {name} cannot go back from version {version}: {why}"));
         }
     }

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use weirlog_cluster::{Endpoint, Metadata, Topic};
+use weirlog_cluster::{Broker, Metadata, Topic};
 use weirlog_records::{LeaderEpoch, NodeId, PartitionId, PartitionIndex, TopicId};
 
 use crate::partition::{Plan, Stages};
@@ -60,10 +60,10 @@ impl View {
         Some((assignment.leader?, assignment.leader_epoch))
     }
 
-    /// The same, and where clients reach that leader.
-    pub fn way_to(&self, id: PartitionId) -> Option<(NodeId, LeaderEpoch, &Endpoint)> {
+    /// The same, with that leader's registration.
+    pub fn leader_of(&self, id: PartitionId) -> Option<(NodeId, LeaderEpoch, &Broker)> {
         let (leader, epoch) = self.leadership_of(id)?;
-        Some((leader, epoch, &self.metadata.brokers().get(&leader)?.endpoint))
+        Some((leader, epoch, self.metadata.brokers().get(&leader)?))
     }
 
     /// Whether a partition that this node should hold is offline.

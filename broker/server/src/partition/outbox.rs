@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use weirlog_pipeline::Delivery;
-use weirlog_records::{Offset, PartitionId, Position};
+use weirlog_records::{Offset, PartitionId, Position, Timestamp};
 
 use super::write::LIGHT_BYTES;
 use super::{Partition, PartitionError, Pen};
@@ -99,6 +99,17 @@ impl Partition {
         let siblings = outbox.destinations().filter(|to| to.topic == self.id.topic);
         let mut queued = siblings.flat_map(|to| outbox.ready(to, state.log.end()));
         Ok(state.decided() >= end && queued.all(|parcel| parcel.written >= end))
+    }
+
+    /// The size of the undelivered parcels, and when the first of them was written. It may block.
+    pub fn backlog(&self) -> Result<(u64, Option<Timestamp>), PartitionError> {
+        let state = self.state()?;
+        let outbox = &state.ledger.outbox;
+        let bytes = outbox.weight_bytes() + outbox.held_bytes();
+        let Some(first) = outbox.first_written() else { return Ok((bytes, None)) };
+        let mut entries = state.log.entries(first)?;
+        drop(state);
+        Ok((bytes, entries.read()?.map(|(entry, _)| entry.context.appended_at)))
     }
 
     /// The partitions that have not confirmed all that was addressed to them.

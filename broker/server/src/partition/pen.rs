@@ -30,6 +30,11 @@ impl Pen {
         Pen { window, staged, tentative: BTreeMap::new(), settled_at: Offset(0) }
     }
 
+    /// About how many ids its window holds.
+    pub fn window_ids(&self) -> u64 {
+        self.window.rough_len()
+    }
+
     /// Has the window follow an entry that is in the log. Nothing else puts an id there, or expires one.
     pub(super) fn remember(&mut self, entry: &Entry) {
         let context = &entry.context;

@@ -15,6 +15,7 @@ mod preview;
 mod records;
 mod topics;
 mod transactions;
+mod watching;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -40,6 +41,7 @@ pub(crate) use preview::Foresee;
 pub(crate) use records::{Bounds, Read, Settle};
 pub(crate) use topics::{CatchUp, Survey};
 pub(crate) use transactions::{Conclude, Enrol};
+pub(crate) use watching::{Echo, GroupReport, Readings, Roster};
 
 use crate::node::{Node, View};
 use crate::partition::Shipment;
@@ -155,7 +157,7 @@ pub(crate) fn dispatch(
     }
     among! {
         Ping, Fetch, CatchUp, Survey, Prepare, Checkup, Filling, Overheard,
-        Commits, Stocktake, CleanNow, Foresee,
+        Commits, Stocktake, CleanNow, Foresee, Echo, Readings, Roster,
         Addressed<Shipment>, Addressed<Settle>, Addressed<Bounds>, Addressed<Read>,
         Addressed<Derive>, Addressed<Admit>, Addressed<Knows>, Addressed<Find>,
         Addressed<Taken>, Addressed<TakeBack>, Addressed<GiveUp>,

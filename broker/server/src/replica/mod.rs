@@ -13,7 +13,7 @@ mod upkeep;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use tokio::sync::futures::Notified;
 use tokio::sync::{Mutex, Notify, OwnedMutexGuard};
@@ -40,6 +40,8 @@ pub(crate) struct Replica {
     sifting: Mutex<()>,
     tasks: parking_lot::Mutex<Tasks>,
     has_news_for_leader: AtomicBool,
+    /// The size of its id window when the pen was last held, so that no metric has to wait for that.
+    window_ids: AtomicU64,
 }
 
 #[derive(Default)]
@@ -88,7 +90,16 @@ impl Replica {
             sifting,
             tasks,
             has_news_for_leader,
+            window_ids: AtomicU64::new(0),
         }
+    }
+
+    pub fn window_ids(&self) -> u64 {
+        self.window_ids.load(Ordering::Relaxed)
+    }
+
+    fn note_window(&self, pen: Option<&Pen>) {
+        pen.iter().for_each(|pen| self.window_ids.store(pen.window_ids(), Ordering::Relaxed));
     }
 
     /// Appends a transaction's marker, under the leadership that it is `addressed` to.
@@ -254,6 +265,7 @@ impl Replica {
     ) -> Result<T, PartitionError> {
         use PartitionError::{Ids, Log, NotLeader, Unavailable};
         let outcome = write(&self.partition, pen.as_mut().ok_or(NotLeader)?, node.now());
+        self.note_window(pen.as_ref());
         if let Err(error @ (Log(_) | Ids(_) | Unavailable(_))) = &outcome {
             node.warn(format_args!("{}: a write was refused: {error}", self.name));
         }

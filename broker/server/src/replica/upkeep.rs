@@ -46,9 +46,9 @@ impl Replica {
 
     /// Runs one group commit, if any write needs one. It blocks.
     pub fn sync_now(&self, node: &Node) {
-        if let Some(commit) = self.partition.sync_job()
-            && let Err(error) = self.partition.sync(commit, || node.now())
-        {
+        let Some(commit) = self.partition.sync_job() else { return };
+        let _timer = node.metrics.syncs.start_timer();
+        if let Err(error) = self.partition.sync(commit, || node.now()) {
             self.fail(node, Failure { cause: error.to_string(), must_wipe: false });
         }
     }
@@ -71,6 +71,7 @@ impl Replica {
         let now = node.now();
         let mut guard = self.pen.try_lock().ok();
         let pen = guard.as_mut().and_then(|pen| pen.as_mut());
+        self.note_window(pen.as_deref());
         let is_due = self.partition.is_checkpoint_due(pen.as_deref(), now);
         // If the write fails, the next round tries again.
         if pen.is_some_and(|pen| self.partition.keep_time(pen, now).unwrap_or(false)) {

@@ -12,6 +12,7 @@ use weirlog_wire::Client;
 
 pub use self::report::{Report, limits_of_dedup};
 use super::Connection;
+use crate::client::Bootstrap;
 use crate::client::{self, Operator};
 use crate::exit::usage;
 use crate::pipeline_file;
@@ -62,12 +63,12 @@ pub fn forced() -> Manner {
 
 pub async fn run(args: Args, json: bool) -> anyhow::Result<()> {
     let file = pipeline_file::read(&args.file).result.map_err(usage)?;
-    apply(&args.connection.bootstrap, &file, &args.caution.manner()).await?.print(json)
+    apply(&args.connection.bootstrap()?, &file, &args.caution.manner()).await?.print(json)
 }
 
 /// Returns when every partition has switched, and the id windows are filled.
 pub async fn apply(
-    bootstrap: &str,
+    bootstrap: &Bootstrap,
     file: &PipelineFile,
     manner: &Manner,
 ) -> anyhow::Result<Report> {
@@ -76,7 +77,7 @@ pub async fn apply(
 }
 
 /// A connection that waits for modules to compile.
-pub async fn connect(bootstrap: &str) -> anyhow::Result<Client> {
+pub async fn connect(bootstrap: &Bootstrap) -> anyhow::Result<Client> {
     let mut client = client::connect(bootstrap).await?;
     client.set_timeout(APPLY_TIMEOUT);
     Ok(client)
@@ -117,7 +118,7 @@ pub async fn submit(
 
 /// Waits for the fills that a change has begun.
 pub async fn conclude(
-    bootstrap: &str,
+    bootstrap: &Bootstrap,
     applied: Applied,
     manner: &Manner,
 ) -> anyhow::Result<Report> {
@@ -139,7 +140,7 @@ pub async fn conclude(
 }
 
 /// Says how often the plugins faulted in it.
-async fn follow_fill(bootstrap: &str, topic: &str) -> anyhow::Result<u64> {
+async fn follow_fill(bootstrap: &Bootstrap, topic: &str) -> anyhow::Result<u64> {
     let mut operator = Operator::open(bootstrap, FILL_PATIENCE).await?;
     let bar = progress(&format!("Filling the id windows of {topic}"), "offsets", Some(0));
     let (question, mut told) = (FillStatus { topic: topic.to_owned() }, None);
@@ -149,8 +150,7 @@ async fn follow_fill(bootstrap: &str, topic: &str) -> anyhow::Result<u64> {
             FillState::Over { faults } => return Ok(faults),
         };
         if told.is_none() {
-            // It learns the other nodes, to turn to should this one fail.
-            operator.status().await?;
+            operator.learn_nodes().await?;
         }
         bar.set_length(fill.total_offsets);
         bar.set_position(fill.done_offsets);

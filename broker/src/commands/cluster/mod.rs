@@ -4,12 +4,11 @@
 mod moves;
 mod status;
 
-use bytesize::ByteSize;
 use serde_json::json;
 use weirlog_records::NodeId;
 use weirlog_server::admin::{ClusterReport, SetVoter};
 
-use super::{Connection, Patience};
+use super::{Connection, Patience, rate};
 use crate::client::Operator;
 use crate::terminal::{counted, ids, note, say, say_json};
 
@@ -72,21 +71,13 @@ struct Throttle {
     bytes_per_second: std::option::Option<u64>,
 }
 
-fn rate(text: &str) -> Result<Option<u64>, String> {
-    match text.parse() {
-        _ if text == "off" => Ok(None),
-        Ok(ByteSize(bytes @ 1..)) => Ok(Some(bytes)),
-        _ => Err("give a size above zero, such as 50MiB, or \"off\"".to_owned()),
-    }
-}
-
 fn node_id(text: &str) -> Result<NodeId, String> {
     let id = text.parse().ok().filter(|id| *id >= 0).map(NodeId);
     id.ok_or_else(|| "give a node's id, as `weirlog cluster status` shows it".to_owned())
 }
 
 pub async fn run(Args { action, patience, connection }: Args, json: bool) -> anyhow::Result<()> {
-    let operator = &mut Operator::open(&connection.bootstrap, patience.timeout).await?;
+    let operator = &mut Operator::open(&connection.bootstrap()?, patience.timeout).await?;
     match action {
         Action::Status => status::print(&operator.status().await?, json),
         Action::Rebalance { throttle, dry_run } => {

@@ -45,7 +45,7 @@ pub async fn run(
     held: &Ranges,
     format: Format,
 ) -> anyhow::Result<()> {
-    let brokers = Brokers::open(&args.connection.bootstrap, args.patience.timeout).await?;
+    let brokers = Brokers::open(&args.connection.bootstrap()?, args.patience.timeout).await?;
     let member = Member::new(Group::new(brokers, group), &args.topic, args.session_timeout);
     let interval = BEAT_INTERVAL.min(args.session_timeout / 3);
     let mut seat = Seat { member, partitions: Vec::new(), interval };

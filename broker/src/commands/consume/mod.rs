@@ -45,7 +45,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, json: bool) -> anyhow::Result<()> {
-    let (bootstrap, topic) = (&args.connection.bootstrap, &args.topic);
+    let (bootstrap, topic) = (&args.connection.bootstrap()?, &args.topic);
     client::describe(&mut client::connect(bootstrap).await?, topic).await?;
     let session = Session::open(bootstrap, topic, false, args.patience.timeout).await?;
     let only = args.partition.map(PartitionIndex);

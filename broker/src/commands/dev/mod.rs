@@ -5,7 +5,7 @@ mod nodes;
 mod summary;
 mod watch;
 
-use std::net::TcpListener;
+use std::net::{SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -18,10 +18,13 @@ use self::summary::{Sent, Summary};
 use self::watch::Watch;
 use super::produce::{self, Target};
 use super::{DEFAULT_ADDRESS, address, apply, plugin};
+use crate::cli::block_on;
+use crate::client::Bootstrap;
 use crate::exit::{explain, usage};
 use crate::input::{Input, parse_file_name};
+use crate::logging::{self, Format};
+use crate::node;
 use crate::terminal::{counted, note, say, say_json};
-use crate::{block_on, node};
 
 const PIPELINE_FILE: &str = "pipeline.toml";
 const FREE_ADDRESS: &str = "127.0.0.1:0";
@@ -45,6 +48,9 @@ pub struct Args {
     /// How many nodes to run [default: 3, or 1 with --advertise]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=9))]
     nodes: Option<u8>,
+    /// Let --listen be beyond loopback, though the cluster asks for no login
+    #[arg(long, env = "WEIRLOG_ALLOW_UNAUTHENTICATED")]
+    allow_unauthenticated: bool,
 }
 
 /// A file of records for one topic.
@@ -75,20 +81,17 @@ pub fn run(args: &Args, json: bool) -> anyhow::Result<()> {
         PipelineFile::default()
     };
 
-    node::start_logging("warn,openraft=error")?;
+    logging::start("warn,openraft=error", Format::Text, None)?;
     let data_dir = tempfile::Builder::new().prefix("weirlog-dev-").tempdir();
     let data_dir = data_dir.context("cannot create a temporary data folder")?;
     // The folder is deleted after the nodes' last task has ended, so that none can write to it again.
     block_on(async {
         let doomed = data_dir.path().to_owned();
         let stop = node::stop_signal(move || drop(std::fs::remove_dir_all(doomed)))?;
-        let listen = args.listen.as_deref().unwrap_or_else(|| default_address(args.once));
         let run = async {
-            let advertise = args.advertise.as_deref();
-            let nodes = Nodes::start(args.node_count(), data_dir.path(), listen, advertise).await?;
-            let bootstrap = nodes.bootstrap();
+            let nodes = Nodes::start(args, data_dir.path()).await?;
             tokio::select! {
-                outcome = work(args, &bootstrap, &file, &samples, watch, json) => outcome,
+                outcome = work(args, &nodes, &file, &samples, watch, json) => outcome,
                 error = nodes.failed() => Err(anyhow::anyhow!("a node had to stop: {error}")),
             }
         };
@@ -99,15 +102,9 @@ pub fn run(args: &Args, json: bool) -> anyhow::Result<()> {
     })
 }
 
-fn default_address(once: bool) -> &'static str {
-    if once {
-        FREE_ADDRESS
-    } else if TcpListener::bind(DEFAULT_ADDRESS).is_ok() {
-        DEFAULT_ADDRESS
-    } else {
-        note(format!("{DEFAULT_ADDRESS} is taken, so the first node listens on a free port."));
-        FREE_ADDRESS
-    }
+/// The usual address, if it is free and anyone will look for the cluster there.
+fn address_like(usual: &'static str, once: bool) -> &'static str {
+    if !once && TcpListener::bind(usual).is_ok() { usual } else { FREE_ADDRESS }
 }
 
 /// The folder's files of records, by name.
@@ -135,16 +132,18 @@ fn samples(dir: &Path) -> anyhow::Result<Vec<Sample>> {
 
 async fn work(
     args: &Args,
-    bootstrap: &str,
+    nodes: &Nodes,
     file: &PipelineFile,
     samples: &[Sample],
     mut watch: Watch,
     json: bool,
 ) -> anyhow::Result<()> {
+    let (address, console) = nodes.addresses();
+    let bootstrap = &Bootstrap::open(address.to_string());
     apply::apply(bootstrap, file, &apply::forced()).await?;
     if !json {
         let nodes = counted(args.node_count().into(), "node");
-        say(format!("Started a throwaway cluster of {nodes} on {bootstrap}."))?;
+        say(format!("Started a throwaway cluster of {nodes} on {address}."))?;
     }
     let mut sent = Vec::new();
     for Sample { topic, input } in samples {
@@ -159,7 +158,12 @@ async fn work(
         return Ok(());
     }
     if !json {
-        invite(bootstrap, summary.first_topic().unwrap_or("TOPIC"), watch.path())?;
+        invite(
+            &bootstrap.addresses,
+            console,
+            summary.first_topic().unwrap_or("TOPIC"),
+            watch.path(),
+        )?;
     }
     loop {
         let changed = watch.changed().await;
@@ -173,7 +177,12 @@ async fn work(
     }
 }
 
-fn invite(bootstrap: &str, topic: &str, pipeline: &Path) -> anyhow::Result<()> {
+fn invite(
+    bootstrap: &str,
+    console: Option<SocketAddr>,
+    topic: &str,
+    pipeline: &Path,
+) -> anyhow::Result<()> {
     // Under `cargo run`, the program is not on the PATH.
     let program = std::env::args_os().next().unwrap_or("weirlog".into());
     let flag = if bootstrap == DEFAULT_ADDRESS {
@@ -181,9 +190,11 @@ fn invite(bootstrap: &str, topic: &str, pipeline: &Path) -> anyhow::Result<()> {
     } else {
         format!(" --bootstrap {bootstrap}")
     };
+    let console = console.map(|at| format!("The console is at http://{at}/\n")).unwrap_or_default();
     say(format!(
         "\nThe cluster stays up. Point any Kafka client at {bootstrap}, or try:\n  \
          {} consume {topic} --from-beginning{flag}\n\
+         {console}\
          Changes to {} and its modules are applied as you save them.\n\
          Ctrl-C stops the cluster and deletes its data.",
         program.display(),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::net::{TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -12,9 +12,11 @@ use weirlog_pipeline::file::PipelineFile;
 use weirlog_records::NodeId;
 use weirlog_server::{Config, Server, ServerError};
 
-use super::FREE_ADDRESS;
+use super::{Args, FREE_ADDRESS, address_like};
+use crate::commands::{DEFAULT_ADDRESS, DEFAULT_HTTP_ADDRESS};
 use crate::node;
 use crate::policies::WasmLoader;
+use crate::terminal::note;
 
 /// Any further node is a broker only.
 const MAX_VOTERS: usize = 3;
@@ -23,13 +25,14 @@ const MAX_VOTERS: usize = 3;
 pub struct Nodes(Vec<Server>);
 
 impl Nodes {
-    /// Starts `count` nodes, the first on `listen` and the others on free ports of its host.
-    pub async fn start(
-        count: u8,
-        data_dir: &Path,
-        listen: &str,
-        advertise: Option<&str>,
-    ) -> anyhow::Result<Nodes> {
+    /// Starts the nodes, the first where it was asked for and the others on free ports of its host.
+    pub async fn start(args: &Args, data_dir: &Path) -> anyhow::Result<Nodes> {
+        let listen =
+            args.listen.as_deref().unwrap_or_else(|| address_like(DEFAULT_ADDRESS, args.once));
+        if args.listen.is_none() && !args.once && listen != DEFAULT_ADDRESS {
+            note(format!("{DEFAULT_ADDRESS} is taken, so the first node listens on a free port."));
+        }
+        let count = args.node_count();
         let ids = (1..=count.into()).map(NodeId);
         let mut cluster = BTreeMap::new();
         for id in ids.clone().filter(|_| count > 1) {
@@ -43,7 +46,10 @@ impl Nodes {
             let mut config = Config::new(data_dir.join(format!("node-{id}")));
             config.node = id;
             config.listen = if id.0 == 1 { listen.to_owned() } else { format!("{host}:0") };
-            config.advertise = advertise.map(str::to_owned);
+            config.advertise = args.advertise.clone();
+            config.allow_unauthenticated = args.allow_unauthenticated;
+            config.http = (id.0 == 1 && !args.once)
+                .then(|| address_like(DEFAULT_HTTP_ADDRESS, false).to_owned());
             config.cluster_listen = cluster.get(&id).cloned();
             config.voters = cluster.clone().into_iter().take(MAX_VOTERS).collect();
             node::start(config, &no_topics, loader.clone())
@@ -51,9 +57,9 @@ impl Nodes {
         Ok(Nodes(try_join_all(starts).await?))
     }
 
-    /// The first node's Kafka address.
-    pub fn bootstrap(&self) -> String {
-        self.0[0].address().to_string()
+    /// Where the first node takes Kafka clients, and where it serves HTTP if it does.
+    pub fn addresses(&self) -> (SocketAddr, Option<SocketAddr>) {
+        (self.0[0].address(), self.0[0].http_address())
     }
 
     /// Resolves if any node can no longer work.

@@ -11,6 +11,7 @@ use serde::Serialize;
 use weirlog_pipeline::PipelineSpec;
 use weirlog_server::admin::TopicReport;
 
+use crate::client::Bootstrap;
 use crate::client::{self, Found, Letters};
 use crate::commands::pipeline::stage_rows;
 use crate::commands::topic::{is_internal, statuses, tally};
@@ -62,7 +63,7 @@ struct Reason {
 
 impl Summary {
     pub async fn gather(
-        bootstrap: &str,
+        bootstrap: &Bootstrap,
         sent: Vec<Sent>,
         patience: Duration,
     ) -> anyhow::Result<Summary> {
@@ -91,7 +92,7 @@ impl Summary {
                 topic: report.name,
             });
         }
-        Ok(Summary { bootstrap: bootstrap.to_owned(), sent, topics })
+        Ok(Summary { bootstrap: bootstrap.addresses.clone(), sent, topics })
     }
 
     pub fn first_topic(&self) -> Option<&str> {
@@ -173,7 +174,7 @@ impl Fates {
 }
 
 /// The topics, once every moved record and dead letter has landed.
-async fn settled(bootstrap: &str, patience: Duration) -> anyhow::Result<Vec<TopicReport>> {
+async fn settled(bootstrap: &Bootstrap, patience: Duration) -> anyhow::Result<Vec<TopicReport>> {
     let (mut client, started) = (client::connect(bootstrap).await?, Instant::now());
     loop {
         let topics = client::describe_all(&mut client).await?;
@@ -199,7 +200,7 @@ async fn settled(bootstrap: &str, patience: Duration) -> anyhow::Result<Vec<Topi
 
 /// Reads the source's dead letters back, and counts them by stage and reason.
 async fn reasons(
-    bootstrap: &str,
+    bootstrap: &Bootstrap,
     source: &TopicReport,
     patience: Duration,
 ) -> anyhow::Result<Vec<Reason>> {

@@ -10,6 +10,7 @@ use weirlog_server::admin::{self, SendLetter};
 
 use super::consume::{Format, Printer};
 use super::{Connection, Patience, topic_name};
+use crate::client::Bootstrap;
 use crate::client::{self, Found, Letters};
 use crate::moment;
 use crate::terminal::{counted, note, say, say_json};
@@ -101,7 +102,7 @@ struct Send {
 struct Enough;
 
 pub async fn run(Args { action, patience, connection }: Args, json: bool) -> anyhow::Result<()> {
-    let (bootstrap, patience) = (&connection.bootstrap, patience.timeout);
+    let (bootstrap, patience) = (&connection.bootstrap()?, patience.timeout);
     match &action {
         Action::Send(args) => send(bootstrap, args, json).await,
         Action::Summary(selection) => {
@@ -151,7 +152,7 @@ async fn show(
     Ok(())
 }
 
-async fn send(bootstrap: &str, args: &Send, json: bool) -> anyhow::Result<()> {
+async fn send(bootstrap: &Bootstrap, args: &Send, json: bool) -> anyhow::Result<()> {
     let (topic, partition, offset) =
         (args.topic.clone(), PartitionIndex(args.partition), Offset(args.offset));
     let client = &mut client::connect(bootstrap).await?;

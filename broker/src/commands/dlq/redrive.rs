@@ -10,6 +10,7 @@ use serde::Serialize;
 use weirlog_server::admin::{Redrive, RedriveStep};
 
 use super::Selection;
+use crate::client::Bootstrap;
 use crate::client::{Letters, Operator};
 use crate::terminal::{counted, grouped, progress, say, say_json, table};
 
@@ -27,7 +28,7 @@ struct Outcome {
 }
 
 pub async fn run(
-    bootstrap: &str,
+    bootstrap: &Bootstrap,
     patience: Duration,
     selection: &Selection,
     json: bool,
@@ -35,8 +36,7 @@ pub async fn run(
     let (topic, filter) = (&selection.topic, selection.filter());
     let letters = Letters::locate(bootstrap, topic, patience).await?;
     let mut operator = Operator::open(bootstrap, patience).await?;
-    // It learns the other nodes, to turn to should this one fail.
-    operator.status().await?;
+    operator.learn_nodes().await?;
     let total = letters.logs().iter().map(|log| (log.offsets.end - log.offsets.start) as u64).sum();
     let (bar, mut outcome) = (progress("Redriving", "offsets", Some(total)), Outcome::default());
     for log in letters.logs() {

@@ -48,7 +48,7 @@ enum Action {
 }
 
 pub async fn run(Args { action, patience, connection }: Args, json: bool) -> anyhow::Result<()> {
-    let brokers = Brokers::open(&connection.bootstrap, patience.timeout).await?;
+    let brokers = Brokers::open(&connection.bootstrap()?, patience.timeout).await?;
     match action {
         Action::List => report::list(brokers, json).await,
         Action::Describe { group } => report::describe(Group::new(brokers, &group), json).await,

@@ -76,7 +76,7 @@ impl Choice {
 }
 
 pub async fn run(Args { action, connection }: Args, json: bool) -> anyhow::Result<()> {
-    let connect = async || apply::connect(&connection.bootstrap).await;
+    let connect = async || apply::connect(&connection.bootstrap()?).await;
     match action {
         Action::Show(choice) => {
             let history = history(&mut connect().await?, &choice.topic).await?;
@@ -93,7 +93,7 @@ pub async fn run(Args { action, connection }: Args, json: bool) -> anyhow::Resul
             client::describe(client, &topic).await?;
             let request = Rollback { topic, to: to.map(PipelineVersion), manner: manner.clone() };
             let applied = admin::call(client, &request).await?;
-            apply::conclude(&connection.bootstrap, applied, &manner).await?.print(json)
+            apply::conclude(&connection.bootstrap()?, applied, &manner).await?.print(json)
         }
         Action::Export(args) => export::run(&mut connect().await?, args, json).await,
         Action::Schema => say(serde_json::to_string_pretty(&schema::schema())?),

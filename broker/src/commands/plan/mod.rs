@@ -49,7 +49,7 @@ pub struct Args {
 
 pub async fn run(args: Args, json: bool) -> anyhow::Result<()> {
     let file = pipeline_file::read(&args.file).result.map_err(usage)?;
-    let (bootstrap, patience) = (&args.connection.bootstrap, args.patience.timeout);
+    let (bootstrap, patience) = (&args.connection.bootstrap()?, args.patience.timeout);
     let client = &mut apply::connect(bootstrap).await?;
     let mut effects =
         apply::submit(client, &file, &Manner { dry_run: true, ..Manner::default() }).await?.topics;

@@ -8,6 +8,7 @@ use weirlog_pipeline::Letter;
 use weirlog_records::{Body, Offset, PartitionIndex, Record, Timestamp};
 
 use super::trial::{Origin, Trying};
+use crate::client::Bootstrap;
 use crate::client::{self, Consumed, Consumer, Found, Letters, Session};
 use crate::input::{Input, Outgoing};
 
@@ -45,7 +46,7 @@ fn unpack(letter: Letter<'_>) -> (Origin, Timestamp, Vec<u8>) {
 /// About the last of a topic's records.
 pub async fn from_topic(
     trying: &mut Trying<'_>,
-    bootstrap: &str,
+    bootstrap: &Bootstrap,
     last: u64,
     patience: Duration,
 ) -> anyhow::Result<()> {
@@ -84,7 +85,7 @@ pub async fn from_topic(
 /// The last of a topic's dead letters that wait for a redrive.
 pub async fn from_letters(
     trying: &mut Trying<'_>,
-    bootstrap: &str,
+    bootstrap: &Bootstrap,
     last: u64,
     patience: Duration,
 ) -> anyhow::Result<()> {

@@ -14,11 +14,12 @@ use weirlog_server::admin::{self, Download, ListModules, ModuleReport, ModuleUse
 use super::list::users;
 use super::read_module;
 use crate::client;
+use crate::client::Bootstrap;
 use crate::terminal::{say, say_json, table};
 
 const SHORTEST_HASH_CHARS: usize = 4;
 
-pub async fn run(bootstrap: &str, name: &str, json: bool) -> anyhow::Result<()> {
+pub async fn run(bootstrap: &Bootstrap, name: &str, json: bool) -> anyhow::Result<()> {
     let (module, uses) = find(bootstrap, name).await?;
     let found =
         Runtime::new(None)?.inspect(&module).with_context(|| format!("{name:?} cannot run"))?;
@@ -49,7 +50,10 @@ pub async fn run(bootstrap: &str, name: &str, json: bool) -> anyhow::Result<()> 
 }
 
 /// The module's bytes, and its uses if it came from the cluster.
-async fn find(bootstrap: &str, name: &str) -> anyhow::Result<(Bytes, Option<Vec<ModuleUse>>)> {
+async fn find(
+    bootstrap: &Bootstrap,
+    name: &str,
+) -> anyhow::Result<(Bytes, Option<Vec<ModuleUse>>)> {
     if name.starts_with(BUILTIN_PREFIX) || Path::new(name).exists() {
         return Ok((read_module(name)?, None));
     }

@@ -6,10 +6,11 @@ use weirlog_pipeline::file::BUILTIN_PREFIX;
 use weirlog_server::admin::{self, ListModules, ModuleReport, ModuleUse};
 
 use crate::client;
+use crate::client::Bootstrap;
 use crate::commands::pipeline::short_hash;
 use crate::terminal::{say, say_json, table};
 
-pub async fn run(bootstrap: &str, json: bool) -> anyhow::Result<()> {
+pub async fn run(bootstrap: &Bootstrap, json: bool) -> anyhow::Result<()> {
     let mut modules = admin::call(&mut client::connect(bootstrap).await?, &ListModules {}).await?;
     modules.sort_by_key(|module| module.uses.first().map(|first| first.plugin.clone()));
     let bundled =

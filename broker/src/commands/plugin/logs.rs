@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde_json::json;
 use weirlog_server::admin::{self, PluginLine, PluginLog};
 
+use crate::client::Bootstrap;
 use crate::commands::topic_name;
 use crate::terminal::{escape, note, say, say_json};
 use crate::{client, moment};
@@ -22,7 +23,7 @@ pub struct Args {
     follow: bool,
 }
 
-pub async fn run(bootstrap: &str, args: Args, json: bool) -> anyhow::Result<()> {
+pub async fn run(bootstrap: &Bootstrap, args: Args, json: bool) -> anyhow::Result<()> {
     let client = &mut client::connect(bootstrap).await?;
     let topics = match &args.topic {
         Some(topic) => vec![client::describe(client, topic).await?],

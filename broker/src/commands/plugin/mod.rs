@@ -17,7 +17,7 @@ use weirlog_pipeline::file::BUILTIN_PREFIX;
 use weirlog_runtime::MAX_MODULE_BYTES;
 
 use super::Connection;
-use crate::block_on;
+use crate::cli::block_on;
 use crate::exit::usage;
 
 #[derive(clap::Args)]
@@ -50,15 +50,15 @@ enum Action {
 }
 
 pub fn run(Args { action, connection }: Args, json: bool) -> anyhow::Result<()> {
-    let bootstrap = &connection.bootstrap;
+    let bootstrap = || connection.bootstrap();
     match action {
         Action::New(args) => new::run(args, json),
         Action::Build(args) => build::run(args, json),
         Action::Test(args) => offline::test::run(&args, json),
         Action::Bench(args) => offline::bench::run(&args, json),
-        Action::List => block_on(list::run(bootstrap, json)),
-        Action::Inspect { module } => block_on(inspect::run(bootstrap, &module, json)),
-        Action::Logs(args) => block_on(logs::run(bootstrap, args, json)),
+        Action::List => block_on(list::run(&bootstrap()?, json)),
+        Action::Inspect { module } => block_on(inspect::run(&bootstrap()?, &module, json)),
+        Action::Logs(args) => block_on(logs::run(&bootstrap()?, args, json)),
     }
 }
 

@@ -85,7 +85,7 @@ struct Create {
 }
 
 pub async fn run(Args { action, connection }: Args, json: bool) -> anyhow::Result<()> {
-    let client = &mut client::connect(&connection.bootstrap).await?;
+    let client = &mut client::connect(&connection.bootstrap()?).await?;
     match action {
         Action::List { internal } => {
             let mut topics = client::describe_all(client).await?;
@@ -203,6 +203,7 @@ fn list(topics: &[TopicReport]) -> anyhow::Result<()> {
         ["TOPIC", "PARTITIONS", "REPLICAS", "STORED", "SIZE", "PIPELINE"].map(String::from);
     let rows = topics.iter().map(|topic| {
         let stages = topic.pipeline.iter().flat_map(PipelineSpec::stages);
+        let plugins: Vec<_> = stages.map(|(_, stage)| stage.plugin.as_str()).collect();
         let offline = topic.partitions.len() - statuses(topic).count();
         let offline = if offline == 0 { String::new() } else { format!(" ({offline} offline)") };
         vec![
@@ -211,7 +212,7 @@ fn list(topics: &[TopicReport]) -> anyhow::Result<()> {
             replication_factor(topic).to_string(),
             grouped(tally(topic).stored),
             ByteSize(size_bytes(topic)).to_string(),
-            stages.map(|(_, stage)| stage.plugin.as_str()).collect::<Vec<_>>().join(", "),
+            if topic.hides_setup { "(hidden)".to_owned() } else { plugins.join(", ") },
         ]
     });
     say(table(0, &[1, 2, 3, 4], [heading.to_vec()].into_iter().chain(rows)))
@@ -227,6 +228,9 @@ fn describe(topic: &TopicReport) -> anyhow::Result<()> {
         false => "",
     };
     say(format!("Topic {}{role}: {partitions}, {replicas}, fsync {fsync}", topic.name))?;
+    if topic.hides_setup {
+        say("  To see its settings and its pipeline takes the right to DescribeConfigs.")?;
+    }
     for (name, value) in &topic.settings {
         let remark = why_ignored(name).map_or("", |_| " (ignored)");
         say(escape(&format!("  {name} = {value}{remark}")))?;
@@ -311,7 +315,7 @@ fn description_json(topic: &TopicReport) -> Value {
         "name": topic.name,
         "internal": is_internal(topic),
         "id": topic.id.to_string(),
-        "settings": topic.settings,
+        "settings": (!topic.hides_setup).then_some(&topic.settings),
         "fsync": topic.fsync,
         "pipeline": pipeline,
         "tally": tally(topic),

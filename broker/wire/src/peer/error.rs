@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use weirlog_records::NodeId;
 
-use super::MAX_PAYLOAD_BYTES;
+use super::{MAX_PAYLOAD_BYTES, secret};
 
 /// A failed call. Unless it was refused, the other node may have acted on it.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -22,7 +22,7 @@ impl PeerError {
         matches!(self.cause, Cause::Refused)
     }
 
-    /// Another cluster, node or program answered, or a release that shares no protocol version.
+    /// Another cluster, node or program answered, or one that shares no secret or protocol version.
     pub fn is_foreign(&self) -> bool {
         matches!(self.cause, Cause::Foreign(_))
     }
@@ -47,6 +47,10 @@ pub(super) enum Cause {
 }
 
 impl Cause {
+    pub(super) fn other_secret() -> Cause {
+        Cause::Foreign("the two nodes do not have the same cluster secret".to_owned())
+    }
+
     pub(super) fn closed() -> Cause {
         Cause::Broken("it was closed".to_owned())
     }
@@ -56,6 +60,7 @@ impl From<io::Error> for Cause {
     fn from(error: io::Error) -> Cause {
         match error.kind() {
             io::ErrorKind::ConnectionRefused => Cause::Refused,
+            _ if secret::is_mismatch(&error) => Cause::other_secret(),
             _ => Cause::Broken(error.to_string()),
         }
     }

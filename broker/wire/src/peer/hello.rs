@@ -10,9 +10,12 @@ use std::sync::{Arc, OnceLock};
 use bytes::{Buf, BufMut, Bytes};
 use weirlog_records::NodeId;
 
+use super::ClusterKeys;
 use super::error::Cause;
 
 pub(super) const MAGIC: &[u8; 8] = b"WEIRPEER";
+/// What a node says in place of it, when only one end has a secret.
+pub(super) const MISMATCH: &[u8; 8] = b"WEIRLOCK";
 /// The size of what follows the magic.
 pub(super) const HELLO_BYTES: usize = 29;
 const VERSIONS: RangeInclusive<u16> = 1..=1;
@@ -24,6 +27,7 @@ pub(super) type ClusterId = [u8; 16];
 pub(super) struct Identity {
     pub(super) node: NodeId,
     pub(super) cluster_id: Arc<OnceLock<ClusterId>>,
+    pub(super) keys: Option<ClusterKeys>,
 }
 
 impl Identity {

@@ -17,6 +17,7 @@ use super::MAX_CALLS;
 use super::error::Cause;
 use super::hello::{Hello, Identity};
 use super::stream::{self, Frame, Outgoing, Reader, Tag};
+use crate::stream::Stream;
 
 /// Short, so that a healed network is found sooner than the kernel's back-off would find it.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -109,9 +110,17 @@ async fn converse(
     queued: &mut mpsc::Receiver<Queued>,
     waiting: &Waiting,
 ) -> Result<(), Cause> {
-    let connected = timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await;
-    let stream = connected.map_err(|_| Cause::TimedOut(CONNECT_TIMEOUT))??;
-    let (mut reader, mut writer) = stream::split(stream)?;
+    let connect = async {
+        let socket = TcpStream::connect(address).await?;
+        socket.set_nodelay(true)?;
+        match &me.keys {
+            Some(keys) => keys.connect(socket).await,
+            None => Ok(Stream::Left(socket)),
+        }
+    };
+    let connected = timeout(CONNECT_TIMEOUT, connect).await;
+    let (mut reader, mut writer) =
+        stream::split(connected.map_err(|_| Cause::TimedOut(CONNECT_TIMEOUT))??);
     writer.hello(me, node).await?;
     let peer = reader.hello().await?;
     if peer.from != node {

@@ -1,6 +1,6 @@
 //! The answering end. Every handler belongs to its connection, and every connection to the listener.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,17 +8,24 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
+use tokio::time::timeout;
 use weirlog_records::NodeId;
 
 use super::error::Cause;
-use super::hello::{Hello, Identity};
-use super::stream::{self, Frame, Outgoing, Reader, Tag};
+use super::hello::{Hello, Identity, MISMATCH};
+use super::stream::{self, Frame, MAX_SILENCE, Outgoing, Reader, Tag, Writer};
 use super::{MAX_CALLS, MAX_PAYLOAD_BYTES};
+use crate::stream::Stream;
 
 const MAX_CONNECTIONS: usize = 4096;
+/// A connection must have said who it is before this many more come, so strangers cannot fill the port.
+const MAX_GREETINGS: usize = 1024;
+/// The first byte that a TLS client sends.
+const TLS_HANDSHAKE: u8 = 0x16;
 
 /// Twice what a caller has under way, since a handler's task outlives its answer by a moment.
 const MAX_HANDLERS: usize = 2 * MAX_CALLS;
@@ -32,18 +39,25 @@ type Handler =
     Arc<dyn Fn(NodeId, u16, Bytes) -> BoxFuture<'static, Result<Vec<Bytes>, String>> + Send + Sync>;
 
 pub(super) async fn accept(me: &Identity, listener: TcpListener, handler: Handler) {
-    let mut connections = JoinSet::new();
+    let (mut connections, mut greetings) = (JoinSet::new(), JoinSet::new());
+    let mut latest = VecDeque::<AbortHandle>::new();
     loop {
         tokio::select! {
             Some(_) = connections.join_next() => {}
+            Some(greeted) = greetings.join_next() => match greeted {
+                Ok((_, Ok(greeted))) => drop(connections.spawn(converse(me.clone(), greeted, handler.clone()))),
+                Ok((from, Err(cause))) => tracing::debug!("refused the cluster connection from {from}: {cause}"),
+                Err(_) => {}
+            },
             accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
-                Ok((stream, from)) => {
-                    let (me, handler) = (me.clone(), handler.clone());
-                    connections.spawn(async move {
-                        if let Err(cause) = converse(&me, stream, handler).await {
-                            tracing::debug!("the cluster connection from {from} ended: {cause}");
-                        }
-                    });
+                Ok((socket, from)) => {
+                    if latest.len() == MAX_GREETINGS {
+                        latest.pop_front().iter().for_each(AbortHandle::abort);
+                    }
+                    let greeting = timeout(MAX_SILENCE, greet(me.clone(), socket));
+                    latest.push_back(greetings.spawn(async move {
+                        (from, greeting.await.unwrap_or(Err(Cause::Silent(MAX_SILENCE))))
+                    }));
                 }
                 Err(error) => {
                     tracing::warn!("cannot accept a connection on the cluster port: {error}");
@@ -54,16 +68,38 @@ pub(super) async fn accept(me: &Identity, listener: TcpListener, handler: Handle
     }
 }
 
-async fn converse(me: &Identity, stream: TcpStream, handler: Handler) -> Result<(), Cause> {
-    let (mut reader, mut writer) = stream::split(stream)?;
+async fn greet(me: Identity, mut socket: TcpStream) -> Result<(Reader, Writer, Hello), Cause> {
+    socket.set_nodelay(true)?;
+    let mut first = [0];
+    socket.peek(&mut first).await?;
+    let stream = match (&me.keys, first == [TLS_HANDSHAKE]) {
+        (Some(keys), true) => keys.accept(socket).await?,
+        (None, false) => Stream::Left(socket),
+        _ => {
+            socket.write_all(MISMATCH).await?;
+            socket.shutdown().await?;
+            // Closing with bytes unread would reset the connection, and lose that word.
+            tokio::io::copy(&mut socket, &mut tokio::io::sink()).await?;
+            return Err(Cause::other_secret());
+        }
+    };
+    let (mut reader, mut writer) = stream::split(stream);
     let peer = reader.hello().await?;
     // Even a stranger is answered, so that it can say whom it reached.
-    writer.hello(me, peer.from).await?;
+    writer.hello(&me, peer.from).await?;
     me.check(&peer)?;
+    Ok((reader, writer, peer))
+}
+
+async fn converse(me: Identity, (reader, writer, peer): (Reader, Writer, Hello), handler: Handler) {
+    let (me, from) = (&me, peer.from);
     let (answers, mut queued) = mpsc::channel(QUEUED_ANSWERS);
-    tokio::select! {
+    let ended = tokio::select! {
         ended = read_calls(me, peer, reader, handler, answers) => ended,
         ended = writer.run(me, &mut queued) => ended,
+    };
+    if let Err(cause) = ended {
+        tracing::debug!("the cluster connection from node {from} ended: {cause}");
     }
 }
 

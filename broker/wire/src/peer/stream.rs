@@ -7,20 +7,19 @@ use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader, BufWriter};
-use tokio::net::TcpStream;
-use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 use weirlog_records::NodeId;
 
 use super::MAX_PAYLOAD_BYTES;
 use super::error::Cause;
-use super::hello::{HELLO_BYTES, Hello, Identity, MAGIC};
+use super::hello::{HELLO_BYTES, Hello, Identity, MAGIC, MISMATCH};
+use crate::stream::{ReadHalf, Stream, WriteHalf};
 
 const HEADER_BYTES: usize = 15;
 const BUFFER_BYTES: usize = 16 << 10;
 const ALIVE_EVERY: Duration = Duration::from_secs(1);
-const MAX_SILENCE: Duration = Duration::from_secs(5);
+pub(super) const MAX_SILENCE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Tag {
@@ -56,20 +55,22 @@ impl AsRef<Outgoing> for Outgoing {
     }
 }
 
-pub(super) fn split(stream: TcpStream) -> Result<(Reader, Writer), Cause> {
-    stream.set_nodelay(true)?;
-    let (read, write) = stream.into_split();
-    Ok((
+pub(super) fn split(stream: Stream) -> (Reader, Writer) {
+    let (read, write) = crate::stream::split(stream);
+    (
         Reader(BufReader::with_capacity(BUFFER_BYTES, read)),
         Writer(BufWriter::with_capacity(BUFFER_BYTES, write)),
-    ))
+    )
 }
 
-pub(super) struct Reader(BufReader<OwnedReadHalf>);
+pub(super) struct Reader(BufReader<ReadHalf>);
 
 impl Reader {
     pub(super) async fn hello(&mut self) -> Result<Hello, Cause> {
         let magic = self.take(MAGIC.len()).await?;
+        if magic == MISMATCH[..] {
+            return Err(Cause::other_secret());
+        }
         if magic != MAGIC[..] {
             return Err(Cause::Foreign(format!(
                 "the other end is not a Weirlog cluster port: it began with {magic:?}; check the address"
@@ -109,7 +110,7 @@ impl Reader {
     }
 }
 
-pub(super) struct Writer(BufWriter<OwnedWriteHalf>);
+pub(super) struct Writer(BufWriter<WriteHalf>);
 
 impl Writer {
     pub(super) async fn hello(&mut self, me: &Identity, to: NodeId) -> Result<(), Cause> {

@@ -58,13 +58,13 @@ async fn server() -> Server {
         .boxed()
     };
     let cluster_id = Arc::new(OnceLock::new());
-    let peers = Peers::new(SERVER, cluster_id.clone());
+    let peers = Peers::new(SERVER, cluster_id.clone(), None);
     let task = tokio::spawn(async move { peers.serve(listener, handler).await });
     Server { address, cluster_id, hanging, task }
 }
 
 fn caller() -> Peers {
-    Peers::new(CALLER, Arc::default())
+    Peers::new(CALLER, Arc::default(), None)
 }
 
 async fn call(peers: &Peers, address: &str, kind: u16) -> Result<Bytes, PeerError> {
@@ -156,7 +156,7 @@ async fn another_node_is_foreign() {
 async fn another_cluster_is_foreign_even_if_the_ids_come_after_the_connection() {
     let mut server = server().await;
     let cluster_id = Arc::new(OnceLock::new());
-    let peers = Peers::new(CALLER, cluster_id.clone());
+    let peers = Peers::new(CALLER, cluster_id.clone(), None);
     call(&peers, &server.address, ECHO).await.unwrap();
     cluster_id.set([0; 16]).unwrap();
     call(&peers, &server.address, ECHO).await.unwrap();

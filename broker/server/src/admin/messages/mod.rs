@@ -29,12 +29,15 @@ pub trait Request: Serialize + DeserializeOwned {
 }
 
 macro_rules! keys {
-    ($($number:literal: $request:ty => $response:ty,)*) => {$(
-        impl Request for $request {
+    ($($number:literal: $request:ty => $response:ty,)*) => {
+        /// Each request's API key and name.
+        pub const REQUESTS: &[(i16, &str)] = &[$((<$request>::KEY, stringify!($request))),*];
+
+        $(impl Request for $request {
             const KEY: i16 = PRIVATE_KEY_BASE + $number;
             type Response = $response;
-        }
-    )*};
+        })*
+    };
 }
 
 keys! {
@@ -110,6 +113,8 @@ pub struct TopicReport {
     pub pipeline_version: PipelineVersion,
     /// Its pipeline.
     pub pipeline: Option<PipelineSpec>,
+    /// Whether its settings and its pipeline are left out, since the user may not see them.
+    pub hides_setup: bool,
     /// Its partitions.
     pub partitions: Vec<PartitionReport>,
 }

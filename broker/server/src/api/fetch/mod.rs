@@ -14,10 +14,12 @@ use kafka_protocol::protocol::StrBytes;
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
 use uuid::Uuid;
+use weirlog_cluster::access::Flow;
 use weirlog_records::{Offset, PartitionIndex};
 
 use self::reading::{Reading, is_cold};
 use super::{Call, claimed_epoch};
+use crate::access::Quota;
 use crate::connection::Hangup;
 use crate::fetch_sessions::{Key, Session, SharedSession, Subject, Wanted};
 use crate::response::Response;
@@ -41,6 +43,7 @@ struct Fetch {
     request: FetchRequest,
     turn: Turn,
     deadline: Instant,
+    quota: Option<Quota>,
 }
 
 pub(super) async fn handle(mut call: Call, request: FetchRequest) -> Result<Response, Hangup> {
@@ -49,13 +52,18 @@ pub(super) async fn handle(mut call: Call, request: FetchRequest) -> Result<Resp
         Err(error) => return call.respond(&refusal(error)),
     };
     // The wait may take minutes, and the request's frame is not kept for it.
-    let request = without_frame(request);
+    let mut request = without_frame(request);
+    let quota = call.caller.quota(&call.client_id, Flow::Fetch);
+    if let Some(quota) = quota {
+        let burst_bytes = call.node.config.quota_windows.burst_bytes(quota.bytes_per_second);
+        request.max_bytes = request.max_bytes.min(burst_bytes.try_into().unwrap_or(i32::MAX));
+    }
     call.client_id = StrBytes::default();
     let node = call.node.clone();
     let wait_ms = (request.max_wait_ms.max(0) as u64).min(node.config.connections_max_idle_ms);
     let deadline = Instant::now() + Duration::from_millis(wait_ms);
     let changes = turn.session.lock().changes();
-    let fetch = Arc::new(Fetch { call, request, turn, deadline });
+    let fetch = Arc::new(Fetch { call, request, turn, deadline, quota });
     loop {
         let changed = changes.signal.notified();
         let is_cold = fetch.turn.session.try_lock().is_none_or(|it| is_cold(&it, &node));
@@ -79,7 +87,7 @@ fn refusal(error: ResponseError) -> FetchResponse {
 impl Fetch {
     /// The answer, unless it is worth waiting for a better one.
     fn look(&self) -> Option<Result<Response, Hangup>> {
-        let (Fetch { call, request, turn, deadline }, node) = (self, &self.call.node);
+        let (Fetch { call, request, turn, deadline, quota }, node) = (self, &self.call.node);
         let mut session = turn.session.lock();
         if session.epoch != turn.epoch {
             let refusal = refusal(ResponseError::InvalidFetchSessionEpoch);
@@ -93,6 +101,13 @@ impl Fetch {
         if !is_due {
             return None;
         }
+        let charge = call.caller.charge(*quota, reading.bytes);
+        let response = FetchResponse::default().with_throttle_time_ms(charge.throttle_ms);
+        if charge.is_withheld {
+            // The session has been told nothing, so the same partitions are due next time.
+            let session_id = if turn.is_incremental { request.session_id } else { NO_SESSION };
+            return Some(call.respond(&response.with_session_id(session_id)));
+        }
         reading.settle(&mut session, turn.is_incremental);
         let bytes = session.size_bytes();
         drop(session);
@@ -105,7 +120,7 @@ impl Fetch {
         } else {
             NO_SESSION
         };
-        Some(reading.into_response(call, session_id))
+        Some(reading.into_response(call, response.with_session_id(session_id)))
     }
 }
 

@@ -13,11 +13,13 @@ use kafka_protocol::messages::fetch_response::{
     PartitionData,
 };
 use kafka_protocol::messages::{BrokerId, FetchRequest, FetchResponse, TopicName};
+use uuid::Uuid;
 use weirlog_cluster::Abort;
 use weirlog_log::{Handle, Span};
 use weirlog_records::{NodeId, PartitionId, Position};
 use weirlog_wire::encode_fetch_response;
 
+use crate::access::{Caller, Operation};
 use crate::api::{ApiError, Call, find_topic, reads};
 use crate::connection::Hangup;
 use crate::fetch_sessions::{Bounds, Entry, Key, Session, Subject, Wanted};
@@ -36,7 +38,8 @@ pub(super) struct Reading {
     max_bytes: usize,
     answers: Vec<Answer>,
     ranges: Vec<(Handle, Range<u64>)>,
-    bytes: usize,
+    /// The size of the records.
+    pub bytes: usize,
     /// The leaders that the client is pointed to.
     endpoints: BTreeMap<NodeId, NodeEndpoint>,
     /// Whether waiting could not make the answer better.
@@ -66,11 +69,16 @@ pub(super) fn is_cold(session: &Session, node: &Node) -> bool {
     })
 }
 
-fn topic<'v>(view: &'v View, key: &Key) -> Result<&'v Arc<TopicView>, ApiError> {
+fn named(key: &Key) -> (&str, Option<Uuid>) {
     match &key.topic {
-        Subject::Name(name) => find_topic(view, name, None),
-        Subject::Id(id) => find_topic(view, "", Some(*id)),
+        Subject::Name(name) => (name, None),
+        Subject::Id(id) => ("", Some(*id)),
     }
+}
+
+fn topic<'v>(view: &'v View, key: &Key) -> Result<&'v Arc<TopicView>, ApiError> {
+    let (name, id) = named(key);
+    find_topic(view, name, id)
 }
 
 impl Reading {
@@ -87,7 +95,8 @@ impl Reading {
             is_final: false,
         };
         session.look(|key, entry| {
-            let found = topic(&reading.view, key).and_then(|topic| {
+            let (name, id) = named(key);
+            let found = call.topic(Operation::Read, &reading.view, name, id).and_then(|topic| {
                 let replica = topic.replica(key.index)?;
                 entry.watch(&replica);
                 let found = find(&replica.partition, entry.wanted, reading.reads);
@@ -103,7 +112,7 @@ impl Reading {
                 Ok((bounds, found)) => reading.add(key, entry, bounds, found),
                 Err(error) => {
                     entry.unwatch();
-                    reading.add_error(key, error.kind);
+                    reading.add_error(&call.caller, key, error.kind);
                 }
             }
             true
@@ -123,7 +132,7 @@ impl Reading {
         }
     }
 
-    pub fn into_response(self, call: &Call, session_id: i32) -> Result<Response, Hangup> {
+    pub fn into_response(self, call: &Call, response: FetchResponse) -> Result<Response, Hangup> {
         let lens: Vec<_> = self.answers.iter().map(|answer| answer.len).collect();
         let mut topics = Vec::<(Subject, Vec<PartitionData>)>::new();
         for Answer { key, data, .. } in self.answers {
@@ -139,8 +148,7 @@ impl Reading {
                 Subject::Id(id) => answer.with_topic_id(id),
             }
         });
-        let response = FetchResponse::default()
-            .with_session_id(session_id)
+        let response = response
             .with_responses(topics.collect())
             .with_node_endpoints(self.endpoints.into_values().collect());
         let pieces = encode_fetch_response(call.correlation_id, call.version, response, &lens)?;
@@ -195,7 +203,7 @@ impl Reading {
         len
     }
 
-    fn add_error(&mut self, key: &Key, mut error: ResponseError) {
+    fn add_error(&mut self, caller: &Caller, key: &Key, mut error: ResponseError) {
         use ResponseError::*;
         if error == KafkaStorageError && self.version < FIRST_VERSION_WITH_STORAGE_ERROR {
             error = NotLeaderOrFollower;
@@ -208,7 +216,7 @@ impl Reading {
             .with_aborted_transactions(is_unknown.then(Vec::new));
         if matches!(error, NotLeaderOrFollower | FencedLeaderEpoch)
             && self.version >= FIRST_VERSION_WITH_LEADER_HINTS
-            && let Some(hint) = self.point_to_leader(key)
+            && let Some(hint) = self.point_to_leader(caller, key)
         {
             data.current_leader = hint;
         }
@@ -217,15 +225,16 @@ impl Reading {
     }
 
     /// Spares the client a request for metadata (KIP-951).
-    fn point_to_leader(&mut self, key: &Key) -> Option<LeaderIdAndEpoch> {
+    fn point_to_leader(&mut self, caller: &Caller, key: &Key) -> Option<LeaderIdAndEpoch> {
         let id = PartitionId { topic: topic(&self.view, key).ok()?.topic.id, index: key.index };
-        let (leader, epoch, endpoint) = self.view.way_to(id)?;
+        let (leader, epoch, broker) = self.view.leader_of(id)?;
+        let address = caller.way_to(broker)?;
         self.endpoints.entry(leader).or_insert_with(|| {
             NodeEndpoint::default()
                 .with_node_id(BrokerId(leader.0))
-                .with_host(endpoint.host.clone().into())
-                .with_port(endpoint.port.into())
-                .with_rack(endpoint.rack.clone().map(Into::into))
+                .with_host(address.host.clone().into())
+                .with_port(address.port.into())
+                .with_rack(broker.endpoint.rack.clone().map(Into::into))
         });
         Some(
             LeaderIdAndEpoch::default()

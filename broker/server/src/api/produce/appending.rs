@@ -10,6 +10,7 @@ use uuid::Uuid;
 use weirlog_records::{BatchHeader, Codec, PartitionIndex, ProducerStamp};
 
 use super::FIRST_VERSION_WITH_IDS;
+use crate::access::{On, Operation};
 use crate::api::transactions::{MAX_VOUCHERS, refusal};
 use crate::api::{ApiError, Call, find_topic};
 use crate::node::{Absent, View};
@@ -112,6 +113,9 @@ impl Part<'_> {
 
     fn check(&self, call: &Call, acks: i16) -> Result<(), ApiError> {
         use ResponseError::*;
+        if call.caller.is_restricted {
+            self.authorize(call)?;
+        }
         if self.is_blocked {
             let why = "an earlier batch was refused, and must come first";
             return Err(ApiError::new(NotEnoughReplicas, why));
@@ -131,6 +135,16 @@ impl Part<'_> {
             return Err(ApiError::new(UnsupportedCompressionType, why));
         }
         Ok(())
+    }
+
+    fn authorize(&self, call: &Call) -> Result<(), ApiError> {
+        if let Some(id) =
+            self.transactional_id.filter(|_| self.header.is_some_and(|it| it.is_transactional()))
+        {
+            call.caller.needs(Operation::Write, On::TransactionalId(id))?;
+        }
+        let id = (call.version >= FIRST_VERSION_WITH_IDS).then_some(self.topic_id);
+        call.topic(Operation::Write, &call.node.view(), self.topic, id).map(drop)
     }
 
     fn find(&self, call: &Call, view: &View) -> Result<Result<Arc<Replica>, Absent>, ApiError> {

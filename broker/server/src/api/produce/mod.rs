@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use uuid::Uuid;
 use weirlog_cluster::Refusals;
+use weirlog_cluster::access::Flow;
 use weirlog_records::{BatchHeader, PartitionId, PartitionIndex, ProducerStamp};
 
 use self::appending::{Appended, Part, append_all};
@@ -44,6 +45,9 @@ pub(super) async fn handle(
     let (acks, arrived) = (request.acks, Instant::now());
     let pushback = Duration::from_millis(call.node.config.pushback_ms);
     let deadline = arrived + pushback.max(Duration::from_millis(request.timeout_ms.max(0) as u64));
+
+    let charge =
+        call.caller.charge(call.caller.quota(&call.client_id, Flow::Produce), call.size_bytes);
 
     let (mut parts, transactional_id) =
         (Vec::new(), request.transactional_id.as_ref().map(|id| id.as_str()));
@@ -109,7 +113,9 @@ pub(super) async fn handle(
                 topic.partition_data.iter().map(|data| partition(data.index)).collect(),
             )
     });
-    let response = ProduceResponse::default().with_responses(topics.collect());
+    let response = ProduceResponse::default()
+        .with_responses(topics.collect())
+        .with_throttle_time_ms(charge.throttle_ms);
     Ok(Box::pin(answer(call, response, waiting, shared.clone(), acks == -1, deadline)))
 }
 
@@ -192,12 +198,13 @@ fn point_to_leaders(call: &Call, response: &mut ProduceResponse) {
                 continue;
             }
             let (view, index) = (call.node.view(), PartitionIndex(partition.index));
-            let Some((leader, epoch, endpoint)) = find_topic(&view, &topic.name, id)
+            let Some((leader, epoch, broker)) = find_topic(&view, &topic.name, id)
                 .ok()
-                .and_then(|found| view.way_to(PartitionId { topic: found.topic.id, index }))
+                .and_then(|found| view.leader_of(PartitionId { topic: found.topic.id, index }))
             else {
                 continue;
             };
+            let Some(address) = call.caller.way_to(broker) else { continue };
             let node_id = BrokerId(leader.0);
             partition.current_leader =
                 LeaderIdAndEpoch::default().with_leader_id(node_id).with_leader_epoch(epoch.0);
@@ -205,9 +212,9 @@ fn point_to_leaders(call: &Call, response: &mut ProduceResponse) {
                 response.node_endpoints.push(
                     NodeEndpoint::default()
                         .with_node_id(node_id)
-                        .with_host(endpoint.host.clone().into())
-                        .with_port(endpoint.port.into())
-                        .with_rack(endpoint.rack.clone().map(Into::into)),
+                        .with_host(address.host.clone().into())
+                        .with_port(address.port.into())
+                        .with_rack(broker.endpoint.rack.clone().map(Into::into)),
                 );
             }
         }

@@ -1,11 +1,14 @@
 //! `weirlog serve`: runs a broker. A flag overrides a variable, which overrides the node's TOML.
 
+mod security;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::available_parallelism;
 
 use anyhow::Context;
+use clap::ValueEnum;
 use serde_json::json;
 use weirlog_cluster::settings::{NodeConfig, Settings, check_node_setting};
 use weirlog_pipeline::file::{Entry, PipelineFile, read_toml};
@@ -13,14 +16,14 @@ use weirlog_records::NodeId;
 use weirlog_server::Config;
 
 use super::topic::ignored_notes;
-use super::{DEFAULT_ADDRESS, address, setting};
+use super::{DEFAULT_ADDRESS, DEFAULT_HTTP_ADDRESS, address, setting};
 use crate::exit::usage;
+use crate::logging::{self, Format};
 use crate::policies::WasmLoader;
 use crate::terminal::{note, say, say_json};
 use crate::{node, pipeline_file};
 
 const DEFAULT_DATA_DIR: &str = "weirlog-data";
-const DEFAULT_HTTP_ADDRESS: &str = "127.0.0.1:9644";
 const NO_HTTP: &str = "off";
 const SET_VARIABLE: &str = "WEIRLOG_SET";
 const LOG_FILTER: &str = "warn,weirlog=info,openraft=error";
@@ -49,7 +52,7 @@ struct Options {
     /// The address that clients are told to use [default: the one listened on]
     #[arg(long, env = "WEIRLOG_ADVERTISE", value_name = "HOST:PORT", value_parser = address)]
     advertise: Option<String>,
-    /// Where /healthz and /readyz are served, or "off" [default: 127.0.0.1:9644]
+    /// Where the console, /metrics, /api, /healthz and /readyz are served, or "off" [default: 127.0.0.1:9644]
     #[arg(long, env = "WEIRLOG_HTTP", value_name = "HOST:PORT", value_parser = http_address)]
     http: Option<String>,
     /// A pipeline file to apply before the first client is served
@@ -70,6 +73,14 @@ struct Options {
     /// A broker setting, under Kafka's name; may be repeated [env: WEIRLOG_SET, joined by ";"]
     #[arg(long, value_name = "NAME=VALUE", value_parser = node_setting)]
     set: Vec<(String, String)>,
+    /// How the log on standard error is written [default: text]
+    #[arg(long, env = "WEIRLOG_LOG_FORMAT", value_name = "FORMAT")]
+    log_format: Option<Format>,
+    /// Append logins, denials and changes to this file as JSON, and not to the log
+    #[arg(long, env = "WEIRLOG_AUDIT_LOG", value_name = "FILE")]
+    audit_log: Option<PathBuf>,
+    #[command(flatten)]
+    security: security::Options,
 }
 
 fn http_address(text: &str) -> Result<String, String> {
@@ -100,7 +111,7 @@ impl Options {
     fn from_file(path: &Path) -> anyhow::Result<Options> {
         let folder = path.parent().unwrap_or(Path::new(""));
         let read = |root: &Entry<'_>| {
-            root.allow(&[
+            let keys = [
                 "data_dir",
                 "listen",
                 "advertise",
@@ -111,7 +122,10 @@ impl Options {
                 "voters",
                 "rack",
                 "set",
-            ]);
+                "log_format",
+                "audit_log",
+            ];
+            root.allow(&[&keys[..], &security::Options::KEYS].concat());
             let path = |key| Some(folder.join(root.get(key)?.text()?));
             let parsed = |key, parse: fn(&str) -> Result<String, String>| {
                 root.get(key).and_then(|entry| entry.check(parse(entry.text()?)))
@@ -130,6 +144,14 @@ impl Options {
                 voters: root.get("voters").and_then(|entry| entry.check(voters(entry.text()?))),
                 rack: parsed("rack", |name| Ok(name.to_owned())),
                 set: root.get("set").iter().flat_map(|table| table.settings(&check)).collect(),
+                log_format: root.get("log_format").and_then(|entry| {
+                    entry.check(
+                        Format::from_str(entry.text()?, false)
+                            .or(Err("it is \"text\" or \"json\"")),
+                    )
+                }),
+                audit_log: path("audit_log"),
+                security: security::Options::from_table(root, folder),
             }
         };
         read_toml(path, read).map_err(usage)
@@ -161,12 +183,15 @@ pub fn run(args: Args, json: bool) -> anyhow::Result<()> {
     config.http = (http != NO_HTTP).then_some(http);
     config.settings =
         filed.set.into_iter().chain(settings_from_variable()?).chain(given.set).collect();
+    given.security.configure(filed.security, &mut config)?;
     let file = match given.apply.or(filed.apply) {
         Some(path) => pipeline_file::read(&path).result.map_err(usage)?,
         None => PipelineFile::default(),
     };
 
     let threads = NodeConfig::resolve(&config.settings).map_err(usage)?.network_threads;
+    let format = given.log_format.or(filed.log_format).unwrap_or_default();
+    logging::start(LOG_FILTER, format, given.audit_log.or(filed.audit_log).as_deref())?;
     // The other half of the cores is for plugins, codecs and syncs. Spare threads only wake each other.
     let half_the_cores = || available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
     let mut builder = tokio::runtime::Builder::new_multi_thread();
@@ -176,7 +201,6 @@ pub fn run(args: Args, json: bool) -> anyhow::Result<()> {
 }
 
 async fn serve(config: Config, file: PipelineFile, json: bool) -> anyhow::Result<()> {
-    node::start_logging(LOG_FILTER)?;
     let mut stop = node::stop_signal(|| ())?;
     let (id, loader) = (config.node, Arc::new(WasmLoader::new(config.data_dir.join("cache"))));
     // A node may wait for its quorum for ever, and has taken no write yet.

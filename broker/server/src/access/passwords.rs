@@ -1,0 +1,96 @@
+//! Checks passwords against the salted credentials in the metadata. A user who does not exist takes
+//! the same steps and gets the same answer as one with a wrong password.
+
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use weirlog_cluster::Command;
+use weirlog_cluster::access::{AccessChange, Credential};
+use weirlog_wire::scram::{self, Mechanism, Secret, USUAL_ITERATIONS};
+
+use super::Caller;
+use crate::node::Node;
+use crate::{Config, StartError};
+
+pub(crate) const WRONG_PASSWORD: &str = "the user or the password is wrong";
+
+/// What is stored for a password that has been salted.
+pub(crate) fn credential(
+    mechanism: Mechanism,
+    salt: &[u8],
+    iterations: u32,
+    salted: &[u8],
+) -> Credential {
+    let keys = mechanism.keys(salted);
+    let (stored_key, server_key) = (keys.stored.into(), keys.server.into());
+    Credential { salt: salt.to_vec().into(), iterations, stored_key, server_key }
+}
+
+impl Node {
+    /// A user's credential, or else one that looks real and that no password matches.
+    pub fn credential_of(&self, user: &str, mechanism: Mechanism) -> Credential {
+        let metadata = self.quorum.metadata();
+        let seed = mechanism.sign(&metadata.identity().id_key, user.as_bytes());
+        let salt = STANDARD.encode(&seed[..scram::NONCE_BYTES]);
+        let decoy =
+            credential(mechanism, salt.as_bytes(), USUAL_ITERATIONS, scram::nonce().as_bytes());
+        metadata.access().users.credential(user, mechanism.name()).cloned().unwrap_or(decoy)
+    }
+
+    /// Checks a password that was sent as it is.
+    pub async fn is_password_of(&self, user: &str, password: &[u8]) -> bool {
+        let users = self.quorum.metadata().access().users.clone();
+        let has = |mechanism: &Mechanism| users.credential(user, mechanism.name()).is_some();
+        let mechanism = Mechanism::ALL.into_iter().find(has).unwrap_or(Mechanism::ALL[0]);
+        let (known, password) = (self.credential_of(user, mechanism), password.to_vec());
+        self.hash(move || {
+            let salted = mechanism.salted(&password, &known.salt, known.iterations);
+            mechanism.verify(&salted, &known.stored_key)
+        })
+        .await
+    }
+}
+
+/// Gives the first superuser a password before any client is served. One who has a password keeps it.
+pub(crate) async fn enrol_superuser(node: &Arc<Node>, config: &Config) -> Result<(), StartError> {
+    let users = node.quorum.metadata().access().users.clone();
+    match (config.superusers.first(), &config.superuser_password) {
+        (Some(user), Some(password)) if users.contains(user) => {
+            if !node.is_password_of(user, password.reveal().as_bytes()).await {
+                tracing::warn!(
+                    "superuser {user:?} has another password than the one given, and keeps it"
+                );
+            }
+        }
+        (Some(user), Some(password)) => {
+            let change =
+                AccessChange::FirstCredentials { user: user.clone(), credentials: salt(password) };
+            let caller = Caller::itself(node.clone());
+            caller.propose(Command::Access(change)).await.map_err(StartError::other)?;
+        }
+        (None, _) if users.names().next().is_some() => {
+            tracing::warn!(
+                "the cluster has users, but this node has no --superuser and so asks for no login"
+            );
+        }
+        (None, _) => {}
+        (Some(_), None) if config.superusers.iter().any(|user| users.contains(user)) => {}
+        (Some(_), None) if config.knows_users_without_passwords() => {}
+        (Some(user), None) => {
+            return Err(StartError::config(format!(
+                "superuser {user:?} has no password yet; give one with --superuser-password-file"
+            )));
+        }
+    }
+    Ok(())
+}
+
+fn salt(password: &Secret) -> Vec<(String, Credential)> {
+    let each = Mechanism::ALL.map(|mechanism| {
+        let (password, salt) = (password.reveal().as_bytes(), scram::nonce().into_bytes());
+        let salted = mechanism.salted(password, &salt, USUAL_ITERATIONS);
+        (mechanism.name().to_owned(), credential(mechanism, &salt, USUAL_ITERATIONS, &salted))
+    });
+    each.into()
+}
