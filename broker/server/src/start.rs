@@ -126,7 +126,9 @@ pub(crate) async fn open(
     if let Some((_, listener)) = cluster {
         let on = node.clone();
         let answer = move |from, kind, payload| peers::dispatch(on.clone(), from, kind, payload);
-        node.spawn(async move { peers.serve(listener, answer).await });
+        let on = node.clone();
+        let refused = move |host, why: &str| on.note_failed_login(host, "cluster port", None, why);
+        node.spawn(async move { peers.serve(listener, answer, refused).await });
     }
     Ok(node)
 }

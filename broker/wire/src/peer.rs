@@ -85,6 +85,7 @@ impl Peers {
     /// Answers calls, each in a task of its own. The handler is given the caller, the kind and the
     /// payload, and answers in pieces that arrive as one. This runs until it is dropped, which closes
     /// its connections and cancels their handlers.
+    /// `refused` is told of each caller that is no node of this cluster, and why.
     pub async fn serve(
         &self,
         listener: TcpListener,
@@ -92,8 +93,9 @@ impl Peers {
         + Send
         + Sync
         + 'static,
+        refused: impl Fn(std::net::IpAddr, &str),
     ) {
-        serve::accept(&self.identity, listener, Arc::new(handler)).await;
+        serve::accept(&self.identity, listener, Arc::new(handler), refused).await;
     }
 
     fn link(&self, node: NodeId, address: &str, lane: Lane) -> Arc<Link> {

@@ -129,9 +129,13 @@ impl Acls {
     pub fn allow_some(&self, asker: Asker<'_>, operation: Operation, kind: ResourceKind) -> bool {
         self.of(asker).flatten().any(|(name, rules)| {
             rules.iter().filter(|rule| rule.bears_on(asker.host, operation, kind)).any(|rule| {
-                // A name under the prefix that no other ACL is likely to single out.
-                let end = if rule.pattern == Pattern::Prefixed { "\0" } else { "" };
-                self.allow(asker, operation, kind, &format!("{name}{end}"))
+                // A name that it covers, and that no other ACL is likely to single out.
+                let probe = match rule.pattern {
+                    Pattern::Prefixed => format!("{name}\0"),
+                    Pattern::Literal if name == WILDCARD => "\0".to_owned(),
+                    Pattern::Literal => name.clone(),
+                };
+                self.allow(asker, operation, kind, &probe)
             })
         })
     }

@@ -261,6 +261,15 @@ pub struct Change {
     pub pipeline_version: Option<PipelineVersion>,
 }
 
+impl Change {
+    /// Whether the topic matched already.
+    pub fn is_empty(&self) -> bool {
+        self.partitions_added == 0
+            && self.settings_changed.is_empty()
+            && self.pipeline_version.is_none()
+    }
+}
+
 /// Why a command changed nothing.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[expect(missing_docs, reason = "each message documents its variant")]

@@ -18,7 +18,7 @@ use weirlog_cluster::{Address, Broker};
 
 pub(crate) use audit::Audit;
 pub(crate) use certificates::Certificates;
-pub(crate) use passwords::{WRONG_PASSWORD, credential, enrol_superuser};
+pub(crate) use passwords::{FAILURE_DELAY, Hashing, WRONG_PASSWORD, credential, enrol_superuser};
 pub(crate) use summary::some_of;
 pub(crate) use throttle::{Meters, Quota};
 
@@ -94,6 +94,15 @@ impl Denied {
         }
     }
 
+    /// What is lacking, in a few words and with no name.
+    pub fn lack(&self) -> String {
+        let kind = match self.kind {
+            ResourceKind::Cluster => "cluster".to_owned(),
+            kind => kind.to_string(),
+        };
+        format!("lacks the right to {} on the {kind}", self.operation)
+    }
+
     pub fn code(&self) -> i16 {
         self.error().code()
     }
@@ -102,11 +111,11 @@ impl Denied {
 impl fmt::Display for Denied {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Denied { user, operation, kind, name } = self;
-        write!(f, "user {user:?} lacks the right to {operation} on ")?;
-        match name {
-            _ if *kind == ResourceKind::Cluster => f.write_str("the cluster"),
-            Some(name) => write!(f, "{kind} {name:?}"),
-            None => write!(f, "such a {kind}"),
+        match name.as_ref().filter(|_| *kind != ResourceKind::Cluster) {
+            Some(name) => {
+                write!(f, "user {user:?} lacks the right to {operation} on {kind} {name:?}")
+            }
+            None => write!(f, "user {user:?} {}", self.lack()),
         }
     }
 }

@@ -1,10 +1,14 @@
 //! Checks passwords against the salted credentials in the metadata. A user who does not exist takes
 //! the same steps and gets the same answer as one with a wrong password.
 
+use std::hash::{BuildHasher, RandomState};
+use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
+use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use tokio::sync::Mutex;
 use weirlog_cluster::Command;
 use weirlog_cluster::access::{AccessChange, Credential};
 use weirlog_wire::scram::{self, Mechanism, Secret, USUAL_ITERATIONS};
@@ -14,6 +18,17 @@ use crate::node::Node;
 use crate::{Config, StartError};
 
 pub(crate) const WRONG_PASSWORD: &str = "the user or the password is wrong";
+
+/// Slows the guessing of passwords, as in Kafka.
+pub(crate) const FAILURE_DELAY: Duration = Duration::from_millis(100);
+
+/// Queues of passwords to hash, by where they came from. The queues take turns, so one host's
+/// guesses keep few others waiting.
+#[derive(Default)]
+pub(crate) struct Hashing {
+    hasher: RandomState,
+    queues: [Mutex<()>; 32],
+}
 
 /// What is stored for a password that has been salted.
 pub(crate) fn credential(
@@ -39,7 +54,9 @@ impl Node {
     }
 
     /// Checks a password that was sent as it is.
-    pub async fn is_password_of(&self, user: &str, password: &[u8]) -> bool {
+    pub async fn is_password_of(&self, user: &str, password: &[u8], from: IpAddr) -> bool {
+        let Hashing { hasher, queues } = &self.hashing;
+        let _turn = queues[hasher.hash_one(from) as usize % queues.len()].lock().await;
         let users = self.quorum.metadata().access().users.clone();
         let has = |mechanism: &Mechanism| users.credential(user, mechanism.name()).is_some();
         let mechanism = Mechanism::ALL.into_iter().find(has).unwrap_or(Mechanism::ALL[0]);
@@ -57,7 +74,10 @@ pub(crate) async fn enrol_superuser(node: &Arc<Node>, config: &Config) -> Result
     let users = node.quorum.metadata().access().users.clone();
     match (config.superusers.first(), &config.superuser_password) {
         (Some(user), Some(password)) if users.contains(user) => {
-            if !node.is_password_of(user, password.reveal().as_bytes()).await {
+            if !node
+                .is_password_of(user, password.reveal().as_bytes(), Ipv4Addr::LOCALHOST.into())
+                .await
+            {
                 tracing::warn!(
                     "superuser {user:?} has another password than the one given, and keeps it"
                 );

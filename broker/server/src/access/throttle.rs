@@ -11,9 +11,8 @@ use weirlog_cluster::access::{Flow, Rate};
 
 use super::Caller;
 
-/// Past this many, further clients share one rate until some fall idle.
+/// Past this many, each user's further clients share one rate until some fall idle.
 const MAX_RATES: usize = 100_000;
-const SHARED: u64 = 0;
 const SWEEP_INTERVAL_MS: u64 = 10_000;
 
 /// The rates of the clients that have a quota.
@@ -63,7 +62,8 @@ impl Caller {
             *swept_ms = now_ms;
         }
         let has_room = rates.len() < MAX_RATES || rates.contains_key(&key);
-        let rate = rates.entry(if has_room { key } else { SHARED }).or_default();
+        let key = if has_room { key } else { node.meters.hasher.hash_one((&self.user, flow)) };
+        let rate = rates.entry(key).or_default();
         let was_idle = rate.expire(windows, now_ms);
         let excess_ms = rate.excess_ms(bytes, bytes_per_second, windows, now_ms);
         // Kafka would withhold for ever a batch that is larger than a whole window's quota.

@@ -112,12 +112,14 @@ pub(super) async fn change(
         return Ok(Ok(Applied { topics: effects, absent: absent.into_iter().collect() }));
     }
 
-    match caller.propose(command(&topics)).await {
-        Err(ProposeError::Refused(refusal @ Refusal::TopicChanged { .. })) => {
-            return Ok(Err(Overtaken(refusal)));
-        }
-        outcome => outcome?,
-    };
+    if effects.iter().any(|effect| !effect.change.is_empty()) {
+        match caller.propose(command(&topics)).await {
+            Err(ProposeError::Refused(refusal @ Refusal::TopicChanged { .. })) => {
+                return Ok(Err(Overtaken(refusal)));
+            }
+            outcome => outcome?,
+        };
+    }
     confirm(node, effects.iter().map(|effect| effect.change.topic.clone()).collect()).await?;
     let metadata = node.quorum.metadata();
     absent.extend(metadata.brokers().iter().filter(|(_, it)| !it.is_active()).map(|(id, _)| id));

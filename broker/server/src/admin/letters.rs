@@ -101,7 +101,7 @@ async fn sink(
         let (topic, names) = (&topic.name, names.join(", "));
         return Err(Failure::Invalid(format!("the dead letters of {topic:?} go only to {names}")));
     };
-    caller.needs(Operation::Write, On::Topic(name))?;
+    super::rights::send_letters(caller, name)?;
     let node = &caller.node;
     if metadata.topic(name).is_none() {
         caller.needs_here_or_on_cluster(Operation::Create, name)?;

@@ -29,7 +29,7 @@ pub(crate) use client::Failure;
 pub use client::{Error, call, module_hash, upload};
 pub(crate) use letters::locate as locate_letters;
 pub use messages::*;
-pub(crate) use modules::Uploading;
+pub(crate) use modules::{UploadMemory, Uploading};
 pub(crate) use rights::Guarded;
 pub(crate) use status::{cluster_id, report as cluster_report};
 pub(crate) use topics::{DeleteError, delete, describe as describe_topics, survey_topics};

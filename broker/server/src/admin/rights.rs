@@ -1,9 +1,13 @@
 //! The rights that each of Weirlog's own requests needs. None is served without them.
 //!
-//! To run code on a topic's records is `Alter` on that topic, which neither producing nor consuming gives.
+//! To run code on a topic's records takes `Alter`, which neither producing nor consuming gives, and
+//! `Read`, since that code can pass on what it sees.
 
+use weirlog_abi::Kind;
 use weirlog_cluster::Topic;
+use weirlog_pipeline::{LimitsSpec, PipelineSpec, StageSpec};
 
+use super::apply::active_spec;
 use super::messages::*;
 use crate::access::Operation::{
     self, Alter, AlterConfigs, Create, Delete, DescribeConfigs, Read, Write,
@@ -30,9 +34,9 @@ guards! {
     UploadChunk => |_, caller| caller.needs_on_some_topic(Alter);
     // Even a refusal shows how a topic is set up. The rest is in `authorize_effect`.
     Apply => |it, caller| it.topics.iter().try_for_each(|it| needs(caller, [DescribeConfigs], &it.name));
-    Rollback => |it, caller| needs(caller, [Alter, DescribeConfigs], &it.topic);
-    Trial => |it, caller| needs(caller, [Read, Alter], &it.proposed.name);
-    Preview => |it, caller| needs(caller, [Read, Alter], &it.topic);
+    Rollback => |it, caller| needs(caller, [Alter, Read, DescribeConfigs], &it.topic);
+    Trial => |it, caller| run(caller, &it.proposed.name, it.proposed.pipeline.as_ref());
+    Preview => |it, caller| run(caller, &it.topic, Some(&it.pipeline));
     History => |it, caller| needs(caller, [DescribeConfigs], &it.topic);
     FillStatus => |it, caller| needs(caller, [Operation::Describe], &it.topic);
     Describe => |it, caller| it.topic.iter().try_for_each(|it| needs(caller, [Operation::Describe], it));
@@ -56,6 +60,28 @@ guards! {
 
 fn needs<const N: usize>(caller: &Caller, all: [Operation; N], topic: &str) -> Result<(), Denied> {
     all.into_iter().try_for_each(|operation| caller.needs(operation, On::Topic(topic)))
+}
+
+/// Limits guard every topic's threads and memory, so to state others than those in force is a right of the cluster.
+fn run(caller: &Caller, topic: &str, pipeline: Option<&PipelineSpec>) -> Result<(), Denied> {
+    needs(caller, [Alter, Read], topic)?;
+    let active = caller.node.quorum.metadata().topic(topic).and_then(|it| active_spec(it));
+    let is_in_force = |(kind, stage): (Kind, &StageSpec)| {
+        let mut stages = active.iter().flat_map(PipelineSpec::stages);
+        stage.limits == LimitsSpec::default()
+            || stages.any(|(own, it)| own == kind && it.limits == stage.limits)
+    };
+    match pipeline.into_iter().flat_map(PipelineSpec::stages).all(is_in_force) {
+        true => Ok(()),
+        false => caller.needs(AlterConfigs, On::Cluster),
+    }
+}
+
+/// Dead letters pass through none of their topic's plugins, so to send them past some is to alter it.
+pub(super) fn send_letters(caller: &Caller, sink: &str) -> Result<(), Denied> {
+    needs(caller, [Write], sink)?;
+    let active = caller.node.quorum.metadata().topic(sink).and_then(|it| active_spec(it));
+    if active.is_some_and(|it| it.judges()) { needs(caller, [Alter], sink) } else { Ok(()) }
 }
 
 /// The letters are read by their topic's id, so that is what counts and not the name beside it.
@@ -97,9 +123,9 @@ pub(super) fn authorize_effect(
         needed.try_for_each(|(operation, _)| needs(caller, [operation], topic))?;
     }
     if change.pipeline_version.is_some() || manner.fresh_ids && after.pipeline.is_some() {
-        needs(caller, [Alter], topic)?;
+        run(caller, topic, after.pipeline.as_ref())?;
         let mut sinks = after.pipeline.iter().flat_map(|pipeline| &pipeline.dead_letter_topics);
-        sinks.try_for_each(|sink| needs(caller, [Write], sink))?;
+        sinks.try_for_each(|sink| send_letters(caller, sink))?;
     }
     Ok(())
 }

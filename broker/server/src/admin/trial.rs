@@ -68,7 +68,8 @@ impl Side {
         trial: &Arc<Trial>,
     ) -> Result<Verdicts, Failure> {
         let (loader, shared) = (node.clone(), trial.clone());
-        let (pipeline, mut verdicts) = node.compute(move || self.foresee(&loader, &shared)).await?;
+        let (pipeline, mut verdicts) =
+            node.in_background(move || self.foresee(&loader, &shared)).await?;
 
         let mut asked = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
         for (place, (prospect, _)) in verdicts.records.iter_mut().enumerate() {

@@ -47,8 +47,9 @@ impl ApiError {
 }
 
 impl From<Denied> for ApiError {
+    /// It repeats no name, since a request can have a denial for each few of its bytes.
     fn from(denied: Denied) -> ApiError {
-        ApiError::new(denied.error(), denied)
+        ApiError::new(denied.error(), format_args!("the user {}", denied.lack()))
     }
 }
 

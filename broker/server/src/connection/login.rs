@@ -2,7 +2,6 @@
 //! for nothing but the API versions.
 
 use std::net::IpAddr;
-use std::time::Duration;
 
 use bytes::Bytes;
 use kafka_protocol::ResponseError;
@@ -14,7 +13,7 @@ use weirlog_wire::stream::ReadHalf;
 use weirlog_wire::{Body, FrameError, FrameReader, Request, decode_request, encode_response};
 
 use super::Hangup;
-use crate::access::WRONG_PASSWORD;
+use crate::access::{FAILURE_DELAY, WRONG_PASSWORD};
 use crate::api::api_versions;
 use crate::node::Node;
 use crate::response::Outgoing;
@@ -22,8 +21,6 @@ use crate::response::Outgoing;
 pub(super) const MAX_FRAME_BYTES: usize = 16 << 10;
 /// A client may have to ask for the versions again, at a version that is served.
 const MAX_OPENING_REQUESTS: usize = 4;
-/// Slows the guessing of passwords, as in Kafka.
-const FAILURE_DELAY: Duration = Duration::from_millis(100);
 
 pub(super) struct Login<'c> {
     pub node: &'c Node,
@@ -132,7 +129,7 @@ impl Login<'_> {
         let parts: Vec<_> = str::from_utf8(&message).unwrap_or_default().splitn(4, '\0').collect();
         let (user, outcome) = match parts[..] {
             [acting_as, user, password] if acting_as.is_empty() || acting_as == user => {
-                let is_right = self.node.is_password_of(user, password.as_bytes()).await;
+                let is_right = self.node.is_password_of(user, password.as_bytes(), self.host).await;
                 (Some(user.to_owned()), is_right.then(String::new).ok_or(WRONG_PASSWORD))
             }
             [_, _, _] => (None, Err("a user cannot act as another")),

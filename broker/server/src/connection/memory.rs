@@ -19,7 +19,7 @@ use crate::metrics::Counted;
 const SMALL_REQUEST_BYTES: usize = 16 << 10;
 /// What is read before it is paid for, and what must arrive in each [`STALL`] while others wait.
 const STEP_BYTES: usize = 64 << 10;
-const STALL: Duration = Duration::from_secs(1);
+pub(super) const STALL: Duration = Duration::from_secs(1);
 /// How long a request may take to arrive once it has begun, apart from waits for memory.
 const ARRIVAL_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -37,6 +37,12 @@ pub(super) struct Held<'m> {
     overdraft: Option<SemaphorePermit<'m>>,
 }
 
+impl Held<'_> {
+    pub fn is_empty(&self) -> bool {
+        self.bytes.is_none() && self.overdraft.is_none()
+    }
+}
+
 impl RequestMemory {
     pub fn new(limit_bytes: usize) -> RequestMemory {
         let (free, overdraft) = (Semaphore::new(limit_bytes), Semaphore::new(1));
@@ -45,6 +51,10 @@ impl RequestMemory {
 
     pub fn used_bytes(&self) -> usize {
         self.limit_bytes - self.free.available_permits()
+    }
+
+    pub(super) fn is_awaited(&self) -> bool {
+        self.waiting.load(Relaxed) > 0
     }
 
     /// Reads the body whose length has just been given.
@@ -73,8 +83,8 @@ impl RequestMemory {
                 continue;
             }
             waited += STALL;
-            let is_in_the_way = (held.bytes.is_some() || held.overdraft.is_some())
-                && self.waiting.load(Relaxed) > 0
+            let is_in_the_way = !held.is_empty()
+                && self.is_awaited()
                 && frames.received_bytes() - before < STEP_BYTES;
             if is_in_the_way {
                 let why =

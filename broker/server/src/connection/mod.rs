@@ -17,15 +17,18 @@ use std::time::Duration;
 use futures_util::future::{
     Abortable, BoxFuture, FutureExt, join_all, maybe_done, poll_immediate, try_join,
 };
+use kafka_protocol::messages::ProduceRequest;
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::TaskTracker;
 use weirlog_wire::stream::{self, ReadHalf};
-use weirlog_wire::{Body, EncodeError, FrameError, FrameReader, RequestError, decode_request};
+use weirlog_wire::{
+    Body, EncodeError, FrameError, FrameReader, MAX_REQUEST_ELEMENTS, RequestError, decode_request,
+};
 
 use self::login::Login;
-use self::memory::Held;
 pub(crate) use self::memory::RequestMemory;
+use self::memory::{Held, STALL};
 use self::owed::Owed;
 use crate::access::{Caller, Proof};
 use crate::admission::{Admitted, Place};
@@ -165,7 +168,7 @@ async fn read<'n>(
     owed: &Owed<'n>,
 ) -> Result<(), Hangup> {
     let (mut session, mut stranger) = (Session::default(), Some(place));
-    let mut was_produce = false;
+    let mut may_overlap = false;
     let idle = Duration::from_millis(node.config.connections_max_idle_ms);
     // Putting a timer off costs far less than making one.
     let mut idling = pin!(sleep(idle));
@@ -176,7 +179,7 @@ async fn read<'n>(
             () = &mut idling => None,
         };
         let Some(len) = len else { return Ok(()) };
-        owed.fewer_than(if was_produce { MAX_IN_FLIGHT } else { 1 }).await;
+        owed.fewer_than(if may_overlap { MAX_IN_FLIGHT } else { 1 }).await;
         if let Some(pause) = caller.take_pause() {
             Box::pin(sleep(pause)).await;
         }
@@ -189,10 +192,12 @@ async fn read<'n>(
         node.metrics.received_bytes.inc_by(len as u64);
         let timer = node.metrics.time_request(request.key);
 
-        was_produce = matches!(request.body, Body::Produce(_));
+        may_overlap = matches!(&request.body, Body::Produce(it) if is_small(it));
         // These may wait long, and let go of their frames first.
-        let lets_go = was_produce
-            || matches!(request.body, Body::Fetch(_) | Body::JoinGroup(_) | Body::SyncGroup(_));
+        let lets_go = matches!(
+            request.body,
+            Body::Produce(_) | Body::Fetch(_) | Body::JoinGroup(_) | Body::SyncGroup(_)
+        );
         let call = Call {
             node: node.clone(),
             caller: caller.clone(),
@@ -207,10 +212,14 @@ async fn read<'n>(
     }
 }
 
+/// Whether as many such requests as may be in flight have no more partitions than one request may.
+fn is_small(request: &ProduceRequest) -> bool {
+    let parts: usize = request.topic_data.iter().map(|it| 1 + it.partition_data.len()).sum();
+    parts <= MAX_REQUEST_ELEMENTS / MAX_IN_FLIGHT
+}
+
 /// Answers that are ready together share a write.
 async fn answer(node: &Node, mut outgoing: Outgoing, owed: &Owed<'_>) -> Result<(), Hangup> {
-    let idle = Duration::from_millis(node.config.connections_max_idle_ms);
-    let unread = || Hangup::Client(format!("it did not read a response within {idle:?}"));
     loop {
         let mut next = pin!(maybe_done(async {
             let (reply, _held) = owed.next().await?;
@@ -219,15 +228,34 @@ async fn answer(node: &Node, mut outgoing: Outgoing, owed: &Owed<'_>) -> Result<
         poll_immediate(&mut next).await;
         if !matches!(next.as_mut().output_mut(), Some(Some(Ok(_)))) && !outgoing.is_empty() {
             // A reply that has begun may hold a lock, so it goes on while the client is slow to read.
-            let flush = async { Ok(within(idle, outgoing.flush()).await.ok_or_else(unread)??) };
+            let flush = write(node, owed, outgoing.flush());
             try_join(flush, next.as_mut().map(Ok::<_, Hangup>)).await?;
         }
         next.as_mut().await;
         let Some(response) = next.take_output().flatten() else { return Ok(()) };
         let response = response?;
         node.metrics.sent_bytes.inc_by(response.size_bytes());
-        within(idle, outgoing.add(response)).await.ok_or_else(unread)??;
+        write(node, owed, outgoing.add(response)).await?;
         owed.finish();
+    }
+}
+
+/// Waits for a client that is slow to read, but not while its requests hold memory that others wait for.
+async fn write(
+    node: &Node,
+    owed: &Owed<'_>,
+    writing: impl Future<Output = io::Result<()>>,
+) -> Result<(), Hangup> {
+    let idle = Duration::from_millis(node.config.connections_max_idle_ms);
+    let (mut writing, mut waited) = (pin!(writing), Duration::ZERO);
+    loop {
+        if let Some(written) = within(STALL, &mut writing).await {
+            return Ok(written?);
+        }
+        waited += STALL;
+        if waited >= idle || node.request_memory.is_awaited() && owed.holds_memory() {
+            return Err(Hangup::Client(format!("it did not read a response within {waited:?}")));
+        }
     }
 }
 

@@ -51,6 +51,10 @@ impl<'n> Owed<'n> {
         state.read_this_turn_bytes += request_bytes;
     }
 
+    pub fn holds_memory(&self) -> bool {
+        self.0.lock().replies.iter().any(|(_, (_, held))| !held.is_empty())
+    }
+
     /// Says that no more will be added.
     pub fn close(&self) {
         self.0.lock().is_closed = true;

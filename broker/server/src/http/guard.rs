@@ -6,7 +6,6 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::Extension;
 use axum::extract::Request;
@@ -19,11 +18,10 @@ use parking_lot::Mutex;
 
 use super::Site;
 use super::problem::Problem;
-use crate::access::{Caller, Proof, WRONG_PASSWORD};
+use crate::access::{Caller, FAILURE_DELAY, Proof, WRONG_PASSWORD};
 use crate::node::Node;
 
 const BASIC: &str = "HTTP Basic";
-const FAILURE_DELAY: Duration = Duration::from_millis(100);
 const CONFINEMENT: [(&str, &str); 5] = [
     (
         "content-security-policy",
@@ -60,7 +58,7 @@ impl Visit {
             let unknown = |why| Problem::new(StatusCode::UNAUTHORIZED, why);
             let (user, password) =
                 basic(headers).ok_or(unknown("log in with a user and a password"))?;
-            if !node.is_password_of(&user, password.as_bytes()).await {
+            if !node.is_password_of(&user, password.as_bytes(), self.host).await {
                 node.note_failed_login(self.host, BASIC, Some(&user), WRONG_PASSWORD);
                 tokio::time::sleep(FAILURE_DELAY).await;
                 return Err(unknown(WRONG_PASSWORD));

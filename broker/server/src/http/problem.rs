@@ -11,7 +11,7 @@ use crate::access::Denied;
 use crate::admin::Failure;
 
 /// Why a request failed. The status is 400 for a wrong request, 401 without a login, 403 without a
-/// right, 404 for what does not exist, and 503 for what cannot be answered just now.
+/// right, 404 for what does not exist, 429 over a quota, and 503 for what cannot be answered just now.
 #[derive(Serialize, ToSchema)]
 pub(super) struct Problem {
     #[serde(skip)]

@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::extract::{Path, Query};
+use axum::http::StatusCode;
 use axum::{Extension, Json};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
+use weirlog_cluster::access::Flow;
 use weirlog_records::{Offset, PartitionId, PartitionIndex};
 
 use super::problem::{Answer, Problem};
@@ -17,11 +19,15 @@ use crate::access::{Caller, On, Operation};
 use crate::node::Node;
 use crate::peers::{Bounds, Read};
 
+/// What quotas take for the id of an HTTP client.
+const CLIENT_ID: &str = "http";
 const USUAL_RECORDS: u16 = 25;
 const MAX_RECORDS: u16 = 200;
 const MAX_HEADERS: usize = 32;
 const MAX_FIELD_BYTES: usize = 16 << 10;
 const MAX_HEADER_BYTES: usize = 1 << 10;
+/// A page ends once it shows this much.
+const MAX_PAGE_BYTES: usize = 512 << 10;
 /// One request reads no more of one partition than about this.
 const MAX_SCAN_BYTES: usize = 32 << 20;
 
@@ -83,6 +89,13 @@ impl Data {
     }
 }
 
+fn shown_bytes(records: &[Record]) -> usize {
+    let headers = records.iter().flat_map(|record| &record.headers);
+    let fields = records.iter().flat_map(|record| record.key.iter().chain(&record.value));
+    let headers = headers.flat_map(|header| [&header.key].into_iter().chain(&header.value));
+    fields.chain(headers).map(|data| data.text.len()).sum()
+}
+
 /// Some records of a partition. It takes Read on the topic.
 #[utoipa::path(get, path = "/api/topics/{topic}/partitions/{partition}/records", tag = "topics",
     params(("topic" = String, Path), ("partition" = i32, Path), Wanted),
@@ -108,7 +121,7 @@ pub(super) async fn read(
         Offset(wanted.offset.unwrap_or(held.end.0 - i64::from(limit))).clamp(held.start, held.end);
     let take =
         move |records: &mut Vec<Record>, offset: Offset, record: &weirlog_records::Record<'_>| {
-            if records.len() == usize::from(limit) {
+            if records.len() == usize::from(limit) || shown_bytes(records) >= MAX_PAGE_BYTES {
                 return ControlFlow::Break(());
             }
             let headers = record.body.headers().take(MAX_HEADERS).map(|header| Header {
@@ -122,6 +135,11 @@ pub(super) async fn read(
             ControlFlow::Continue(())
         };
     let (records, next) = scan(node, id, from..held.end, Vec::new(), take).await?;
+    let charge = caller.charge(caller.quota(CLIENT_ID, Flow::Fetch), shown_bytes(&records));
+    if charge.is_withheld {
+        let why = format!("the user is over its quota; try again in {} ms", charge.throttle_ms);
+        return Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, why));
+    }
     Ok(Json(Records {
         start_offset: held.start.0,
         end_offset: held.end.0,

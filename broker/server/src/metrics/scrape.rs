@@ -26,11 +26,10 @@ pub(crate) async fn scrape(node: Arc<Node>) -> String {
         partitions::read(&node, &mut sheet);
         stages(&node, &mut sheet);
         groups.iter().for_each(|group| lag(&mut sheet, group));
-        let families = [node.metrics.registry.gather(), sheet.registry.gather()].concat();
+        let families = [node.metrics.registry.gather(), sheet.families()].concat();
         TextEncoder::new().encode_to_string(&families).expect("a gathered family has a metric")
     };
-    // Not among the disk's threads, which are all taken just when the figures are needed.
-    on.compute(read).await
+    on.report(read).await
 }
 
 /// Those that this node coordinates.

@@ -1,35 +1,55 @@
 //! The figures of one scrape. Each starts empty, so nothing that has gone leaves a series behind.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use prometheus::{CounterVec, GaugeVec, Opts, Registry};
-
-use super::enlist;
+use prometheus::proto::{self, Counter, Gauge, LabelPair, MetricFamily, MetricType};
 
 /// A metric's name after `weirlog_`, and what it means. A name that ends in `_total` is a counter's.
 pub(super) type Metric = (&'static str, &'static str);
-pub(super) type Labels<'a> = [(&'a str, &'a dyn Display)];
+pub(super) type Labels<'a> = [(&'static str, &'a dyn Display)];
 
+type Series = BTreeMap<Vec<(&'static str, String)>, f64>;
+
+/// The library's own vectors would merge the series of `t`, `10` and of `t1`, `0`.
 #[derive(Default)]
-pub(super) struct Sheet {
-    pub registry: Registry,
-    gauges: HashMap<&'static str, GaugeVec>,
-    counters: HashMap<&'static str, CounterVec>,
-}
+pub(super) struct Sheet(BTreeMap<Metric, Series>);
 
 impl Sheet {
-    /// Adds to one series. A metric must have the same labels each time.
-    pub fn add(&mut self, (name, help): Metric, labels: &Labels<'_>, value: f64) {
-        let values: Vec<_> = labels.iter().map(|(_, value)| value.to_string()).collect();
-        let names = || labels.iter().map(|(name, _)| *name).collect::<Vec<_>>();
-        let opts = || Opts::new(name, help).namespace("weirlog");
-        if name.ends_with("_total") {
-            let make = || enlist(&self.registry, CounterVec::new(opts(), &names()));
-            self.counters.entry(name).or_insert_with(make).with_label_values(&values).inc_by(value);
-        } else {
-            let make = || enlist(&self.registry, GaugeVec::new(opts(), &names()));
-            self.gauges.entry(name).or_insert_with(make).with_label_values(&values).add(value);
-        }
+    /// Adds to one series.
+    pub fn add(&mut self, metric: Metric, labels: &Labels<'_>, value: f64) {
+        let labels = labels.iter().map(|(name, value)| (*name, value.to_string())).collect();
+        *self.0.entry(metric).or_default().entry(labels).or_default() += value;
     }
+
+    pub fn families(self) -> Vec<MetricFamily> {
+        self.0.into_iter().map(family).collect()
+    }
+}
+
+fn family(((name, help), series): (Metric, Series)) -> MetricFamily {
+    let mut family = MetricFamily::default();
+    family.set_name(format!("weirlog_{name}"));
+    family.set_help(help.to_owned());
+    let is_counter = name.ends_with("_total");
+    family.set_field_type(if is_counter { MetricType::COUNTER } else { MetricType::GAUGE });
+    family.set_metric(series.into_iter().map(sample).collect());
+    family
+}
+
+/// Its family's type says which of its two values is read.
+fn sample((labels, value): (Vec<(&str, String)>, f64)) -> proto::Metric {
+    let pair = |(name, value): (&str, String)| {
+        let mut pair = LabelPair::default();
+        pair.set_name(name.to_owned());
+        pair.set_value(value);
+        pair
+    };
+    let mut sample = proto::Metric::from_label(labels.into_iter().map(pair).collect());
+    let (mut counter, mut gauge) = (Counter::default(), Gauge::default());
+    counter.set_value(value);
+    gauge.set_value(value);
+    sample.set_counter(counter);
+    sample.set_gauge(gauge);
+    sample
 }

@@ -45,8 +45,9 @@ pub(crate) use loading::Purpose;
 pub(crate) use positions::Positions;
 pub(crate) use view::{Absent, TopicView, View};
 
-use crate::access::{Audit, Certificates, Meters};
+use crate::access::{Audit, Certificates, Hashing, Meters};
 use crate::admin::FillProgress;
+use crate::admin::UploadMemory;
 use crate::admission::Admission;
 use crate::connection::RequestMemory;
 use crate::coordinator::Coordinator;
@@ -84,6 +85,8 @@ pub(crate) struct Node {
     /// Kafka clients' connections, on all listeners together.
     pub admission: Arc<Admission>,
     pub request_memory: RequestMemory,
+    pub hashing: Hashing,
+    pub upload_memory: UploadMemory,
     pub meters: Meters,
     pub audit: Audit,
     pub metrics: Metrics,
@@ -158,6 +161,8 @@ impl Node {
             superusers: parts.superusers,
             certificates: parts.certificates,
             admission: Admission::new(config.max_connections, config.max_connections_per_ip),
+            hashing: Default::default(),
+            upload_memory: Default::default(),
             request_memory: RequestMemory::new(config.queued_max_request_bytes),
             meters: Meters::default(),
             audit: Audit::default(),

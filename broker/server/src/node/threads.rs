@@ -16,6 +16,7 @@ pub(crate) struct Pools {
     background: Pool,
     replication: Pool,
     login: Pool,
+    report: Pool,
 }
 
 pub(crate) struct Pool {
@@ -49,12 +50,13 @@ impl Pools {
             background: Pool::new("background", cores().div_ceil(2)),
             replication: Pool::new("replication", 32),
             login: Pool::new("login", cores().div_ceil(4)),
+            report: Pool::new("report", 2),
         }
     }
 
-    pub fn all(&self) -> [&Pool; 6] {
-        let Pools { disk, reading, compute, background, replication, login } = self;
-        [disk, reading, compute, background, replication, login]
+    pub fn all(&self) -> [&Pool; 7] {
+        let Pools { disk, reading, compute, background, replication, login, report } = self;
+        [disk, reading, compute, background, replication, login, report]
     }
 }
 
@@ -96,6 +98,11 @@ impl Node {
     /// Hashes a password, which any stranger can ask for, on at most a quarter of the cores.
     pub async fn hash<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
         self.on_thread(&self.pools.login, work).await
+    }
+
+    /// Gathers metrics, which are needed most when the threads of some other kind are all taken.
+    pub async fn report<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
+        self.on_thread(&self.pools.report, work).await
     }
 
     async fn on_thread<T: Send + 'static>(

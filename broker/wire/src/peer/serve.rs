@@ -1,6 +1,7 @@
 //! The answering end. Every handler belongs to its connection, and every connection to the listener.
 
 use std::collections::{HashMap, VecDeque};
+use std::net::{IpAddr, SocketAddr};
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
@@ -38,7 +39,12 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 type Handler =
     Arc<dyn Fn(NodeId, u16, Bytes) -> BoxFuture<'static, Result<Vec<Bytes>, String>> + Send + Sync>;
 
-pub(super) async fn accept(me: &Identity, listener: TcpListener, handler: Handler) {
+pub(super) async fn accept(
+    me: &Identity,
+    listener: TcpListener,
+    handler: Handler,
+    refused: impl Fn(IpAddr, &str),
+) {
     let (mut connections, mut greetings) = (JoinSet::new(), JoinSet::new());
     let mut latest = VecDeque::<AbortHandle>::new();
     loop {
@@ -46,6 +52,7 @@ pub(super) async fn accept(me: &Identity, listener: TcpListener, handler: Handle
             Some(_) = connections.join_next() => {}
             Some(greeted) = greetings.join_next() => match greeted {
                 Ok((_, Ok(greeted))) => drop(connections.spawn(converse(me.clone(), greeted, handler.clone()))),
+                Ok((from, Err(Cause::Foreign(why)))) => refused(SocketAddr::ip(&from), &why),
                 Ok((from, Err(cause))) => tracing::debug!("refused the cluster connection from {from}: {cause}"),
                 Err(_) => {}
             },

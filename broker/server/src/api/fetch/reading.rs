@@ -208,7 +208,8 @@ impl Reading {
         if error == KafkaStorageError && self.version < FIRST_VERSION_WITH_STORAGE_ERROR {
             error = NotLeaderOrFollower;
         }
-        let is_unknown = matches!(error, UnknownTopicOrPartition | UnknownTopicId);
+        let is_unknown =
+            matches!(error, UnknownTopicOrPartition | UnknownTopicId | TopicAuthorizationFailed);
         let mut data = PartitionData::default()
             .with_partition_index(key.index.0)
             .with_error_code(error.code())
