@@ -1,9 +1,11 @@
 //! Black-box tests: each runs the `weirlog` program as a user would.
 
+mod access;
 mod bad_input;
 mod cleaned_logs;
 mod cleaning_stages;
 mod cluster;
+mod crowds;
 mod dead_letters;
 mod dedup;
 mod dev;
@@ -13,7 +15,9 @@ mod guest;
 mod harness;
 mod hostile_plugins;
 mod input_files;
+mod library;
 mod log;
+mod logging;
 mod members;
 mod pipelines;
 mod plans;

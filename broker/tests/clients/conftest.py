@@ -16,6 +16,7 @@ from harness.cluster import Cluster  # noqa: E402
 from harness.dns import DATA, Event, read_events  # noqa: E402
 from harness.drivers import Driver, all_drivers  # noqa: E402
 from harness.java import compile_client  # noqa: E402
+from harness.security import Security  # noqa: E402
 
 SEED = int(os.environ.get("WEIRLOG_SEED") or random.randrange(2**32))
 
@@ -50,9 +51,28 @@ def node_settings() -> dict[str, str]:
 
 
 @pytest.fixture
-def cluster(tmp_path: Path, node_count: int, node_settings: dict[str, str]) -> Iterator[Cluster]:
+def is_secured() -> bool:
+    """A module overrides this to get TLS, logins and ACLs."""
+    return False
+
+
+@pytest.fixture(scope="session")
+def security(tmp_path_factory: pytest.TempPathFactory) -> Security:
+    return Security(tmp_path_factory.mktemp("tls"))
+
+
+@pytest.fixture
+def cluster(
+    request: pytest.FixtureRequest,
+    tmp_path: Path,
+    node_count: int,
+    node_settings: dict[str, str],
+    is_secured: bool,
+) -> Iterator[Cluster]:
     """Running nodes. Their logs are shown if the test fails."""
     cluster = Cluster(required_path("WEIRLOG_BIN"), tmp_path, node_count, node_settings)
+    if is_secured:
+        request.getfixturevalue("security").guard(cluster)
     try:
         with cluster.running():
             yield cluster

@@ -1,5 +1,6 @@
 //! Each state machine by itself.
 
+mod access;
 mod configure;
 mod delivery;
 mod elections;

@@ -1,5 +1,6 @@
 //! Runs a node in this process, and speaks the Kafka protocol to it.
 
+mod access;
 mod bad_input;
 mod cleaning;
 mod configs;

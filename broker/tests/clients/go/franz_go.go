@@ -25,7 +25,11 @@ var durations = map[string]func(time.Duration) kgo.GroupOpt{
 }
 
 func (franzGo) produce(job job, batches [][]record) error {
-	client, err := kgo.NewClient(kgo.SeedBrokers(job.brokers...))
+	options, err := connectionOptions(job)
+	if err != nil {
+		return err
+	}
+	client, err := kgo.NewClient(options...)
 	if err != nil {
 		return err
 	}
@@ -90,11 +94,11 @@ func groupOptions(job job) ([]kgo.Opt, error) {
 			}
 		}
 	}
-	options := []kgo.Opt{
-		kgo.SeedBrokers(job.brokers...),
-		kgo.ConsumeTopics(job.topic),
-		kgo.ConsumerGroup(job.group),
+	options, err := connectionOptions(job)
+	if err != nil {
+		return nil, err
 	}
+	options = append(options, kgo.ConsumeTopics(job.topic), kgo.ConsumerGroup(job.group))
 	// A listener takes the place of the default one, which commits.
 	if len(job.settings) > 0 {
 		options = append(options,

@@ -52,6 +52,11 @@ func run(client client, command string, args []string) error {
 		return transact(args)
 	}
 	job := job{brokers: strings.Split(args[0], ","), topic: args[1], settings: map[string]string{}}
+	for _, word := range args[2:] {
+		if name, value, isSetting := strings.Cut(word, "="); isSetting {
+			job.settings[name] = value
+		}
+	}
 	if command == "produce" {
 		batches, err := readBatches()
 		if err != nil {
@@ -61,10 +66,6 @@ func run(client client, command string, args []string) error {
 	}
 
 	job.group = args[2]
-	for _, setting := range args[3:] {
-		name, value, _ := strings.Cut(setting, "=")
-		job.settings[name] = value
-	}
 	ctx, stop := context.WithCancel(context.Background())
 	go func() {
 		defer stop()

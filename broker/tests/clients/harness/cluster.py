@@ -24,6 +24,8 @@ class Cluster:
         self._binary = binary
         self._folder = folder
         self.nodes: list[Node] = []
+        # The variables with which commands log in.
+        self.login: dict[str, str] = {}
         peers = {node_id: free_address() for node_id in range(1, node_count + 1)}
         voters = ",".join(f"{node_id}@{address}" for node_id, address in peers.items())
         for node_id, address in peers.items():
@@ -61,17 +63,19 @@ class Cluster:
     def others(self, node: Node) -> list[Node]:
         return [other for other in self.nodes if other is not node]
 
-    def weirlog(self, *args: str | Path) -> bytes:
+    def weirlog(self, *args: str | Path, stdin: bytes = b"") -> bytes:
         """Runs a client command."""
         address = next(node.address for node in self.nodes if node.answers)
-        return run(self._binary, *args, env={"WEIRLOG_BOOTSTRAP": address})
+        return run(
+            self._binary, *args, stdin=stdin, env={"WEIRLOG_BOOTSTRAP": address} | self.login
+        )
 
     def create(self, topic: str, partitions: int = 1) -> None:
         self.weirlog("topic", "create", topic, "--partitions", str(partitions))
 
     def spawn(self, address: str, *args: str | Path) -> subprocess.Popen[bytes]:
         """Starts a client command that turns to this address, and does not wait for it."""
-        env = {"WEIRLOG_BOOTSTRAP": address}
+        env = {"WEIRLOG_BOOTSTRAP": address} | self.login
         return subprocess.Popen([self._binary, *args], stdout=subprocess.DEVNULL, env=env)
 
     def report(self, *args: str | Path) -> Any:  # noqa: ANN401 (it is whatever JSON holds)

@@ -1,6 +1,6 @@
 """Nine clients behind one interface. Each has a small program, its driver, with these commands:
 
-produce BOOTSTRAP TOPIC
+produce BOOTSTRAP TOPIC [SETTING=VALUE]...
     Reads lines of `KEY VALUE`, and sends what it has at each empty line. The client picks the
     partitions. Fails unless the client reports success for every record.
 consume BOOTSTRAP TOPIC GROUP [SETTING=VALUE]...
@@ -12,14 +12,14 @@ A key or value is a word, or NULL. A driver keeps its client's defaults, except 
 starts from the earliest offset. All take `isolation.level`. Those in TUNABLE also take other
 settings under librdkafka's names, and then print `assigned PARTITION` and `revoked PARTITION`. With
 `enable.auto.commit=false` they commit after each poll, and print `committed PARTITION OFFSET` once
-that is acknowledged.
+that is acknowledged. They and kcat also take the settings of a login, from harness/security.py.
 """
 
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness import java
@@ -40,10 +40,11 @@ class Driver:
     program: Sequence[str | Path]
     bootstrap: str
     folder: Path
+    login: Mapping[str, str] = field(default_factory=dict)
 
     def produce(self, topic: str, *batches: Sequence[Record]) -> None:
         lines = b"".join(_encode(batch) + b"\n" for batch in batches)
-        run(*self.program, "produce", self.bootstrap, topic, stdin=lines)
+        run(*self.program, "produce", self.bootstrap, topic, *self._words(None), stdin=lines)
 
     def member(
         self, topic: str, group: str, settings: Mapping[str, str] | None = None
@@ -62,7 +63,7 @@ class Driver:
     def _words(self, settings: Mapping[str, str] | None) -> list[str]:
         unknown = set() if self.name in TUNABLE else set(settings or {}) - {"isolation.level"}
         assert not unknown, f"the driver of {self.name} does not take {unknown}"
-        return [f"{name}={value}" for name, value in (settings or {}).items()]
+        return [f"{name}={value}" for name, value in {**self.login, **(settings or {})}.items()]
 
 
 class KcatDriver(Driver):
@@ -71,6 +72,7 @@ class KcatDriver(Driver):
     def produce(self, topic: str, *batches: Sequence[Record]) -> None:
         for batch in batches:
             flags = ["-b", self.bootstrap, "-P", "-t", topic, "-K", " "]
+            flags += [f"-X{word}" for word in self._words(None)]
             assert all(each.key and each.value for each in batch), "kcat would send NULL as text"
             run(*self.program, *flags, stdin=_encode(batch))
 

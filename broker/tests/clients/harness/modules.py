@@ -44,6 +44,10 @@ def trapping_compaction() -> bytes:
     return bytes(wat2wasm(TRAPPING_COMPACTION))
 
 
+def trapping_dedup() -> bytes:
+    return bytes(wat2wasm(TRAPPING_COMPACTION.replace("const 5", "const 2")))
+
+
 def looping_dedup() -> bytes:
     return bytes(wat2wasm(LOOPING_DEDUP))
 

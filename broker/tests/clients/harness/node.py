@@ -48,14 +48,15 @@ class Node:
     def __init__(self, binary: Path, folder: Path, node_id: int, flags: Sequence[str]) -> None:
         folder.mkdir()
         self.id = node_id
-        self.address = free_address()
+        self.address, self.http = free_address(), free_address()
         # Whether it is ready and not paused, so that a command can be sent to it.
         self.answers = False
         self.log = folder / "stderr.log"
         self._binary = binary
         self.data = folder / "data"
         self._stdout = folder / "stdout.log"
-        self._flags = ["--node-id", str(node_id), "--listen", self.address, "--http", "off", *flags]
+        self.flags = [f"--node-id={node_id}", f"--listen={self.address}", f"--http={self.http}"]
+        self.flags += flags
         self._process: subprocess.Popen[bytes] | None = None
 
     def spawn(self) -> None:
@@ -63,7 +64,7 @@ class Node:
         assert self._process is None, "the node is running already"
         with self._stdout.open("wb") as stdout, self.log.open("ab") as stderr:
             self._process = subprocess.Popen(
-                [self._binary, "serve", "--data-dir", self.data, *self._flags],
+                [self._binary, "serve", "--data-dir", self.data, *self.flags],
                 stdin=subprocess.DEVNULL,
                 stdout=stdout,
                 stderr=stderr,

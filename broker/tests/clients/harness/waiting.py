@@ -9,12 +9,14 @@ from pathlib import Path
 PATIENCE_S = 120
 
 
-def eventually(what: str, holds: Callable[[], object], pause_s: float = 0.002) -> None:
+def eventually(
+    what: str, holds: Callable[[], object], pause_s: float = 0.002, patience_s: int = PATIENCE_S
+) -> None:
     """Returns once `holds` gives something true."""
-    deadline = time.monotonic() + PATIENCE_S
+    deadline = time.monotonic() + patience_s
     while not holds():
         if time.monotonic() > deadline:
-            raise TimeoutError(f"gave up waiting for {what} after {PATIENCE_S} s")
+            raise TimeoutError(f"gave up waiting for {what} after {patience_s} s")
         time.sleep(pause_s)
 
 

@@ -42,6 +42,11 @@ final class Driver implements ConsumerRebalanceListener {
 
   public static void main(String[] args) throws InterruptedException, ExecutionException {
     Map<String, Object> config = new HashMap<>(Map.of("bootstrap.servers", args[1]));
+    var words = Stream.of(args).skip(3).map(each -> each.split("=", 2));
+    words.filter(word -> word.length == 2).forEach(word -> config.put(word[0], word[1]));
+    if (config.containsKey("sasl.username")) {
+      translateLogin(config);
+    }
     if (args[0].equals("produce")) {
       produce(config, args[2]);
       return;
@@ -51,11 +56,23 @@ final class Driver implements ConsumerRebalanceListener {
       return;
     }
     config.put("group.id", args[3]);
-    config.put("auto.offset.reset", "earliest");
-    Stream.of(args).skip(4).map(each -> each.split("=", 2)).forEach(s -> config.put(s[0], s[1]));
+    config.putIfAbsent("auto.offset.reset", "earliest");
     config.computeIfPresent(
         "partition.assignment.strategy", (setting, name) -> ASSIGNORS.get(name).getName());
     consume(config, args[2]);
+  }
+
+  private static void translateLogin(Map<String, Object> config) {
+    config.put("ssl.truststore.type", "PEM");
+    config.put("ssl.truststore.location", config.remove("ssl.ca.location"));
+    boolean isPlain = config.get("sasl.mechanism").equals("PLAIN");
+    config.put(
+        "sasl.jaas.config",
+        "org.apache.kafka.common.security.%s required username=\"%s\" password=\"%s\";"
+            .formatted(
+                isPlain ? "plain.PlainLoginModule" : "scram.ScramLoginModule",
+                config.remove("sasl.username"),
+                config.remove("sasl.password")));
   }
 
   private static void produce(Map<String, Object> config, String topic)

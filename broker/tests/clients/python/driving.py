@@ -42,8 +42,11 @@ def main(
         ended.set()
 
     threading.Thread(target=watch_input, daemon=True).start()
-    group, *settings = rest
-    consume(Membership(bootstrap, topic, group, dict(s.split("=", 1) for s in settings), ended))
+    consume(Membership(bootstrap, topic, rest[0], given_settings(), ended))
+
+
+def given_settings() -> dict[str, str]:
+    return dict(word.split("=", 1) for word in sys.argv[4:] if "=" in word)
 
 
 def report(*words: object) -> None:

@@ -5,13 +5,13 @@ from contextlib import closing
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_transactor import transact
-from driving import Batch, Membership, main, report, report_record
+from driving import Batch, Membership, given_settings, main, report, report_record
 
 MOST_RECORDS_A_COMMIT = 100
 
 
 def produce(bootstrap: str, topic: str, batches: list[Batch]) -> None:
-    producer = Producer({"bootstrap.servers": bootstrap})
+    producer = Producer({"bootstrap.servers": bootstrap} | given_settings())
     outcomes: list[KafkaError | None] = []
     for batch in batches:
         for key, value in batch:

@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -24,12 +24,18 @@ def clients_jar() -> Path:
 
 @contextmanager
 def serving(
-    folder: Path, node_count: int, settings: Mapping[str, str], jvm_options: str = JVM_OPTIONS
+    folder: Path,
+    node_count: int,
+    settings: Mapping[str, str],
+    jvm_options: str = JVM_OPTIONS,
+    sasl_addresses: Sequence[str] = (),
 ) -> Iterator[list[str]]:
     """Runs a cluster, and gives the addresses of its nodes from node 1 on."""
     command = [str(SCRIPT), "serve", "--dir", str(folder)]
     for option in ("--ports", "--controller-ports"):
         command += [option, ",".join(free_address().split(":")[1] for _ in range(node_count))]
+    if sasl_addresses:
+        command += ["--sasl-ports", ",".join(each.split(":")[1] for each in sasl_addresses)]
     for name, value in settings.items():
         command += ["--set", f"{name}={value}"]
     env = {**os.environ, "KAFKA_OPTS": jvm_options}

@@ -1,7 +1,7 @@
 """Three Weirlog nodes that a whole folder of tests shares."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -23,7 +23,14 @@ BRISK = {
 
 
 @contextmanager
-def serving(folder: Path, settings: dict[str, str]) -> Iterator[Cluster]:
+def serving(
+    folder: Path, settings: dict[str, str], sasl_addresses: Sequence[str] = ()
+) -> Iterator[Cluster]:
+    """With further addresses it has ACLs, and those who use its main ones are superusers."""
     cluster = Cluster(Path(os.environ["WEIRLOG_BIN"]).resolve(strict=True), folder, 3, settings)
+    for node, address in zip(cluster.nodes, sasl_addresses, strict=False):
+        node.flags += ["--superuser=ANONYMOUS", "--security=plaintext"]
+        node.flags += [f"--cluster-secret-file={cluster.save('secret', 32 * 's')}"]
+        node.flags += [f"--listener=sasl={address},security=sasl"]
     with cluster.running():
         yield cluster

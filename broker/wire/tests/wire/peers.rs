@@ -11,7 +11,7 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 use weirlog_records::NodeId;
-use weirlog_wire::peer::{Lane, MAX_PAYLOAD_BYTES, PeerError, Peers};
+use weirlog_wire::peer::{ClusterKeys, Lane, MAX_PAYLOAD_BYTES, PeerError, Peers};
 
 const CALLER: NodeId = NodeId(1);
 const SERVER: NodeId = NodeId(2);
@@ -38,6 +38,15 @@ async fn listen() -> (TcpListener, String) {
 }
 
 async fn server() -> Server {
+    server_with("").await
+}
+
+/// Each letter stands for a secret.
+fn keys(letters: &str) -> Option<ClusterKeys> {
+    ClusterKeys::new(&Vec::from_iter(letters.chars().map(|it| it.to_string().repeat(32).into())))
+}
+
+async fn server_with(secrets: &str) -> Server {
     let (listener, address) = listen().await;
     let (hung, hanging) = mpsc::unbounded_channel();
     let handler = move |from: NodeId, kind, mut payload: Bytes| {
@@ -58,8 +67,8 @@ async fn server() -> Server {
         .boxed()
     };
     let cluster_id = Arc::new(OnceLock::new());
-    let peers = Peers::new(SERVER, cluster_id.clone(), None);
-    let task = tokio::spawn(async move { peers.serve(listener, handler).await });
+    let peers = Peers::new(SERVER, cluster_id.clone(), keys(secrets));
+    let task = tokio::spawn(async move { peers.serve(listener, handler, |_, _| ()).await });
     Server { address, cluster_id, hanging, task }
 }
 
@@ -225,4 +234,27 @@ async fn a_bad_frame_closes_only_its_own_connection() {
         assert_eq!(heard, hello(1));
     }
     call(&caller(), &server.address, ECHO).await.unwrap();
+}
+
+#[tokio::test]
+async fn nodes_talk_at_each_step_of_a_change_of_secret() {
+    for pair in ["a", "ab", "ba", "b"].windows(2) {
+        for (own, other) in [(pair[0], pair[1]), (pair[1], pair[0])] {
+            let (server, peers) =
+                (server_with(other).await, Peers::new(CALLER, Arc::default(), keys(own)));
+            assert_eq!(call(&peers, &server.address, NAME_CALLER).await.unwrap(), "1");
+        }
+    }
+}
+
+#[tokio::test]
+async fn no_call_is_served_unless_each_end_accepts_the_others_secret() {
+    for (own, other) in [("a", "b"), ("", "a"), ("a", ""), ("ab", "b"), ("b", "ab")] {
+        let (mut server, peers) =
+            (server_with(other).await, Peers::new(CALLER, Arc::default(), keys(own)));
+        let failure = call(&peers, &server.address, HANG).await.unwrap_err();
+        assert!(failure.to_string().contains("same cluster secret"), "{own}, {other}: {failure}");
+        assert!(failure.is_foreign() && server.hanging.try_recv().is_err());
+    }
+    assert!(ClusterKeys::new(&["a".repeat(31).into()]).is_none());
 }

@@ -24,7 +24,7 @@ pub use plugins::*;
 pub use settings::*;
 
 /// How long a test waits for what must happen.
-const PATIENCE: Duration = Duration::from_secs(30);
+pub const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Refuses at once what would otherwise be held for seconds.
 pub const NO_PUSHBACK: (&str, &str) = ("weirlog.pushback.ms", "0");
@@ -42,17 +42,27 @@ pub struct Broker {
 impl Broker {
     /// A node whose partitions are in memory.
     pub async fn start(settings: &[(&str, &str)], topics: &[TopicSpec]) -> Broker {
-        Broker::start_on(Some(MemoryDisk::default()), settings, topics).await
+        Broker::start_with(settings, topics, |_| {}).await
+    }
+
+    /// The same, after `change` has had its way with how the node is started.
+    pub async fn start_with(
+        settings: &[(&str, &str)],
+        topics: &[TopicSpec],
+        change: impl FnOnce(&mut Config),
+    ) -> Broker {
+        Broker::start_on(Some(MemoryDisk::default()), settings, topics, change).await
     }
 
     pub async fn on_real_disk(topics: &[TopicSpec]) -> Broker {
-        Broker::start_on(None, &[], topics).await
+        Broker::start_on(None, &[], topics, |_| {}).await
     }
 
     async fn start_on(
         disk: Option<MemoryDisk>,
         settings: &[(&str, &str)],
         topics: &[TopicSpec],
+        change: impl FnOnce(&mut Config),
     ) -> Broker {
         let (dir, plugins) = (tempfile::tempdir().unwrap(), Arc::<Plugins>::default());
         let mut config = Config::new(dir.path());
@@ -60,6 +70,7 @@ impl Broker {
         if let Some(disk) = &disk {
             config.disk = Arc::new(disk.clone());
         }
+        change(&mut config);
         let mut first = config.clone();
         (first.topics, first.modules) = (topics.to_vec(), vec![Bytes::from_static(MODULE)]);
         let server = Server::start(first, plugins.clone()).await.unwrap();

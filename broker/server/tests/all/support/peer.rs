@@ -73,7 +73,7 @@ pub fn creatable(topic: &str) -> CreatableTopic {
         .with_replication_factor(1)
 }
 
-pub struct Peer(Client);
+pub struct Peer(pub Client);
 
 impl Deref for Peer {
     type Target = Client;

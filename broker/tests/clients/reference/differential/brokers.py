@@ -33,19 +33,25 @@ class Connection:
     def send(self, request: Request, version: int) -> "Connection":
         self.api, self.version = request.api, version
         self._correlation_id += 1
-        frame = self._protocol.encode(request.api, version, self._correlation_id, request.body)
-        self._socket.sendall(struct.pack(">i", len(frame)) + frame)
+        self.send_frame(
+            self._protocol.encode(request.api, version, self._correlation_id, request.body)
+        )
         return self
 
+    def send_frame(self, frame: bytes) -> None:
+        self._socket.sendall(struct.pack(">i", len(frame)) + frame)
+
     def receive(self) -> Message:
+        if (frame := self.receive_frame()) is None:
+            return CLOSED
+        return self._protocol.decode(self.api, self.version, self._correlation_id, frame)
+
+    def receive_frame(self) -> bytes | None:
         try:
             size = self._stream.read(4)
         except ConnectionResetError:
-            return CLOSED
-        if not size:
-            return CLOSED
-        frame = self._stream.read(int.from_bytes(size))
-        return self._protocol.decode(self.api, self.version, self._correlation_id, frame)
+            return None
+        return self._stream.read(int.from_bytes(size)) if size else None
 
     def close(self) -> None:
         self._stream.close()
@@ -55,9 +61,10 @@ class Connection:
 class Brokers:
     """One side of the comparison."""
 
-    def __init__(self, protocol: Protocol, addresses: list[str]) -> None:
+    def __init__(self, protocol: Protocol, addresses: list[str], sasl_addresses: list[str]) -> None:
         self.protocol = protocol
         self.addresses = dict(zip(NODES, addresses, strict=True))
+        self.sasl_addresses = dict(zip(NODES, sasl_addresses, strict=True))
         self.versions = {
             protocol.api_names[api["ApiKey"]]: range(api["MinVersion"], api["MaxVersion"] + 1)
             for api in self.call(Request("ApiVersions"), 0)["ApiKeys"]
@@ -70,6 +77,9 @@ class Brokers:
 
     def connect(self, node: int) -> Connection:
         return Connection(self.protocol, self.addresses[node])
+
+    def connect_to_log_in(self, node: int) -> Connection:
+        return Connection(self.protocol, self.sasl_addresses[node])
 
     def call(self, request: Request, version: int, node: int = 1) -> Message:
         with closing(self.connect(node)) as connection:

@@ -4,12 +4,18 @@ from collections.abc import Iterator
 
 import pytest
 
+from harness.node import free_address
+
 from .. import kafka, weirlog
-from .brokers import Brokers
+from .brokers import NODES, Brokers
 from .comparison import Comparison
 from .protocol import Protocol
 
-SHARED = weirlog.BRISK | {"group.max.size": "3", "group.min.session.timeout.ms": "100"}
+SHARED = weirlog.BRISK | {
+    "group.max.size": "3",
+    "group.min.session.timeout.ms": "100",
+    "sasl.enabled.mechanisms": "SCRAM-SHA-256",
+}
 # None of these shows in an answer. They make Kafka smaller, and quicker to act and to stop.
 KAFKA_ONLY = {
     "controlled.shutdown.enable": "false",
@@ -25,9 +31,13 @@ KAFKA_ONLY = {
 @pytest.fixture(scope="package")
 def comparison(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Comparison]:
     protocol = Protocol(kafka.clients_jar())
+    their_sasl, our_sasl = ([free_address() for _ in NODES] for _ in range(2))
+    folder = tmp_path_factory.mktemp
     with (
-        kafka.serving(tmp_path_factory.mktemp("kafka"), 3, SHARED | KAFKA_ONLY) as theirs,
-        weirlog.serving(tmp_path_factory.mktemp("weirlog"), SHARED) as ours,
+        kafka.serving(folder("kafka"), 3, SHARED | KAFKA_ONLY, sasl_addresses=their_sasl) as theirs,
+        weirlog.serving(folder("weirlog"), SHARED, our_sasl) as ours,
     ):
         addresses = [node.address for node in ours.nodes]
-        yield Comparison(Brokers(protocol, theirs), Brokers(protocol, addresses))
+        yield Comparison(
+            Brokers(protocol, theirs, their_sasl), Brokers(protocol, addresses, our_sasl)
+        )

@@ -76,6 +76,7 @@ DIFFERENCES = {
         "Produce, an unknown codec: *.ErrorCode: -1 -> 76",
         "Produce, {a corrupt payload in *|compressed offsets out of order}: *.ErrorCode: -1 -> 87",
         "IncrementalAlterConfigs, an unknown operation: *.ErrorCode: -1 -> 42",
+        "CreateAcls, {any operation|any resource|a filter's pattern}: *.ErrorCode: -1 -> 42",
     ],
     "A retry reports no append time under CreateTime": [
         "Produce, {its retry|a retry five batches back}: *.LogAppendTimeMs: 1* -> -1",
@@ -120,6 +121,17 @@ DIFFERENCES = {
     "WriteTxnMarkers only aborts": ["WriteTxnMarkers, a commit by force: *.ErrorCode: 0 -> 42"],
     "A producer's last timestamp is the broker's": [
         "DescribeProducers, *.LastTimestamp: 1* -> now",
+    ],
+    "An ACL that could never match is refused": [
+        "CreateAcls, {another kind of principal|a host's name}: *.ErrorCode: 0 -> 42",
+    ],
+    "Both mechanisms in one request": [
+        "AlterUserScramCredentials, both mechanisms at once: *.ErrorCode: 92 -> 0",
+    ],
+    "Only bytes have quotas": ["AlterClientQuotas, a share of time: *.ErrorCode: 0 -> 42"],
+    "Two denials have other parts": [
+        "AlterPartitionReassignments, * on the cluster *: Responses[$]: present -> absent",
+        "DescribeUserScramCredentials, * on the cluster *: Results[*]: * -> *",
     ],
 }
 

@@ -30,7 +30,7 @@ NAMING = (
         "ApiKey",
     ),
     *("Index", "Partition", "PartitionIndex", "PartitionId", "NodeId", "BrokerId"),
-    *("TransactionalId", "ProducerId"),
+    *("TransactionalId", "ProducerId", "User", "Mechanism", "EntityType", "Operation"),
 )
 ORDERED = {"Synonyms"}
 UNORDERED_VALUES = {
@@ -55,7 +55,7 @@ class Normaliser:
     """Numbers ids as they appear, so that using the wrong one still shows."""
 
     def __init__(self, addresses: Mapping[int, str], api_names: Mapping[int, str]) -> None:
-        self._addresses = addresses
+        self.addresses = addresses
         self._api_names = api_names
         self._aliases: dict[object, str] = {NO_ID: "no id", UNKNOWN.id: "unknown id"}
         self.producers: dict[int, str] = {}
@@ -89,8 +89,10 @@ class Normaliser:
 
     def _placed(self, api: str, struct: Message) -> Message:
         """Takes out a port if it is the node's own, and which node is a coordinator."""
+        if struct.get("ErrorCode") and struct.get("ProducerId") == 0:
+            return struct | {"ProducerId": "unset"}  # Some talk's producer may have that id.
         node = struct.get("NodeId") or struct.get("BrokerId") or -1
-        if "Port" not in struct or self._addresses.get(node) != "{Host}:{Port}".format(**struct):
+        if "Port" not in struct or self.addresses.get(node) != "{Host}:{Port}".format(**struct):
             return struct
         chosen = {"NodeId": "some"} if api == "FindCoordinator" else {}
         return struct | {"Port": "its own"} | chosen

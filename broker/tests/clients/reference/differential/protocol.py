@@ -19,7 +19,7 @@ Message = dict[str, Any]
 Field = dict[str, Any]
 
 NO_ID = UUID(int=0)
-NUMBERS = {"bool": "?", "int8": "b", "int16": "h", "int32": "i", "int64": "q"}
+NUMBERS = {"bool": "?", "int8": "b", "int16": "h", "int32": "i", "int64": "q", "float64": "d"}
 EMPTY = {"bool": False, "string": "", "bytes": b"", "records": None, "uuid": NO_ID}
 
 

@@ -11,6 +11,11 @@ TOPIC, BROKER = 2, 4
 SET, DELETE, APPEND, SUBTRACT = range(4)
 LATEST, EARLIEST = -1, -2
 READ_COMMITTED = 1
+# The words of an ACL. A topic is a TOPIC there too.
+GROUP, CLUSTER, TRANSACTIONAL_ID = 3, 4, 5
+ALL, READ, WRITE, DESCRIBE = 2, 3, 4, 8
+LITERAL, PREFIXED = 3, 4
+DENY, ALLOW = 2, 3
 
 Settings = Mapping[str, str | None]
 
@@ -115,3 +120,14 @@ def find_coordinator(*keys: str) -> Request:
 def found_node(answer: Message) -> int:
     """The coordinator of the first key, or -1."""
     return int(answer.get("Coordinators", [answer])[0]["NodeId"])
+
+
+def acl(user: str, kind: int, name: str, operation: int, **fields: object) -> Message:
+    """An allowance on one resource, from any host."""
+    resource = {"ResourceType": kind, "ResourceName": name, "ResourcePatternType": LITERAL}
+    entry = {"Principal": f"User:{user}", "Host": "*", "Operation": operation}
+    return resource | entry | {"PermissionType": ALLOW} | fields
+
+
+def create_acls(*acls: Message) -> Request:
+    return Request("CreateAcls", Creations=acls)

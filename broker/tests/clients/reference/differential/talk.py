@@ -11,12 +11,14 @@ from .brokers import CLOSED, POLL_PAUSE_S, Brokers, Connection
 from .normal_form import Facts, Normaliser
 from .protocol import Message
 from .requests import Request, Settings, Topic, create_topics, new_topic
+from .scram import log_in
 
 Condition = Callable[[Message], object]
 
 CHANGING_METADATA = {
     *("AlterConfigs", "AlterPartitionReassignments", "CreatePartitions", "CreateTopics"),
     *("DeleteTopics", "ElectLeaders", "IncrementalAlterConfigs"),
+    *("AlterClientQuotas", "AlterUserScramCredentials", "CreateAcls", "DeleteAcls"),
 }
 
 
@@ -38,6 +40,7 @@ class Talk(ExitStack):
         self.brokers = brokers
         self._versions = versions
         self._is_unsettled = False
+        self._user: str | None = None
         self._connections: dict[int, Connection] = {}
         self._normaliser = Normaliser(brokers.addresses, brokers.protocol.api_names)
 
@@ -88,6 +91,12 @@ class Talk(ExitStack):
         self._normaliser.alias(created["TopicId"])
         return Topic(created["Name"], created["TopicId"])
 
+    def act_as(self, user: str | None) -> None:
+        """Sends what follows as this user. With none, which is how it begins, it is a superuser."""
+        self.brokers.settle()
+        self._user, self._connections, self._is_unsettled = user, {}, False
+        self._normaliser.addresses = self.brokers.sasl_addresses if user else self.brokers.addresses
+
     def name_member(self, member_id: str) -> None:
         """Gives it the next alias now, before it can turn up in a list that has no order."""
         self._normaliser.alias(member_id)
@@ -106,7 +115,14 @@ class Talk(ExitStack):
         )
 
     def connect(self, node: int) -> Connection:
-        return self.enter_context(closing(self.brokers.connect(node)))
+        if self._user is None:
+            return self.enter_context(closing(self.brokers.connect(node)))
+        connection = self.connect_to_log_in(node)
+        assert log_in(connection, self._user, self.version("SaslAuthenticate"))["AuthBytes"]
+        return connection
+
+    def connect_to_log_in(self, node: int = 1) -> Connection:
+        return self.enter_context(closing(self.brokers.connect_to_log_in(node)))
 
     def _exchange(self, request: Request, node: int) -> Message:
         self._settle_before(request)
@@ -120,6 +136,6 @@ class Talk(ExitStack):
     def _settle_before(self, request: Request) -> None:
         """A run of changes is decided in one place, in order. Any other request awaits them."""
         is_change = request.api in CHANGING_METADATA
-        if self._is_unsettled and not is_change:
+        if self._is_unsettled and not is_change and self._user is None:
             self.brokers.settle()
         self._is_unsettled = is_change
