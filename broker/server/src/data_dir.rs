@@ -2,6 +2,7 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 /// The version of every layout in the folder.
@@ -37,7 +38,8 @@ pub(crate) struct DataDir {
 impl DataDir {
     pub fn open(path: &Path) -> Result<DataDir, DataDirError> {
         let failed = |cause| DataDirError::Io { path: path.to_owned(), cause };
-        fs::create_dir_all(path).map_err(failed)?;
+        // It holds every record and credential, whatever the ACLs say.
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(failed)?;
         let lock =
             File::options().create(true).append(true).open(path.join("lock")).map_err(failed)?;
         lock.try_lock().map_err(|error| match error {

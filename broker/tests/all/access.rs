@@ -1,6 +1,7 @@
 //! Logging in, and `weirlog user`, `acl` and `quota`.
 
 use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
@@ -163,4 +164,5 @@ fn the_nodes_file_sets_up_logins_and_listeners() {
     let broker = Broker::start_in(folder, "--config etc/node.toml");
     broker.run_as(ROOT, "topic list").ok();
     broker.run("topic list").expect(1, &["asks for a user"]);
+    assert_eq!(broker.folder.path("data").metadata().unwrap().permissions().mode() & 0o077, 0);
 }

@@ -333,6 +333,10 @@ async fn dial(address: &str, tls: Option<&Connector>) -> Result<Stream, ClientEr
 /// Tells a refusal by TLS from a failure of the network.
 fn blame(cause: io::Error) -> ClientErrorKind {
     match cause.get_ref().is_some_and(|inner| inner.is::<rustls::Error>()) {
+        // What `openssl req -x509` makes, unless it is told otherwise.
+        true if cause.to_string().contains("CaUsedAsEndEntity") => ClientErrorKind::Login(
+            "TLS failed: its certificate is an authority's; a node's needs basicConstraints=CA:FALSE".into(),
+        ),
         true => ClientErrorKind::Login(format!("TLS failed: {cause}")),
         false => ClientErrorKind::Io(cause),
     }
