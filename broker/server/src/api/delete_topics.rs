@@ -67,11 +67,19 @@ async fn delete(
         ));
     }
     let (caller, name) = (&call.caller, wanted.name.as_ref().map_or("", |name| name.as_str()));
-    let topic = match caller.may(Operation::Delete, On::Cluster) {
-        true => find_topic(&call.node.view(), name, id)?.topic.clone(),
-        false => call.topic(Operation::Delete, &call.node.view(), name, id)?.topic.clone(),
+    let view = call.node.view();
+    let allowed = match caller.may(Operation::Delete, On::Cluster) {
+        true => find_topic(&view, name, id),
+        false => call.topic(Operation::Delete, &view, name, id),
     };
-    result.name = Some(StrBytes::from_string(topic.name.to_string()).into());
+    // As in Kafka, a refusal by id names the topic to whoever may describe it.
+    if let Ok(found) = find_topic(&view, name, id)
+        && (allowed.is_ok() || caller.may(Operation::Describe, On::Topic(&found.topic.name)))
+    {
+        result.name = Some(StrBytes::from_string(found.topic.name.to_string()).into());
+    }
+    let topic = allowed?.topic.clone();
+    drop(view);
     result.topic_id = Uuid::from_bytes(topic.id.0);
     Ok(admin::delete(caller, &topic, false).await?)
 }
