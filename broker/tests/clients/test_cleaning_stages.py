@@ -139,6 +139,7 @@ def test_a_tombstoned_value_leaves_every_file_of_an_idle_topic(cluster: Cluster)
     assert stored(cluster) == versions(b"k", 1)
 
 
+@pytest.mark.slow
 def test_a_replica_that_was_away_for_several_passes_and_a_swap_leads_with_the_same_records(
     cluster: Cluster, admin: Admin
 ) -> None:

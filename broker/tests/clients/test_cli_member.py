@@ -34,6 +34,7 @@ def cli_member(cluster: Cluster, name: str, output: Path) -> Iterator[None]:
             process.kill()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("leader", ["weirlog", "client"])
 def test_the_command_and_a_client_each_read_their_own_half(
     cluster: Cluster,

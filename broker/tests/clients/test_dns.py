@@ -91,6 +91,7 @@ def test_kills_while_it_is_sent_change_nothing(
     check_codec(cluster.nodes[0], codec)
 
 
+@pytest.mark.slow
 def test_sent_again_after_a_restart_it_stores_nothing_new(
     cluster: Cluster, clients: Clients, events: list[Event]
 ) -> None:

@@ -147,6 +147,7 @@ def test_each_client_reads_to_the_end_of_a_topic_that_drops_moves_and_dead_lette
     side_by_side(check, drivers)
 
 
+@pytest.mark.slow
 def test_each_client_reads_a_compacted_topic_to_its_end(
     drivers: dict[str, Driver], clients: Clients, admin: Admin
 ) -> None:
@@ -189,6 +190,7 @@ def test_each_client_reads_a_compacted_topic_to_its_end(
     side_by_side(check, drivers)
 
 
+@pytest.mark.slow
 def test_each_client_reads_to_the_end_of_a_log_whose_last_records_were_erased(
     cluster: Cluster, drivers: dict[str, Driver], clients: Clients, admin: Admin
 ) -> None:

@@ -54,6 +54,7 @@ def wait_for_no_lag(member: Member, admin: Admin, topic: str) -> None:
     )
 
 
+@pytest.mark.slow
 def test_each_client_reads_to_the_end_past_transactions_that_left_nothing_on_a_partition(
     cluster: Cluster, drivers: dict[str, Driver], admin: Admin
 ) -> None:

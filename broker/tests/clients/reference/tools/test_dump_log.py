@@ -27,6 +27,7 @@ def records(ids: range) -> list[Record]:
     return [Record(key=b"%d" % n, value=b'{"id":%d,"pad":"%d"}' % (n, 7 ** (n + 200))) for n in ids]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", TOPICS)
 def test_the_dumper_sees_what_a_consumer_sees(
     tools: Tools, cluster: Cluster, client: Confluent, tmp_path: Path, kind: str
