@@ -152,7 +152,9 @@ proptest! {
             let (encoded, unread) = case.transcode(&frame).unwrap_or_else(|error| panic!("{case}: {error}"));
             assert_eq!(unread, 0, "{case}: {frame:?}");
             assert_eq!(case.walk(&encoded), Ok(0), "{case}: {encoded:?}");
-            assert_eq!(decode_request(encoded.into()), decode_request(frame.into()), "{case}");
+            // As text, since a quota may be NaN, which equals nothing.
+            let read = |frame: Vec<u8>| format!("{:?}", decode_request(frame.into()));
+            assert_eq!(read(encoded), read(frame), "{case}");
         }
     }
 
