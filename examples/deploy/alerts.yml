@@ -50,6 +50,12 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot use {{ $value }} replicas of {{ $labels.topic }}"
 
+      - alert: WeirlogDataDamaged
+        expr: increase(weirlog_damaged_replicas_total[1h]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} has found damage in its files"
+
       - alert: WeirlogDiskFilling
         expr: weirlog_disk_available_bytes / weirlog_disk_size_bytes < 0.1
         for: 5m

@@ -3,6 +3,7 @@
 
 use std::ops::{Bound, Range};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -86,6 +87,8 @@ fn checked<'a>(key: &[u8], row: &'a [u8]) -> Option<&'a [u8]> {
 pub(crate) struct Disk {
     database: RwLock<Option<Database>>,
     failed: AtomicBool,
+    /// The first damage that a call has met.
+    pub(crate) damage: OnceLock<String>,
     backend: SharedBackend,
     cache_bytes: usize,
 }
@@ -96,6 +99,7 @@ impl Disk {
         let disk = Disk {
             database: RwLock::new(None),
             failed: AtomicBool::new(false),
+            damage: OnceLock::new(),
             backend,
             cache_bytes,
         };
@@ -107,6 +111,18 @@ impl Disk {
             disk.write(|_| Ok(()))?;
         }
         Ok(disk)
+    }
+
+    /// Checks every page.
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        without_panic(|| {
+            // It is closed on the way out of an error or a panic, and opened again by the next call.
+            let mut open = self.database.write();
+            let Some(mut database) = open.take() else { return Ok(()) };
+            database.check_integrity().map_err(Error::storage)?;
+            *open = Some(database);
+            Ok(())
+        })
     }
 
     pub(crate) fn read<T>(
@@ -140,6 +156,17 @@ impl Disk {
         &self,
         work: impl FnOnce(&Database) -> Result<T, Error>,
     ) -> Result<T, Error> {
+        self.with_open_database(work).inspect_err(|error| {
+            if error.is_damage() {
+                self.damage.get_or_init(|| error.to_string());
+            }
+        })
+    }
+
+    fn with_open_database<T>(
+        &self,
+        work: impl FnOnce(&Database) -> Result<T, Error>,
+    ) -> Result<T, Error> {
         let mut database = self.database.read();
         if database.is_none() || self.failed.load(Relaxed) {
             drop(database);
@@ -161,6 +188,17 @@ impl Disk {
             self.failed.store(true, Relaxed);
         }
         result
+    }
+}
+
+impl Drop for Disk {
+    fn drop(&mut self) {
+        // Closing commits once more, and so reads pages.
+        let database = self.database.get_mut().take();
+        let _ = without_panic(|| {
+            drop(database);
+            Ok(())
+        });
     }
 }
 

@@ -1,6 +1,6 @@
 //! What can go wrong. No error makes a window forget an id or guess an answer.
 
-use std::io::ErrorKind;
+use std::io::ErrorKind::{InvalidData, UnexpectedEof};
 use std::path::PathBuf;
 
 use weirlog_records::PartitionId;
@@ -28,15 +28,11 @@ pub enum Error {
     Locked,
 
     /// redb cannot make sense of its own pages.
-    #[error(
-        "the id store's file is damaged ({0}); move it away, which forgets the ids that it holds"
-    )]
+    #[error("the id store's file is damaged: {0}")]
     DamagedFile(String),
 
     /// One partition's rows are missing or fail their checksum. Other partitions are unaffected.
-    #[error(
-        "the id window of partition {partition} is damaged: {fault}; discard the window and fill it again"
-    )]
+    #[error("the id window of partition {partition} is damaged: {fault}")]
     DamagedWindow {
         /// Whose window it is.
         partition: PartitionId,
@@ -50,11 +46,24 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether stored bytes are wrong, which no second try will mend.
+    pub fn is_damage(&self) -> bool {
+        matches!(self, Error::DamagedFile(_) | Error::DamagedWindow { .. })
+    }
+
     pub(crate) fn storage(error: impl Into<redb::Error>) -> Error {
         match error.into() {
             redb::Error::Corrupted(fault) => Error::DamagedFile(fault.escape_debug().to_string()),
-            redb::Error::Io(error) if error.kind() == ErrorKind::InvalidData => {
-                Error::DamagedFile(error.to_string())
+            redb::Error::Io(error) if !matches!(error.kind(), InvalidData | UnexpectedEof) => {
+                Error::Storage(Box::new(redb::Error::Io(error)))
+            }
+            error @ (redb::Error::Io(_)
+            | redb::Error::UpgradeRequired(_)
+            | redb::Error::TableDoesNotExist(_)
+            | redb::Error::TableIsMultimap(_)
+            | redb::Error::TableTypeMismatch { .. }
+            | redb::Error::TypeDefinitionChanged { .. }) => {
+                Error::DamagedFile(error.to_string().escape_debug().to_string())
             }
             error => Error::Storage(Box::new(error)),
         }

@@ -13,6 +13,7 @@ mod disk;
 mod error;
 mod history;
 mod index;
+mod salvage;
 mod store;
 mod window;
 

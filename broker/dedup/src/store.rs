@@ -12,7 +12,7 @@ use weirlog_records::PartitionId;
 use crate::budget::{Budget, Charge};
 use crate::chunk::Chunk;
 use crate::disk::{Disk, Head, Reader};
-use crate::{Error, IdWindow, backend};
+use crate::{Error, IdWindow, salvage};
 
 /// redb's cache gets a sixteenth of the budget, up to this. It is there for the tree's branches.
 const MAX_CACHE_BYTES: u64 = 32 << 20;
@@ -23,6 +23,12 @@ pub struct Options {
     /// The memory that all windows together, and redb's cache, may take before
     /// [`IdWindow::has_room`] says no.
     pub memory_budget_bytes: u64,
+}
+
+impl Options {
+    fn cache_bytes(self) -> usize {
+        (self.memory_budget_bytes / 16).min(MAX_CACHE_BYTES) as usize
+    }
 }
 
 /// The id windows of one node: one redb file and one memory budget. Clones share them.
@@ -55,9 +61,12 @@ struct StagedChunk {
 
 impl IdStore {
     /// Opens the file, or creates it, and locks it until the store and all its windows are dropped.
+    /// Of a file that is damaged it keeps the windows that are whole.
     pub fn open(path: &Path, options: Options) -> Result<IdStore, Error> {
-        let opened = backend::open_file(path).and_then(|file| IdStore::with_backend(file, options));
-        opened.map_err(|cause| Error::Open { path: path.into(), cause: Box::new(cause) })
+        match salvage::open(path, options.cache_bytes()) {
+            Ok(disk) => Ok(IdStore::on(disk, options)),
+            Err(cause) => Err(Error::Open { path: path.into(), cause: Box::new(cause) }),
+        }
     }
 
     /// Opens a store on any backend, of which it must be the only user.
@@ -65,16 +74,24 @@ impl IdStore {
         backend: impl redb::StorageBackend,
         options: Options,
     ) -> Result<IdStore, Error> {
-        let cache_bytes = (options.memory_budget_bytes / 16).min(MAX_CACHE_BYTES) as usize;
+        Ok(IdStore::on(Disk::open(backend, options.cache_bytes())?, options))
+    }
+
+    fn on(disk: Disk, options: Options) -> IdStore {
         let budget = Budget::new(options.memory_budget_bytes);
-        Ok(IdStore(Arc::new(Shared {
-            disk: Disk::open(backend, cache_bytes)?,
-            _cache: budget.charge(cache_bytes),
+        IdStore(Arc::new(Shared {
+            disk,
+            _cache: budget.charge(options.cache_bytes()),
             budget,
             writing: Mutex::default(),
             queue: Mutex::default(),
             leased: Mutex::default(),
-        })))
+        }))
+    }
+
+    /// The first damage that any call has met. To [open](IdStore::open) the file again mends it.
+    pub fn damage(&self) -> Option<&str> {
+        self.0.disk.damage.get().map(String::as_str)
     }
 
     /// Loads a partition's window as of the last commit. What an earlier [`IdWindow`] staged after

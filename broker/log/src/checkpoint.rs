@@ -3,9 +3,10 @@
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use weirlog_records::{Offset, PartitionId, Position, Spooled};
+use weirlog_records::{Offset, PartitionId, Spooled};
 
 use crate::disk::Access;
+use crate::epochs::Epochs;
 use crate::folder::Folder;
 use crate::rewrite::Draft;
 use crate::segment::Extent;
@@ -49,8 +50,7 @@ pub(crate) struct Manifest {
     pub head: Head,
     /// There is at least one.
     pub segments: Vec<Extent>,
-    /// The first offset written under each leader epoch.
-    pub epochs: Vec<Position>,
+    pub epochs: Epochs,
     pub spool_end: u64,
     /// The payloads that `state` has yet to deliver.
     pub undelivered: Vec<Spooled>,

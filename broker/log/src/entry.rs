@@ -172,8 +172,15 @@ impl Entry {
         }
         let entry = Entry::take(&mut body).ok().flatten();
         entry
-            .filter(|entry| body.is_empty() && entry.reserved > 0)
+            .filter(|entry| body.is_empty() && entry.is_within_its_offsets())
             .ok_or("the journal entry is malformed")
+    }
+
+    fn is_within_its_offsets(&self) -> bool {
+        let Some(end) = self.base.0.checked_add(self.reserved.into()) else { return false };
+        let ids = self.ids.iter().map(|(_, offset)| *offset);
+        let mut named = ids.chain(self.leaving.iter().map(|leaving| leaving.last_offset));
+        (0..end).contains(&self.base.0) && named.all(|offset| offset.0 < end)
     }
 
     fn take(input: &mut &[u8]) -> Result<Option<Entry>, TryGetError> {

@@ -14,6 +14,14 @@ pub enum LogError {
 }
 
 impl LogError {
+    /// Whether stored bytes are wrong, gone or unreadable, which no second try will mend.
+    pub fn is_damage(&self) -> bool {
+        use io::ErrorKind::{NotFound, UnexpectedEof};
+        let LogError::Io { action, cause, .. } = self else { return true };
+        let is_bad_sector = cause.raw_os_error() == Some(rustix::io::Errno::IO.raw_os_error());
+        matches!(cause.kind(), NotFound | UnexpectedEof) || *action == "read" && is_bad_sector
+    }
+
     pub(crate) fn is_not_found(&self) -> bool {
         matches!(self, LogError::Io { cause, .. } if cause.kind() == io::ErrorKind::NotFound)
     }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use crate::LogError;
 use crate::disk::{Access, Disk, File};
+use crate::doubts::Doubts;
 
 const COPY_BYTES: u64 = 1 << 20;
 
@@ -33,13 +34,24 @@ pub(crate) fn parse_numbered(name: &str) -> Option<(u64, &str)> {
 pub(crate) struct Folder {
     pub disk: Arc<dyn Disk>,
     pub dir: Arc<Path>,
+    pub doubts: Doubts,
 }
 
 impl Folder {
+    pub fn new(disk: Arc<dyn Disk>, dir: &Path) -> Folder {
+        Folder { disk, dir: dir.into(), doubts: Doubts::default() }
+    }
+
+    /// The same, for a reader that deals with what it finds.
+    pub fn undoubting(&self) -> Folder {
+        Folder { doubts: Doubts::default(), ..self.clone() }
+    }
+
     pub fn open(&self, name: &str, access: Access) -> Result<Handle, LogError> {
-        let path = self.dir.join(name);
-        let file = self.disk.open(&path, access).map_err(failed("open", &path))?;
-        Ok(Handle { file, path: path.into() })
+        let (path, doubts) = (self.dir.join(name), self.doubts.clone());
+        let file = self.disk.open(&path, access).map_err(failed("open", &path));
+        let file = file.map_err(|error| doubts.note(error))?;
+        Ok(Handle { file, path: path.into(), doubts })
     }
 
     /// Opens a file with nothing in it, whatever a failed attempt left there.
@@ -81,7 +93,8 @@ impl Folder {
     }
 
     pub fn damaged(&self, name: &str, at: u64, what: impl ToString) -> LogError {
-        LogError::Damaged { path: self.dir.join(name), at, what: what.to_string() }
+        let (path, what) = (self.dir.join(name), what.to_string());
+        self.doubts.note(LogError::Damaged { path, at, what })
     }
 }
 
@@ -115,12 +128,13 @@ impl Trash {
 pub struct Handle {
     file: Arc<dyn File>,
     path: Arc<Path>,
+    doubts: Doubts,
 }
 
 impl Handle {
     /// Fills `out` from position `at`.
     pub fn read(&self, out: &mut [u8], at: u64) -> Result<(), LogError> {
-        self.file.read(out, at).map_err(failed("read", &self.path))
+        self.file.read(out, at).map_err(|cause| self.doubts.note(failed("read", &self.path)(cause)))
     }
 
     /// Its descriptor, for `sendfile`, if it is a real file.
@@ -159,7 +173,8 @@ impl Handle {
     }
 
     pub(crate) fn damaged(&self, at: u64, what: impl ToString) -> LogError {
-        LogError::Damaged { path: self.path.to_path_buf(), at, what: what.to_string() }
+        let (path, what) = (self.path.to_path_buf(), what.to_string());
+        self.doubts.note(LogError::Damaged { path, at, what })
     }
 }
 
@@ -169,7 +184,7 @@ pub(crate) struct Reader {
     pub file: Handle,
     pub at: u64,
     pub end: u64,
-    read_ahead_bytes: usize,
+    pub read_ahead_bytes: usize,
     buffer: Vec<u8>,
     buffer_at: u64,
 }

@@ -41,6 +41,10 @@ impl Index {
         self.rows
     }
 
+    pub fn written_rows(&self) -> usize {
+        self.written as usize
+    }
+
     fn row_bytes(&self) -> usize {
         self.key_bytes + 4
     }
@@ -94,10 +98,16 @@ impl Index {
         Ok(needed == 0 || folder.size(&self.name)?.is_some_and(|size| size >= needed))
     }
 
+    /// Makes the file start with these rows. It blocks.
+    pub fn mend(&self, folder: &Folder, rows: &[Row]) -> Result<(), LogError> {
+        tracing::warn!("rebuilding {:?}, which was wrong or missing", folder.dir.join(&self.name));
+        let file = folder.open(&self.name, Access::Write)?;
+        file.write(&[&self.encode(rows)], 0).and_then(|()| file.sync())
+    }
+
     /// Checks that the file starts with these rows.
     pub fn verify(&self, folder: &Folder, rows: &[Row]) -> Result<(), LogError> {
-        const REMEDY: &str =
-            "no record is lost, and the next start rebuilds an index that is absent";
+        const REMEDY: &str = "no record is lost, and a running node rebuilds it";
         let expected = self.encode(rows);
         let size = folder.size(&self.name)?.unwrap_or(0);
         let mut found = vec![0; size.min(expected.len() as u64) as usize];
@@ -189,7 +199,7 @@ mod tests {
     fn every_key_finds_its_row_in_the_file_or_in_memory() {
         let (disk, dir) = (MemoryDisk::default(), Path::new("/log"));
         disk.create_dir(dir).unwrap();
-        let folder = Folder { disk: Arc::new(disk), dir: dir.into() };
+        let folder = Folder::new(Arc::new(disk), dir);
         for key_bytes in [4, 8] {
             let mut index = Index::new(format!("{key_bytes}.index"), key_bytes, 0);
             let rows = Vec::from_iter((1..5 * PAGE_ROWS).map(|n| (2 * i64::from(n), n)));

@@ -10,12 +10,11 @@ use crate::checkpoint::{self, Manifest};
 use crate::disk::Disk;
 use crate::folder::{Folder, parse_numbered};
 use crate::index::Row;
-use crate::log::epoch_at;
-use crate::recovery::{check_sizes, read_manifest};
+use crate::recovery::read_manifest;
 use crate::segment::{Extent, JOURNAL, LOG, Segment};
 use crate::spool::Spool;
 use crate::walk::{Place, Walk};
-use crate::{Entry, LogError};
+use crate::{Entry, LogError, Synced};
 
 /// What a walk over a partition found.
 #[derive(Debug, Default)]
@@ -28,10 +27,10 @@ pub struct Report {
     pub records: u64,
     /// The offset after the last whole write.
     pub end: Offset,
-    /// Damage below the checkpoint: data that was safely stored, and is not as it was. An index
+    /// Damage: data that was safely stored, and is not as it was. An index
     /// that is wrong or missing counts too.
     pub damage: Vec<LogError>,
-    /// A write above the checkpoint that is not whole. A crash leaves one, and the broker cuts it
+    /// An unsynced write that is not whole. A crash leaves one, and the broker cuts it
     /// and all after it when it starts. It does not occur after a clean stop.
     pub unfinished: Option<LogError>,
 }
@@ -68,8 +67,8 @@ pub fn walk(
         .and_then(|name| parse_numbered(name.to_str()?))
         .map(|(base, _)| Offset(base as i64));
     let dir = path.parent().filter(|_| only.is_some()).unwrap_or(path);
-    let folder =
-        Folder { disk, dir: if dir.as_os_str().is_empty() { Path::new(".") } else { dir }.into() };
+    let folder = Folder::new(disk, if dir.as_os_str().is_empty() { Path::new(".") } else { dir });
+    let synced = Synced::read(&folder);
     let names = folder.list()?;
     let mut report = Report::default();
     let manifest = read_manifest(&folder).unwrap_or_else(|damage| {
@@ -77,7 +76,7 @@ pub fn walk(
         None
     });
     let spool = Spool::find(&folder, &names, 0)?;
-    let clean_end = manifest.as_ref().map(|manifest| manifest.last().end);
+    let clean_end = manifest.as_ref().map(|manifest| manifest.last().end.max(synced.end));
     let undelivered = manifest.iter().flat_map(|manifest| &manifest.undelivered);
     report.damage.extend(undelivered.filter_map(|payload| spool.read(*payload).err()));
 
@@ -90,6 +89,7 @@ pub fn walk(
             cause: std::io::ErrorKind::NotFound.into(),
         });
     }
+    let mut last_file = String::new();
     for (extent, is_sealed) in segments {
         // As in recovery, a segment above the checkpoint counts only if it starts where the last ended.
         let is_listed = manifest.as_ref().is_some_and(|listed| extent.base <= listed.last().base);
@@ -103,11 +103,12 @@ pub fn walk(
         }
         report.unfinished = None;
         report.segments += 1;
+        last_file = extent.file(LOG);
         report.end = extent.base;
         let mut seen = Extent::empty(extent.base, extent.journaled);
         let mut rows: [Vec<Row>; 3] = Default::default();
         let mut check = || {
-            check_sizes(&folder, &extent)?;
+            extent.check_sizes(&folder)?;
             if is_listed && extent.is_empty() && !names.contains(&extent.file(LOG)) {
                 return Ok(ControlFlow::Continue(()));
             }
@@ -117,13 +118,9 @@ pub fn walk(
                 let step = walk.step()?;
                 let header = step.batch.as_ref().map(Batch::header);
                 if let Some(manifest) = manifest.as_ref().filter(|_| step.entry.base < extent.end) {
-                    // No CRC covers the epoch of a batch that has no journal entry.
-                    if epoch_at(&manifest.epochs, step.entry.base) != Some(step.entry.context.epoch)
-                    {
-                        let what =
-                            "the batch's leader epoch is not the one that the checkpoint has";
-                        return Err(folder.damaged(&extent.file(LOG), seen.log_bytes, what));
-                    }
+                    let epoch = header.map_or(Ok(()), |header| manifest.epochs.check(header));
+                    epoch
+                        .map_err(|what| folder.damaged(&extent.file(LOG), seen.log_bytes, what))?;
                     let added = seen.note(&step.entry, step.entry_bytes, header);
                     rows.iter_mut().zip(added).for_each(|(rows, row)| rows.extend(row));
                 } else if clean_end.is_some() {
@@ -144,8 +141,10 @@ pub fn walk(
             Ok(ControlFlow::Continue(()))
         };
         match check() {
-            Ok(ControlFlow::Break(())) => break,
-            Ok(ControlFlow::Continue(())) => {}
+            Ok(ControlFlow::Break(())) => return Ok(report),
+            Ok(ControlFlow::Continue(())) => {
+                report.damage.extend(extent.check_places(&folder, &seen).err());
+            }
             Err(error) if clean_end.is_some_and(|end| report.end >= end) => {
                 report.unfinished = Some(error)
             }
@@ -154,6 +153,11 @@ pub fn walk(
         for (index, rows) in Segment::new(extent).indexes().into_iter().zip(rows) {
             report.damage.extend(index.verify(&folder, &rows).err());
         }
+    }
+    let checkpoint_end = manifest.map_or(synced.end, |manifest| manifest.last().end);
+    if only.is_none() && report.damage.is_empty() && report.end.max(checkpoint_end) < synced.end {
+        let size = folder.size(&last_file)?.unwrap_or(0);
+        report.damage.push(synced.missed(&folder, &last_file, size));
     }
     Ok(report)
 }

@@ -13,12 +13,13 @@ use weirlog_records::{
 
 use crate::checkpoint::{Head, Manifest};
 use crate::entry::digest;
+use crate::epochs::Epochs;
 use crate::folder::{Folder, Handle, Trash};
 use crate::recent::Recent;
 use crate::segment::{EXTENSIONS, Extent, JOURNAL, LOG, SPARSE_EXTENSIONS, Segment};
 use crate::spool::Spool;
 use crate::transfer::Packing;
-use crate::{Checkpoint, Context, Entry, Leaving, LogError, Origin, Summary, WindowClock};
+use crate::{Checkpoint, Context, Entry, Leaving, LogError, Origin, Summary, Synced, WindowClock};
 
 /// When a new segment begins.
 #[derive(Clone, Copy, Debug)]
@@ -42,8 +43,7 @@ pub struct Log {
     pub(crate) log_file: Handle,
     pub(crate) journal_file: Option<Handle>,
     pub(crate) spool: Spool,
-    /// The first offset written under each leader epoch.
-    pub(crate) epochs: Vec<Position>,
+    pub(crate) epochs: Epochs,
     /// The segment that holds the last committed write, as it was after that write.
     pub(crate) committed: Extent,
     /// The same for each later write.
@@ -63,21 +63,17 @@ pub struct Log {
 pub struct SyncJob {
     files: Vec<Handle>,
     folder: Option<Folder>,
-    end: Offset,
+    covers: Synced,
 }
 
 impl SyncJob {
-    /// Blocks until the writes are on disk, and gives the offset for [`Log::synced_to`]. After an
+    /// Blocks until the writes are on disk, and gives their end for [`Log::synced_to`]. After an
     /// error the log must be opened again with [`Trust::Nothing`](crate::Trust::Nothing).
-    pub fn run(self) -> Result<Offset, LogError> {
+    pub fn run(self) -> Result<Synced, LogError> {
         self.files.iter().try_for_each(Handle::sync)?;
         self.folder.as_ref().map_or(Ok(()), Folder::sync)?;
-        Ok(self.end)
+        Ok(self.covers)
     }
-}
-
-pub(crate) fn epoch_at(starts: &[Position], offset: Offset) -> Option<LeaderEpoch> {
-    starts[..starts.partition_point(|start| start.offset <= offset)].last().map(|start| start.epoch)
 }
 
 impl Log {
@@ -129,6 +125,11 @@ impl Log {
         self.active().window
     }
 
+    /// The same at the floor.
+    pub fn window_at_floor(&self) -> WindowClock {
+        self.head.floor.window
+    }
+
     /// The size of the `.log` files.
     pub fn size_bytes(&self) -> u64 {
         self.segments.iter().map(|segment| segment.extent.log_bytes).sum()
@@ -151,7 +152,7 @@ impl Log {
 
     /// The epoch under which an offset was written, or the last if it is the end.
     pub fn epoch_at(&self, offset: Offset) -> Option<LeaderEpoch> {
-        epoch_at(&self.epochs, offset)
+        self.epochs.at(offset)
     }
 
     pub(crate) fn active(&self) -> &Extent {
@@ -247,9 +248,7 @@ impl Log {
 
     /// Accounts for a write that now stands at the end of the files.
     pub(crate) fn note(&mut self, entry: &Entry, entry_bytes: u64, batch: Option<&BatchHeader>) {
-        if self.epochs.last().is_none_or(|last| last.epoch != entry.context.epoch) {
-            self.epochs.push(Position { epoch: entry.context.epoch, offset: entry.base });
-        }
+        self.epochs.note(Position { epoch: entry.context.epoch, offset: entry.base });
         if let Some(last) = entry.leaving.last() {
             self.spool.note(last.payload);
         }
@@ -325,13 +324,16 @@ impl Log {
         (self.synced < self.end()).then(|| SyncJob {
             files: std::mem::take(&mut self.unsynced_files),
             folder: std::mem::take(&mut self.unsynced_names).then(|| self.folder.clone()),
-            end: self.end(),
+            covers: self.written(),
         })
     }
 
-    /// Notes a sync job that has run.
-    pub fn synced_to(&mut self, end: Offset) {
-        self.synced = self.synced.max(end);
+    /// Notes a sync job that has run. The log must not have been cut since the job was made.
+    pub fn synced_to(&mut self, synced: Synced) {
+        if synced.end > self.synced {
+            self.synced = synced.end;
+            synced.write(&self.folder);
+        }
     }
 
     /// Notes that the writes below `end` are committed, and so may be read.

@@ -1,7 +1,8 @@
 //! Creates and opens logs.
 //!
 //! Below the checkpoint, a file that is missing or short is an error, and nothing is cut. Above it,
-//! the files are cut to the longest run of whole writes on which they all agree.
+//! the files are cut to the longest run of whole writes on which they all agree, unless that would
+//! drop a write that was [synced](Synced).
 
 use std::collections::VecDeque;
 use std::path::Path;
@@ -12,12 +13,13 @@ use weirlog_records::{Offset, PartitionId};
 
 use crate::checkpoint::{self, Head, Manifest};
 use crate::disk::{Access, Disk};
+use crate::epochs::Epochs;
 use crate::folder::{Folder, failed, parse_numbered};
 use crate::rewrite::Draft;
 use crate::segment::{EXTENSIONS, Extent, JOURNAL, LOG, SPARSE_EXTENSIONS, Segment};
 use crate::spool::Spool;
 use crate::walk::{Place, Walk};
-use crate::{Log, LogError};
+use crate::{Log, LogError, Synced};
 
 /// How far the operating system is believed about writes above the checkpoint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,7 +42,12 @@ pub struct Recovered {
 impl Log {
     /// Whose log a folder holds. It is `None` for a folder that never got as far as holding one.
     pub fn owner(disk: Arc<dyn Disk>, dir: &Path) -> Result<Option<PartitionId>, LogError> {
-        Ok(read_manifest(&Folder { disk, dir: dir.into() })?.map(|manifest| manifest.partition))
+        Ok(read_manifest(&Folder::new(disk, dir))?.map(|manifest| manifest.partition))
+    }
+
+    /// How far a folder's log was committed at its checkpoint, if that can be read.
+    pub fn checkpointed_end(disk: Arc<dyn Disk>, dir: &Path) -> Option<Offset> {
+        Some(Manifest::read(&Folder::new(disk, dir)).ok()??.last().end)
     }
 
     /// Opens a partition's log, or creates it. It blocks.
@@ -50,7 +57,7 @@ impl Log {
         partition: PartitionId,
         trust: Trust,
     ) -> Result<Recovered, LogError> {
-        let folder = Folder { disk, dir: dir.into() };
+        let folder = Folder::new(disk, dir);
         folder.disk.create_dir(dir).map_err(failed("create", dir))?;
         let manifest = read_manifest(&folder)?.map_or_else(|| create(&folder, partition), Ok)?;
         if manifest.partition != partition {
@@ -64,7 +71,7 @@ impl Log {
         let mut segments = manifest
             .segments
             .iter()
-            .map(|extent| reopen(&folder, extent))
+            .map(|extent| reopen(&folder, extent, &manifest.epochs))
             .collect::<Result<Vec<_>, _>>()?;
         let active = &mut segments.last_mut().expect("a manifest has a segment").extent;
         active.journaled |= active.is_empty() && names.contains(&active.file(JOURNAL));
@@ -92,16 +99,27 @@ impl Log {
         };
         log.take_in_tail(&names)?;
         log.settle(&names, manifest.spool_end, trust)?;
+        log.synced_to(log.written());
+        log.take_doubts();
         Ok(Recovered { log, state: manifest.state })
     }
 
     /// Follows the writes above the checkpoint, from segment to segment, for as long as they are whole.
     fn take_in_tail(&mut self, names: &[String]) -> Result<(), LogError> {
+        let synced = Synced::read(&self.folder);
+        let missed =
+            |log: &Log| synced.missed(&log.folder, &log.active().file(LOG), log.active().log_bytes);
         loop {
             let extent = *self.active();
             let mut walk = Walk::open(&self.folder, &extent, Place::end_of(&extent), None)?;
+            let mut flaw = None;
             while !walk.is_done() {
                 let step = walk.step().and_then(|step| {
+                    if step.entry.context.epoch < self.position().epoch {
+                        return Err(self
+                            .log_file
+                            .damaged(self.active().log_bytes, "the leader epoch goes back"));
+                    }
                     step.entry
                         .leaving
                         .iter()
@@ -114,14 +132,15 @@ impl Log {
                         step.entry_bytes,
                         step.batch.as_ref().map(|batch| batch.header()),
                     ),
+                    // It may be the remains of a failed append, after which a later segment goes on.
                     Err(damage @ LogError::Damaged { .. }) => {
-                        tracing::warn!(
-                            "cutting an unfinished write at offset {}: {damage}",
-                            self.end()
-                        );
+                        flaw = Some(damage);
                         break;
                     }
                     Err(error) => return Err(error),
+                }
+                if self.end() == synced.end && self.written() != synced {
+                    return Err(missed(self));
                 }
             }
 
@@ -131,6 +150,12 @@ impl Log {
             if last.is_empty()
                 || !(names.contains(&next.file(LOG)) || names.contains(&next.file(JOURNAL)))
             {
+                if self.end() < synced.end {
+                    return Err(flaw.unwrap_or_else(|| missed(self)));
+                }
+                if let Some(flaw) = flaw {
+                    tracing::warn!("cutting an unfinished write at offset {}: {flaw}", self.end());
+                }
                 return Ok(());
             }
             self.log_file = self.folder.open(&next.file(LOG), Access::Write)?;
@@ -203,7 +228,6 @@ impl Log {
         if let Some(parent) = self.folder.dir.parent().filter(|_| self.checkpointed.is_empty()) {
             self.folder.disk.sync_dir(parent).map_err(failed("sync", parent))?;
         }
-        self.synced = self.end();
         Ok(())
     }
 }
@@ -233,49 +257,17 @@ fn create(folder: &Folder, partition: PartitionId) -> Result<Manifest, LogError>
     Ok(manifest)
 }
 
-/// Checks that a segment's files are as long as the checkpoint says.
-pub(crate) fn check_sizes(folder: &Folder, extent: &Extent) -> Result<(), LogError> {
-    for (extension, expected) in [(LOG, extent.log_bytes), (JOURNAL, extent.journal_bytes)] {
-        let name = extent.file(extension);
-        let size = if expected > 0 { folder.size(&name)?.unwrap_or(0) } else { 0 };
-        if size < expected {
-            return Err(folder.damaged(
-                &name,
-                size,
-                format!("it ends there, and had {expected} bytes on disk"),
-            ));
-        }
-    }
-    Ok(())
-}
-
 /// Takes up a segment of the checkpoint, and builds its indexes again if they are lost.
-fn reopen(folder: &Folder, extent: &Extent) -> Result<Segment, LogError> {
-    check_sizes(folder, extent)?;
-    let mut segment = Segment::new(*extent);
-    if segment
-        .indexes()
-        .into_iter()
-        .try_fold(true, |whole, index| Ok::<_, LogError>(whole && index.is_whole(folder)?))?
-    {
-        return Ok(segment);
-    }
-    tracing::warn!("rebuilding the indexes of {:?}", folder.dir.join(extent.file(LOG)));
-    let mut rebuilt = Segment::new(Extent::empty(extent.base, extent.journaled));
-    let mut walk =
-        Walk::open(folder, extent, Place::start_of(extent), Some(Place::end_of(extent)))?;
-    while !walk.is_done() {
-        let step = walk.step()?;
-        rebuilt.note(
-            folder,
-            &step.entry,
-            step.entry_bytes,
-            step.batch.as_ref().map(|batch| batch.header()),
-        );
-    }
-    for index in rebuilt.indexes().into_iter().filter(|index| index.rows() > 0) {
-        index.flush(folder)?;
-        folder.open(index.name(), Access::Read)?.sync()?;
+fn reopen(folder: &Folder, extent: &Extent, epochs: &Epochs) -> Result<Segment, LogError> {
+    extent.check_sizes(folder)?;
+    let (mut segment, mut rows) = (Segment::new(*extent), None);
+    for (at, index) in segment.indexes().into_iter().enumerate() {
+        if !index.is_whole(folder)? {
+            if rows.is_none() {
+                rows = extent.reread(folder, epochs, |_| true)?;
+            }
+            rows.iter().try_for_each(|rows| index.mend(folder, &rows[at]))?;
+        }
     }
     Ok(segment)
 }

@@ -7,7 +7,7 @@ use weirlog_records::{BatchHeader, Offset, Tally, Timestamp};
 
 use crate::folder::{Folder, numbered};
 use crate::index::{Index, Row};
-use crate::{Entry, Origin, WindowClock};
+use crate::{Entry, LogError, Origin, WindowClock};
 
 pub(crate) const LOG: &str = "log";
 pub(crate) const JOURNAL: &str = "journal";
@@ -44,6 +44,8 @@ pub(crate) struct Extent {
     pub records: u64,
     pub log_bytes: u64,
     pub journal_bytes: u64,
+    /// The CRC of each batch's first offset and leader epoch, which its own CRC leaves out.
+    pub places_crc: u32,
     pub first_append: Timestamp,
     pub last_append: Timestamp,
     /// When it last took dead letters: another topic's, or its own back. Their own times may be old.
@@ -58,6 +60,12 @@ pub(crate) struct Extent {
     time_indexed: Timestamp,
     /// How many rows the offset, time and journal indexes have.
     index_rows: [u32; 3],
+}
+
+/// Carries a segment's [`Extent::places_crc`] on over its next batch.
+pub(crate) fn with_place(places_crc: u32, batch: &BatchHeader) -> u32 {
+    let crc = crc32c::crc32c_append(places_crc, &batch.base_offset.0.to_be_bytes());
+    crc32c::crc32c_append(crc, &batch.leader_epoch.0.to_be_bytes())
 }
 
 impl Extent {
@@ -76,6 +84,7 @@ impl Extent {
             records: 0,
             log_bytes: 0,
             journal_bytes: 0,
+            places_crc: 0,
             first_append: Timestamp::NONE,
             last_append: Timestamp::NONE,
             last_dead_letter: Timestamp::NONE,
@@ -121,6 +130,25 @@ impl Extent {
         numbered(self.base.0 as u64, extension)
     }
 
+    /// Checks that its files are long enough.
+    pub fn check_sizes(&self, folder: &Folder) -> Result<(), LogError> {
+        for (extension, expected) in [(LOG, self.log_bytes), (JOURNAL, self.journal_bytes)] {
+            let name = self.file(extension);
+            let size = if expected > 0 { folder.size(&name)?.unwrap_or(0) } else { 0 };
+            if size < expected {
+                let what = format!("it ends there, and had {expected} bytes on disk");
+                return Err(folder.damaged(&name, size, what));
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks that the batches which were `seen` in its file have the offsets that they were given.
+    pub fn check_places(&self, folder: &Folder, seen: &Extent) -> Result<(), LogError> {
+        let moved = || folder.damaged(&self.file(LOG), 0, "a batch's offset has changed");
+        (seen.places_crc == self.places_crc).then_some(()).ok_or_else(moved)
+    }
+
     /// Takes in a write, and gives the rows that it adds to the offset, time and journal indexes.
     pub fn note(
         &mut self,
@@ -157,6 +185,7 @@ impl Extent {
             };
             self.min_timestamp =
                 if self.records == 0 { first } else { first.min(self.min_timestamp) };
+            self.places_crc = with_place(self.places_crc, batch);
             self.records += batch.record_count as u64;
             self.log_bytes += batch.size_bytes as u64;
             self.records_end = batch.last_offset() + 1;

@@ -5,10 +5,11 @@
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use weirlog_records::{Offset, Position};
+use weirlog_records::Offset;
 
 use crate::checkpoint::{Head, Manifest};
 use crate::disk::Access;
+use crate::epochs::Epochs;
 use crate::segment::{Extent, LOG};
 use crate::{Compacted, Log, LogError, Recovered, Trust};
 
@@ -19,7 +20,7 @@ pub struct Snapshot {
     /// The other log has no record below this.
     origin: Offset,
     compacted: Compacted,
-    epochs: Vec<Position>,
+    epochs: Epochs,
     /// The caller's state. [`Log::snapshot`] gives it as of the checkpoint, which may be above the floor.
     pub state: Bytes,
 }
@@ -39,10 +40,9 @@ impl Snapshot {
 impl Log {
     /// The snapshot at this log's floor. It is read from the checkpoint, so all of it is committed.
     pub fn snapshot(&self) -> Result<Snapshot, LogError> {
-        let Manifest { head, segments, mut epochs, state, .. } = Manifest::reread(&self.folder)?;
+        let Manifest { head, segments, epochs, state, .. } = Manifest::reread(&self.folder)?;
         let (Head { floor, compacted, .. }, origin) = (head, segments[0].base);
-        epochs.retain(|start| start.offset < floor.base);
-        Ok(Snapshot { floor, origin, compacted, epochs, state })
+        Ok(Snapshot { floor, origin, compacted, epochs: epochs.below(floor.base), state })
     }
 
     /// The records from this offset to the floor are yet to be copied, if any are.

@@ -9,7 +9,7 @@ use crate::LogError;
 use crate::disk::Access;
 use crate::folder::{Folder, Handle, numbered, parse_numbered};
 
-const EXTENSION: &str = "outbox";
+pub(crate) const EXTENSION: &str = "outbox";
 const FILE_BYTES: u64 = 16 << 20;
 
 /// One run of bytes, in files that are named by the position of their first.

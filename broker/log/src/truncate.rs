@@ -7,7 +7,7 @@ use weirlog_records::{LeaderEpoch, Offset, Position};
 
 use crate::disk::Access;
 use crate::segment::{JOURNAL, LOG};
-use crate::{Log, LogError, Recovered};
+use crate::{Log, LogError, Recovered, Synced};
 
 /// The epoch of a log with nothing in it.
 const NO_EPOCH: LeaderEpoch = LeaderEpoch(-1);
@@ -20,10 +20,11 @@ impl Log {
 
     /// The last epoch up to `epoch` that wrote here, and the offset at which its writes end.
     pub fn end_of_epoch(&self, epoch: LeaderEpoch) -> Position {
-        let later = self.epochs.partition_point(|start| start.epoch <= epoch);
+        let starts = self.epochs.starts();
+        let later = starts.partition_point(|start| start.epoch <= epoch);
         Position {
-            epoch: self.epochs[..later].last().map_or(NO_EPOCH, |start| start.epoch),
-            offset: self.epochs.get(later).map_or(self.end(), |start| start.offset),
+            epoch: starts[..later].last().map_or(NO_EPOCH, |start| start.epoch),
+            offset: starts.get(later).map_or(self.end(), |start| start.offset),
         }
     }
 
@@ -39,6 +40,7 @@ impl Log {
         let mut doomed = self.segments.iter().filter(|segment| segment.extent.end > offset);
         if let Some(first) = doomed.next() {
             let place = self.place(first, offset)?;
+            Synced::retract(&self.folder)?;
             // From the back, so that a crash leaves a prefix, and nothing for later writes to join up with.
             for extent in doomed.rev().map(|segment| &segment.extent) {
                 self.folder.create(&extent.file(LOG))?.sync()?;

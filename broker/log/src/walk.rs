@@ -6,11 +6,12 @@ use weirlog_records::{Batch, BatchHeader, Offset};
 
 use crate::disk::Access;
 use crate::entry::{FRAME_BYTES, digest};
+use crate::epochs::Epochs;
 use crate::folder::{Folder, Reader};
-use crate::segment::{Extent, JOURNAL, LOG};
+use crate::segment::{Extent, JOURNAL, LOG, with_place};
 use crate::{Entry, LogError, Origin};
 
-const READ_AHEAD_BYTES: usize = 128 << 10;
+pub(crate) const READ_AHEAD_BYTES: usize = 128 << 10;
 
 /// A write, as it was read.
 pub(crate) struct Step<'a> {
@@ -26,7 +27,32 @@ pub(crate) struct Walk {
     log: Reader,
     journal: Option<Reader>,
     next: Offset,
-    is_sparse: bool,
+    sparse: Option<Sparse>,
+    epochs: Option<Epochs>,
+}
+
+/// What vouches for the offsets in a compacted segment, which has holes and no journal.
+#[derive(Debug)]
+struct Sparse {
+    extent: Extent,
+    /// The CRC of the places so far, if the walk began at the first.
+    places_crc: Option<u32>,
+}
+
+impl Sparse {
+    /// Checks the batch that `log` stands at against the next one, or against the segment's end.
+    fn check(&mut self, log: &mut Reader, header: &BatchHeader) -> Result<(), LogError> {
+        let (size, end) = (header.size_bytes, header.last_offset() + 1);
+        self.places_crc = self.places_crc.map(|crc| with_place(crc, header));
+        let fits = if log.at + size as u64 >= log.end {
+            end == self.extent.records_end
+                && self.places_crc.is_none_or(|crc| crc == self.extent.places_crc)
+        } else {
+            let next = BatchHeader::parse(&log.peek(size + BatchHeader::BYTES)?[size..]);
+            end < self.extent.records_end && next.is_ok_and(|next| end <= next.base_offset)
+        };
+        if fits { Ok(()) } else { Err(log.damaged("a batch's offset has changed")) }
+    }
 }
 
 /// A place between two writes of a segment.
@@ -66,8 +92,16 @@ impl Walk {
             log: reader(LOG, from.log_at, to.map(|to| to.log_at))?,
             journal: journal.transpose()?,
             next: from.offset,
-            is_sparse: extent.sparse,
+            sparse: extent
+                .sparse
+                .then(|| Sparse { extent: *extent, places_crc: (from.log_at == 0).then_some(0) }),
+            epochs: None,
         })
+    }
+
+    /// Has each batch's leader epoch checked too.
+    pub fn under(self, epochs: &Epochs) -> Walk {
+        Walk { epochs: Some(epochs.clone()), ..self }
     }
 
     pub fn is_done(&self) -> bool {
@@ -78,9 +112,13 @@ impl Walk {
     pub fn step(&mut self) -> Result<Step<'_>, LogError> {
         let (mut entry, entry_bytes) = match &mut self.journal {
             Some(journal) => read_entry(journal)?,
-            None => (Entry::outlined_by(&read_header(&mut self.log)?), 0),
+            None => {
+                let header = read_header(&mut self.log)?;
+                self.sparse.iter_mut().try_for_each(|it| it.check(&mut self.log, &header))?;
+                (Entry::outlined_by(&header), 0)
+            }
         };
-        let follows = entry.base == self.next || self.is_sparse && entry.base > self.next;
+        let follows = entry.base == self.next || self.sparse.is_some() && entry.base > self.next;
         if !follows || entry.reserved == 0 {
             let found = format!("offset {} should come next, and {} does", self.next, entry.base);
             return Err(self.journal.as_ref().unwrap_or(&self.log).damaged(found));
@@ -102,6 +140,8 @@ impl Walk {
                         file.damaged(at, "the batch is not the one that the journal describes")
                     );
                 }
+                let epoch = self.epochs.as_ref().map_or(Ok(()), |epochs| epochs.check(header));
+                epoch.map_err(|cause| file.damaged(at, cause))?;
                 if !entry.context.journaled {
                     entry.context.origin = Origin::of(&batch);
                 }
@@ -132,6 +172,7 @@ pub(crate) fn read_entry(journal: &mut Reader) -> Result<(Entry, u64), LogError>
 #[derive(Debug)]
 pub struct Entries {
     pub(crate) folder: Folder,
+    pub(crate) epochs: Epochs,
     /// The segments still to walk, and where to start in each.
     pub(crate) segments: VecDeque<(Extent, Place)>,
     pub(crate) walk: Option<Walk>,
@@ -142,8 +183,8 @@ impl Entries {
     pub fn read(&mut self) -> Result<Option<(Entry, Option<Batch<'_>>)>, LogError> {
         while self.walk.as_ref().is_none_or(Walk::is_done) {
             let Some((extent, from)) = self.segments.pop_front() else { return Ok(None) };
-            self.walk =
-                Some(Walk::open(&self.folder, &extent, from, Some(Place::end_of(&extent)))?);
+            let walk = Walk::open(&self.folder, &extent, from, Some(Place::end_of(&extent)))?;
+            self.walk = Some(walk.under(&self.epochs));
         }
         self.walk.as_mut().map(|walk| walk.step().map(|step| (step.entry, step.batch))).transpose()
     }

@@ -29,6 +29,8 @@ pub enum Error {
     NewerFormat { path: PathBuf, found: u32, known: u32 },
     #[error("cannot use the metadata file {path:?}: {reason}; check the file and its disk")]
     Storage { path: PathBuf, reason: String },
+    #[error("the metadata file {path:?} is damaged: {reason}")]
+    Damaged { path: PathBuf, reason: String },
     /// A change that was under way may still be found in effect after a restart.
     #[error("the metadata quorum has stopped, and this node must be restarted: {reason}")]
     Failed { reason: String },

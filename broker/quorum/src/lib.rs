@@ -5,6 +5,7 @@
 
 mod error;
 mod forward;
+mod headroom;
 mod join;
 mod lead;
 mod local;

@@ -39,6 +39,8 @@ pub(crate) struct Local {
     pub(crate) led_at: parking_lot::Mutex<Option<Instant>>,
     /// The vote of the last leader that was found dead.
     pub(crate) suspected: watch::Sender<Option<Vote>>,
+    /// Why a module could not be read. Raft itself never reads one, and so runs on.
+    pub(crate) unreadable: watch::Sender<Option<Error>>,
 }
 
 impl Local {
@@ -101,6 +103,8 @@ impl Local {
                 (is_founded, state.vote_ref().leader_id.term == 0)
             })
             .await?;
+        let is_founded =
+            is_founded || self.network.cluster.as_ref().is_some_and(|it| it.is_founded);
         let can_found = !is_founded && is_fresh && self.wants_vote();
         Ok(Status { seat: self.me(), is_founded, can_found, leader: self.live_leader() })
     }

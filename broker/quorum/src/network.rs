@@ -49,6 +49,9 @@ pub struct Cluster {
     pub address: String,
     /// The voters that found the quorum, and through which a new node finds it.
     pub voters: BTreeMap<NodeId, String>,
+    /// Whether this node has been a member before. Then no new quorum is founded in its presence, even
+    /// if it has lost its file.
+    pub is_founded: bool,
     /// How this node reaches the others.
     pub transport: Arc<dyn Transport>,
 }

@@ -80,6 +80,7 @@ impl Quorum {
             incoming: Default::default(),
             led_at: Default::default(),
             suspected: Default::default(),
+            unreadable: Default::default(),
         });
         let mut tasks = JoinSet::new();
         tasks.spawn(upkeep::run(local.raft.clone(), log).err_into());
@@ -269,14 +270,28 @@ impl Quorum {
     pub fn module(&self, hash: ModuleHash) -> Result<Option<Vec<u8>>, Error> {
         // The catalog is read first, so that the transaction sees every chunk that it names.
         let size = self.catalog().whole_bytes(hash);
-        self.local.store.read(|txn| {
+        let module = self.local.store.read(|txn| {
             size.map(|size| modules::read_whole(&txn.open_table(CHUNKS)?, hash, size)).transpose()
-        })
+        });
+        // One that was collected meanwhile may be half gone.
+        if let (Err(error @ Error::Storage { .. }), Some(_)) =
+            (&module, self.catalog().whole_bytes(hash))
+        {
+            self.local.unreadable.send_replace(Some(error.clone()));
+        }
+        module
     }
 
-    /// Resolves once Raft has stopped for good: with the cause, or with [`Error::ShutDown`].
+    /// Resolves once Raft has stopped for good or a module could not be read: with the cause, or with
+    /// [`Error::ShutDown`].
     pub async fn failed(&self) -> Error {
-        self.local.wait(|_| false).await.err().unwrap_or(Error::ShutDown)
+        let mut unreadable = self.local.unreadable.subscribe();
+        let cause = tokio::select! {
+            biased;
+            stopped = self.local.wait(|_| false) => stopped.err(),
+            Ok(error) = unreadable.wait_for(Option::is_some) => error.clone(),
+        };
+        cause.unwrap_or(Error::ShutDown)
     }
 
     /// Stops this member and releases its file. Later calls on any clone fail.

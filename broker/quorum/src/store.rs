@@ -1,14 +1,15 @@
-//! The redb file. It is either absent or whole, it belongs to one node for ever, and every row but
-//! a module's chunk carries a checksum, since redb checks its own only when it repairs.
+//! The redb file. It is either absent or whole, and it belongs to one node for ever. redb checks its
+//! pages only when the file is opened, so every row but a module's chunk carries a checksum too.
 
 use std::fs::{self, File};
 use std::io;
+use std::panic::catch_unwind;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::RwLock;
 use redb::{
-    Builder, Database, DatabaseError, Durability, ReadTransaction, ReadableDatabase,
+    Builder, Database, DatabaseError, Durability, ReadTransaction, ReadableDatabase, StorageError,
     TableDefinition, WriteTransaction,
 };
 use serde::Serialize;
@@ -16,6 +17,7 @@ use serde::de::DeserializeOwned;
 use weirlog_records::NodeId;
 
 use crate::Error;
+use crate::headroom::Headroom;
 
 const FORMAT: u32 = 1;
 
@@ -86,6 +88,7 @@ struct Shared {
     path: PathBuf,
     /// Each transaction holds this shared, so that closing waits for them and for no idle handle.
     database: RwLock<Option<Database>>,
+    headroom: OnceLock<Headroom>,
 }
 
 impl Store {
@@ -97,11 +100,10 @@ impl Store {
             if !path.try_exists().map_err(|error| failure(path, error))? {
                 create(path, node).map_err(|fault| failure(path, fault))?;
             }
-            match builder().open(path) {
-                Ok(database) => Store::new(path, database, node),
-                Err(DatabaseError::DatabaseAlreadyOpen) => Err(Error::InUse { path: owned }),
-                Err(error) => Err(failure(path, error)),
-            }
+            let store = Store::new(path, open_checked(path)?, node)?;
+            let headroom = Headroom::open(path).map_err(|error| failure(path, error))?;
+            store.0.headroom.get_or_init(|| headroom).renew();
+            Ok(store)
         })
         .await
     }
@@ -109,8 +111,8 @@ impl Store {
     /// Takes over a database that [`format`] has prepared, if it is `node`'s.
     pub(crate) fn new(path: &Path, database: Database, node: NodeId) -> Result<Store, Error> {
         let path = path.to_owned();
-        let store =
-            Store(Arc::new(Shared { path: path.clone(), database: RwLock::new(Some(database)) }));
+        let (database, headroom) = (RwLock::new(Some(database)), OnceLock::new());
+        let store = Store(Arc::new(Shared { path: path.clone(), database, headroom }));
         let found =
             store.read(|txn| Slot::FORMAT.get(txn)?.ok_or("it has no format version".into()))?;
         if found > FORMAT {
@@ -145,7 +147,9 @@ impl Store {
         durability: Durability,
         work: impl FnOnce(&WriteTransaction) -> Result<T, Fault>,
     ) -> Result<T, Error> {
-        self.with_database(|database| commit(database, durability, work))
+        let outcome = self.with_database(|database| commit(database, durability, work));
+        self.0.headroom.get().inspect(|headroom| headroom.renew());
+        outcome
     }
 
     /// [`read`](Self::read), off the async threads.
@@ -208,6 +212,29 @@ pub(crate) fn builder() -> Builder {
     let mut builder = Builder::new();
     builder.set_cache_size(CACHE_BYTES);
     builder
+}
+
+/// Opens the file, and checks every page. Its commits have two phases, so redb never answers damage by
+/// going back to an earlier one, which could forget a vote.
+fn open_checked(path: &Path) -> Result<Database, Error> {
+    use io::ErrorKind::{InvalidData, UnexpectedEof};
+    let damaged = |reason: &dyn ToString| Error::Damaged {
+        path: path.to_owned(),
+        reason: reason.to_string(),
+    };
+    let opened = catch_unwind(|| {
+        let mut database = builder().open(path)?;
+        database.check_integrity().map(|_| database)
+    });
+    opened.map_err(|_| damaged(&"a page makes no sense"))?.map_err(|error| match error {
+        DatabaseError::DatabaseAlreadyOpen => Error::InUse { path: path.to_owned() },
+        DatabaseError::Storage(StorageError::Io(cause))
+            if !matches!(cause.kind(), InvalidData | UnexpectedEof) =>
+        {
+            failure(path, cause)
+        }
+        error => damaged(&error),
+    })
 }
 
 /// Builds the file under another name, since redb never again opens one whose creation was cut short.

@@ -23,7 +23,7 @@ pub(crate) enum DataDirError {
     )]
     Newer { path: PathBuf, found: u32 },
     #[error(
-        "the data folder {0:?} holds data, but its `format` file is missing or unreadable; restore that file"
+        "the data folder {0:?} holds data, but its `format` file is missing or unreadable; restore that file, which for this release says `{FORMAT_PREFIX}{FORMAT}`"
     )]
     Unlabelled(PathBuf),
 }
@@ -48,10 +48,11 @@ impl DataDir {
         })?;
 
         let dir = DataDir { path: path.to_owned(), _lock: lock };
-        let label = match fs::read_to_string(path.join("format")) {
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => String::new(),
+        let label = match fs::read(path.join("format")) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Vec::new(),
             label => label.map_err(failed)?,
         };
+        let label = String::from_utf8_lossy(&label);
         match label.trim().strip_prefix(FORMAT_PREFIX).and_then(|number| number.parse().ok()) {
             Some(FORMAT) => {}
             Some(found) if found > FORMAT => {
@@ -84,6 +85,10 @@ impl DataDir {
 
     pub fn ids(&self) -> PathBuf {
         self.path.join("ids.redb")
+    }
+
+    pub fn reserve(&self) -> PathBuf {
+        self.path.join("reserve")
     }
 
     pub fn logs(&self) -> PathBuf {

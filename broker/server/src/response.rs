@@ -13,7 +13,6 @@ use weirlog_wire::stream::WriteHalf;
 /// A range smaller than this is copied in with its neighbours, which saves more than it costs.
 const SENDFILE_BYTES: u64 = 16 << 10;
 const BUFFER_BYTES: usize = 256 << 10;
-const PAGE_IN_STEP_BYTES: usize = 32 << 10;
 
 /// One frame: pieces, with a range of a file between each two. With no piece it is no response at all.
 #[derive(Debug, Default)]
@@ -33,36 +32,6 @@ impl Response {
         let pieces = self.pieces.iter().map(|piece| piece.len() as u64);
         pieces.chain(self.ranges.iter().map(|(_, range)| range.end - range.start)).sum()
     }
-
-    /// Has the ranges read into the page cache, so that to send them waits for no disk. It blocks.
-    pub fn page_in(&self) {
-        for (file, range) in self.ranges.iter().filter(|(file, range)| !is_cached(file, range)) {
-            // The kernel reads ahead of each. Whatever fails here fails again when it is sent.
-            for at in range.clone().step_by(PAGE_IN_STEP_BYTES).chain(range.clone().last()) {
-                let _ = file.read(&mut [0], at);
-            }
-        }
-    }
-}
-
-/// Judges by the last byte, since the first has just been read. If that is missing, it asks for all.
-#[cfg(target_os = "linux")]
-fn is_cached(file: &Handle, range: &Range<u64>) -> bool {
-    use rustix::fs::{Advice, fadvise};
-    use rustix::io::{ReadWriteFlags, preadv2};
-
-    let (Some(file), Some(last)) = (file.descriptor(), range.clone().last()) else { return true };
-    let read = preadv2(file, &mut [io::IoSliceMut::new(&mut [0])], last, ReadWriteFlags::NOWAIT);
-    if read.is_err() {
-        let len = std::num::NonZero::new(range.end - range.start);
-        let _ = fadvise(file, range.start, len, Advice::WillNeed);
-    }
-    read.is_ok()
-}
-
-#[cfg(not(target_os = "linux"))]
-fn is_cached(_: &Handle, _: &Range<u64>) -> bool {
-    false
 }
 
 /// A socket, and the bytes that wait for it. It holds no buffer once it is flushed.

@@ -1,7 +1,6 @@
 //! Starts and stops a node. No client is served before recovery is over, and a clean stop leaves
 //! nothing to recover.
 
-use std::error::Error;
 use std::fmt;
 use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
@@ -63,8 +62,26 @@ impl StartError {
 
 /// Why a node cannot go on, or did not stop cleanly.
 #[derive(Debug, thiserror::Error)]
-#[error(transparent)]
-pub struct ServerError(Box<dyn Error + Send + Sync>);
+#[error("{message}")]
+pub struct ServerError {
+    message: String,
+    is_storage: bool,
+}
+
+impl ServerError {
+    /// Whether one of the node's own files has failed, which to start it again may mend.
+    pub fn is_storage(&self) -> bool {
+        self.is_storage
+    }
+
+    fn storage(message: impl fmt::Display) -> ServerError {
+        ServerError { message: message.to_string(), is_storage: true }
+    }
+
+    fn other(message: String) -> ServerError {
+        ServerError { message, is_storage: false }
+    }
+}
 
 impl Server {
     /// Recovers the data folder, applies the config's topics, and then takes connections. In a cluster
@@ -81,13 +98,15 @@ impl Server {
         }
         let keys = start::cluster_keys(&config)?;
         let data_dir = DataDir::open(&config.data_dir).map_err(StartError::other)?;
+        crate::node::make_room(&data_dir);
         let mut ports = Ports::bind(&config).await?;
         let http = ports.http.take().map(|port| Http::start(port, &config, &ports.endpoint));
 
         let papers = start::papers(&config, &data_dir)?;
         let cluster_id = Arc::new(papers.cluster_id.map_or_else(OnceLock::new, OnceLock::from));
         let peers = Peers::new(config.node, cluster_id.clone(), keys);
-        let node = start::open(&config, limits, &data_dir, peers, &mut ports, loader).await?;
+        let node =
+            start::open(&config, limits, (&data_dir, &papers), peers, &mut ports, loader).await?;
         let epoch = BrokerEpoch::default();
         let mut server = Server {
             node: node.clone(),
@@ -161,10 +180,11 @@ impl Server {
         };
         let ousted = metadata.wait_for(|image| has_replaced(image) != Some(false));
         tokio::select! {
-            error = node.quorum.failed() => ServerError(error.into()),
-            Ok(image) = ousted => ServerError(match has_replaced(&image) {
-                None => format!("node {} has been decommissioned", node.id).into(),
-                Some(_) => format!("another process has registered as node {}", node.id).into(),
+            error = node.quorum.failed() => ServerError::storage(error),
+            damage = node.ids_damaged() => ServerError::storage(damage),
+            Ok(image) = ousted => ServerError::other(match has_replaced(&image) {
+                None => format!("node {} has been decommissioned", node.id),
+                Some(_) => format!("another process has registered as node {}", node.id),
             }),
         }
     }
@@ -198,8 +218,8 @@ impl Server {
             http.stop().await;
         }
         if !is_clean {
-            return Err(ServerError(
-                "some partitions are offline or could not be synced; see the log".into(),
+            return Err(ServerError::storage(
+                "some partitions are offline or could not be synced; see the log",
             ));
         }
         let mut note_clean_stop = || {
@@ -207,7 +227,7 @@ impl Server {
             self.papers.clean_stop = Some(CleanStop { epoch: self.epoch, folders });
             self.papers.write(self.data_dir.path())
         };
-        note_clean_stop().map_err(|error| ServerError(error.into()))
+        note_clean_stop().map_err(ServerError::storage)
     }
 
     /// Has other nodes take over before this one stops answering, so that no client waits for a timeout.

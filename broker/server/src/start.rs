@@ -12,7 +12,7 @@ use weirlog_cluster::transactions::Transactions;
 use weirlog_cluster::{Command, Endpoint, Identity, Outcome, Registration};
 use weirlog_dedup::IdStore;
 use weirlog_pipeline::PolicyLoader;
-use weirlog_quorum::{Cluster, Quorum};
+use weirlog_quorum::{Cluster, Error as QuorumError, Quorum};
 use weirlog_records::BrokerEpoch;
 use weirlog_wire::peer::{ClusterKeys, Lane, MIN_SECRET_BYTES, Peers};
 
@@ -93,7 +93,7 @@ pub(crate) fn cluster_keys(config: &Config) -> Result<Option<ClusterKeys>, Start
 pub(crate) async fn open(
     config: &Config,
     limits: NodeConfig,
-    data_dir: &DataDir,
+    (data_dir, papers): (&DataDir, &Papers),
     peers: Peers,
     ports: &mut Ports,
     loader: Arc<dyn PolicyLoader>,
@@ -102,21 +102,14 @@ pub(crate) async fn open(
     let ids = IdStore::open(&data_dir.ids(), options).map_err(StartError::other)?;
     let incarnation = u64::from_le_bytes(random()?);
     let cluster = ports.cluster.take();
-    let quorum = match &cluster {
-        None => Quorum::open(&data_dir.metadata(), config.node).await,
-        Some((address, _)) => {
-            check_not_foreign(config, &peers).await?;
-            let (address, voters) = (address.clone(), config.voters.clone());
-            let cluster =
-                Cluster { address, voters, transport: Arc::new(RaftTransport(peers.clone())) };
-            Quorum::open_in(&data_dir.metadata(), config.node, cluster).await
-        }
-    };
+    let address = cluster.as_ref().map(|(address, _)| address.clone());
+    let quorum = open_quorum(config, (data_dir, papers), address, &peers).await?;
     let node = Node::start(Parts {
         storage: Storage::new(config.node, limits, config.disk.clone(), ids),
         settings: config.settings.clone(),
         logs_dir: data_dir.logs(),
-        quorum: quorum.map_err(StartError::other)?,
+        reserve: data_dir.reserve(),
+        quorum,
         peers: peers.clone(),
         loader,
         incarnation,
@@ -131,6 +124,41 @@ pub(crate) async fn open(
         node.spawn(async move { peers.serve(listener, answer, refused).await });
     }
     Ok(node)
+}
+
+/// A damaged file is set aside if there are other voters, from which a new one gets it all again.
+async fn open_quorum(
+    config: &Config,
+    (data_dir, papers): (&DataDir, &Papers),
+    address: Option<String>,
+    peers: &Peers,
+) -> Result<Quorum, StartError> {
+    let (path, has_others) =
+        (data_dir.metadata(), config.voters.keys().any(|it| *it != config.node));
+    check_not_foreign(config, peers).await?;
+    let cluster = address.map(|address| Cluster {
+        address,
+        voters: config.voters.clone(),
+        is_founded: papers.cluster_id.is_some() && has_others,
+        transport: Arc::new(RaftTransport(peers.clone())),
+    });
+    let open = async || match cluster.clone() {
+        Some(cluster) => Quorum::open_in(&path, config.node, cluster).await,
+        None => Quorum::open(&path, config.node).await,
+    };
+    match open().await {
+        Err(damage @ QuorumError::Damaged { .. }) if has_others => {
+            let aside = path.with_added_extension("damaged");
+            tracing::error!("{damage}; it is kept as {aside:?}, and copied from the other voters");
+            std::fs::rename(&path, &aside)
+                .map_err(|cause| StartError::other(format!("cannot move {path:?}: {cause}")))?;
+            open().await.map_err(StartError::other)
+        }
+        Err(damage @ QuorumError::Damaged { .. }) => Err(StartError::other(format!(
+            "{damage}; no other node has a copy, so restore a backup"
+        ))),
+        outcome => outcome.map_err(StartError::other),
+    }
 }
 
 /// Refuses to start if most of the other voters answer as another cluster.

@@ -14,7 +14,7 @@ use weirlog_records::{Incarnation, LeaderEpoch, NodeId, PartitionId, ProducerId}
 use weirlog_server::partition::{Partition, PartitionError, Reads, Receipt, Terms};
 
 use crate::events::{Life, Respond};
-use crate::reader::{batches, bytes_of};
+use crate::reader::batches;
 use crate::replica::Replica;
 use crate::{Mark, Sim};
 
@@ -50,11 +50,10 @@ fn load(partition: &Partition, machine: &mut Transactions) -> Result<bool, Parti
     }
     let (mut next, mut scratch) = (partition.start()?, Vec::new());
     loop {
-        let bytes = bytes_of(&partition.locate(next, None, Reads::Uncommitted)?)?;
-        if bytes.is_empty() {
+        let Some(span) = partition.locate(next, None, Reads::Uncommitted)?.span else {
             return Ok(true);
-        }
-        for batch in batches(&bytes) {
+        };
+        for batch in batches(&span.read(usize::MAX)?) {
             for record in batch.records(&mut scratch, usize::MAX).expect("a served batch opens") {
                 let body = record.expect("a served record is whole").body;
                 machine.replay(&body, None).expect("a coordinator reads what one wrote");

@@ -270,7 +270,15 @@ impl Sim {
         let cleaners = topic.pipeline.as_ref().map(|it| it.cleaners).unwrap_or_default();
         let with = move |stages| {
             let dead_letter_topics = dead_letter_topics.clone();
-            Arc::new(Plan { config, partitions, version, stages, cleaners, dead_letter_topics })
+            Arc::new(Plan {
+                config,
+                partitions,
+                is_internal: false,
+                version,
+                stages,
+                cleaners,
+                dead_letter_topics,
+            })
         };
         let plan = with(if topic.pipeline.is_some() { Stages::Loading } else { Stages::None });
         self.running(life.node).plans.insert(id, plan.clone());

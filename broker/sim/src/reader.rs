@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use weirlog_records::{Batch, BatchHeader, Marker, Offset};
-use weirlog_server::partition::{Located, Partition, PartitionError, Reads};
+use weirlog_server::partition::{Partition, PartitionError, Reads};
 
 use crate::Record;
 
@@ -22,11 +22,11 @@ pub(crate) fn read(partition: &Partition, mut from: Offset) -> Result<Reading, P
     let (mut reading, mut scratch) = (Reading::default(), Vec::new());
     loop {
         let mut located = partition.locate(from, None, Reads::Committed)?;
-        if located.span.is_none() {
+        let Some(span) = located.span else {
             let end = if located.stable < located.end { None } else { partition.committed() };
             return Ok(Reading { end: end.unwrap_or(located.stable).max(from), ..reading });
-        }
-        let (bytes, asked, mut aborting) = (bytes_of(&located)?, from, BTreeSet::new());
+        };
+        let (bytes, asked, mut aborting) = (span.read(usize::MAX)?, from, BTreeSet::new());
         for batch in batches(&bytes) {
             let (header, producer) = (batch.header(), batch.header().stamp.id);
             from = header.last_offset() + 1;
@@ -47,13 +47,6 @@ pub(crate) fn read(partition: &Partition, mut from: Offset) -> Result<Reading, P
         }
         assert!(from > asked, "a fetch at {asked} made no progress");
     }
-}
-
-pub(crate) fn bytes_of(located: &Located) -> Result<Vec<u8>, PartitionError> {
-    let Some(span) = &located.span else { return Ok(Vec::new()) };
-    let mut bytes = vec![0; (span.range.end - span.range.start) as usize];
-    span.file.read(&mut bytes, span.range.start)?;
-    Ok(bytes)
 }
 
 pub(crate) fn batches(mut bytes: &[u8]) -> impl Iterator<Item = Batch<'_>> {

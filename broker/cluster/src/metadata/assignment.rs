@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use weirlog_records::{LeaderEpoch, NodeId, Position};
+use weirlog_records::{LeaderEpoch, NodeId, Offset, Position};
 
 use super::{Broker, Cleaning};
 
@@ -22,6 +22,9 @@ pub struct Assignment {
     /// Replicas that were eligible and may have lost writes since, each with the end of its log once
     /// it has reported that. With no ISR and no ELR, the highest leads when all have reported.
     pub last_eligible: BTreeMap<NodeId, Option<Position>>,
+    /// Replicas whose files are damaged. None of them leads or is waited for.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub damaged: BTreeMap<NodeId, Damage>,
     /// The replica that takes writes.
     pub leader: Option<NodeId>,
     /// The number of this leadership.
@@ -32,6 +35,15 @@ pub struct Assignment {
     pub reassignment: Option<Reassignment>,
     /// What has been removed from it.
     pub cleaning: Cleaning,
+}
+
+/// What is known of a damaged replica.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Damage {
+    /// What is wrong, for whoever asks why the partition is offline.
+    pub what: String,
+    /// How far it knew the log to be committed. A replica with less has lost records, and must not lead.
+    pub committed: Offset,
 }
 
 /// A move of a partition to other nodes.
@@ -95,6 +107,13 @@ impl Assignment {
         self.has_no_trusted_replica() && self.last_eligible.get(&node) == Some(&None)
     }
 
+    /// Whether a replica leads, or could be the next to without an unclean election.
+    pub fn counts_on(&self, node: NodeId) -> bool {
+        self.isr.contains(&node)
+            || self.elr.contains(&node)
+            || self.last_eligible.contains_key(&node)
+    }
+
     fn has_no_trusted_replica(&self) -> bool {
         self.isr.is_empty() && self.elr.is_empty()
     }
@@ -113,9 +132,7 @@ impl Assignment {
 
     /// Stops counting on a replica that may have lost its unsynced writes.
     pub(super) fn distrust(&mut self, node: NodeId) {
-        let was_eligible = self.isr.contains(&node)
-            || self.elr.contains(&node)
-            || self.last_eligible.contains_key(&node);
+        let was_eligible = self.counts_on(node);
         self.disown(node);
         if was_eligible {
             self.last_eligible.insert(node, None);
@@ -167,15 +184,18 @@ impl Assignment {
 
     /// Finds a first member for an empty ISR.
     fn revive(&mut self, rules: Rules<'_>) {
+        let is_sound = |node: &NodeId| !self.damaged.contains_key(node);
         let first_active = |chosen: &dyn Fn(&NodeId) -> bool| {
-            self.replicas.iter().copied().find(|node| chosen(node) && rules.is_active(*node))
+            let mut sound = self.replicas.iter().copied().filter(is_sound);
+            sound.find(|node| chosen(node) && rules.is_active(*node))
         };
         if let Some(node) = first_active(&|node| self.elr.contains(node)) {
             return self.set_isr(vec![node], rules);
         }
-        let has_all_reports =
-            self.has_no_trusted_replica() && self.last_eligible.values().all(Option::is_some);
-        let highest = self.last_eligible.values().max().filter(|_| has_all_reports);
+        let reports = || self.last_eligible.iter().filter(|it| is_sound(it.0)).map(|it| it.1);
+        let has_all_reports = self.has_no_trusted_replica() && reports().all(Option::is_some);
+        let is_whole = |end: Position| self.damaged.values().all(|it| it.committed <= end.offset);
+        let highest = reports().max().filter(|end| has_all_reports && end.is_some_and(is_whole));
         if let Some(node) =
             first_active(&|node| highest.is_some() && self.last_eligible.get(node) == highest)
         {
@@ -205,6 +225,7 @@ impl Assignment {
             self.isr = in_sync;
             self.elr.retain(|node| self.replicas.contains(node));
             self.last_eligible.retain(|node, _| self.replicas.contains(node));
+            self.damaged.retain(|node, _| self.replicas.contains(node));
             self.reassignment = None;
         }
     }

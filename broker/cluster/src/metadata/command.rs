@@ -7,7 +7,9 @@ use weirlog_records::{
     BrokerEpoch, LeaderEpoch, ModuleHash, NodeId, PartitionId, PipelineVersion, Position, TopicId,
 };
 
-use super::{Authorship, Basis, Cleaning, Endpoint, Identity, Move, PipelineRequest, Status};
+use super::{
+    Authorship, Basis, Cleaning, Damage, Endpoint, Identity, Move, PipelineRequest, Status,
+};
 use crate::access::{AccessChange, AccessError, Acl};
 use crate::settings::{Edit, SettingError, Settings};
 
@@ -38,6 +40,31 @@ pub enum Command {
         node: NodeId,
         /// Its partition.
         partition: PartitionId,
+    },
+    /// One replica's files are damaged. It takes no part until it is mended.
+    ReplicaDamaged {
+        /// Its node.
+        node: NodeId,
+        /// Its partition.
+        partition: PartitionId,
+        /// What is known of it.
+        damage: Damage,
+    },
+    /// A damaged replica has had its files put back, or has given them up.
+    ReplicaMended {
+        /// Its node.
+        node: NodeId,
+        /// Its partition.
+        partition: PartitionId,
+        /// Whether it starts again from nothing.
+        is_empty: bool,
+    },
+    /// A node that can take no write leaves the ISRs that stay at their minimum without it.
+    StepAside {
+        /// The node.
+        node: NodeId,
+        /// The partitions.
+        partitions: Vec<PartitionId>,
     },
     /// A node says where its logs end, for partitions that have no trusted replica.
     ReportLogs {

@@ -19,7 +19,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use weirlog_records::{NodeId, PartitionId, PartitionIndex, PipelineVersion, ProducerId, TopicId};
 
-pub use assignment::{Assignment, Reassignment};
+pub use assignment::{Assignment, Damage, Reassignment};
 pub use brokers::{Address, Broker, Endpoint, Status};
 pub use cleaning::{Cleaning, Mark, Sifted};
 pub use command::{
@@ -190,7 +190,17 @@ impl Metadata {
                 Ok(Outcome::Done)
             }
             Command::ReplicaFailed { node, partition } => {
-                self.replica_failed(node, partition).map(done)
+                self.replica_failed(node, partition, None).map(done)
+            }
+            Command::ReplicaDamaged { node, partition, damage } => {
+                self.replica_failed(node, partition, Some(damage)).map(done)
+            }
+            Command::ReplicaMended { node, partition, is_empty } => {
+                self.replica_mended(node, partition, is_empty).map(done)
+            }
+            Command::StepAside { node, partitions } => {
+                self.step_aside(node, &partitions);
+                Ok(Outcome::Done)
             }
             Command::ReportLogs { node, epoch, logs } => {
                 self.report_logs(node, epoch, &logs).map(done)

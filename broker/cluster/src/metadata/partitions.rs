@@ -6,7 +6,7 @@ use std::sync::Arc;
 use weirlog_records::{BrokerEpoch, NodeId, PartitionId, TopicId};
 
 use super::assignment::Rules;
-use super::{Assignment, Election, IsrChange, LogReport, Metadata, Refusal};
+use super::{Assignment, Damage, Election, IsrChange, LogReport, Metadata, Refusal};
 use crate::settings::Layers;
 
 impl Metadata {
@@ -98,6 +98,7 @@ impl Metadata {
                 let may_join = |node: &NodeId| {
                     let current = rules.brokers.get(node).filter(|broker| broker.is_active());
                     assignment.replicas.contains(node)
+                        && !assignment.damaged.contains_key(node)
                         && change.joining == current.map(|broker| (*node, broker.epoch))
                         && current.is_some()
                 };
@@ -113,13 +114,42 @@ impl Metadata {
         &mut self,
         node: NodeId,
         partition: PartitionId,
+        damage: Option<Damage>,
     ) -> Result<(), Refusal> {
         self.update(partition, |assignment, _| {
             assignment.distrust(node);
+            let damage = damage.clone().filter(|_| assignment.replicas.contains(&node));
+            assignment.damaged.extend(damage.map(|damage| (node, damage)));
             // The node keeps its epoch, so this is what voids its earlier fetches and reports.
             assignment.leader_epoch.0 += 1;
             Ok(())
         })
+    }
+
+    pub(super) fn replica_mended(
+        &mut self,
+        node: NodeId,
+        partition: PartitionId,
+        is_empty: bool,
+    ) -> Result<(), Refusal> {
+        self.update(partition, |assignment, _| {
+            if assignment.damaged.remove(&node).is_some() && is_empty {
+                assignment.disown(node);
+            }
+            Ok(())
+        })
+    }
+
+    /// Takes a node out of each of these ISRs that can spare it.
+    pub(super) fn step_aside(&mut self, node: NodeId, partitions: &[PartitionId]) {
+        for partition in partitions {
+            let _ = self.update(*partition, |assignment, rules| {
+                if assignment.isr.len() > rules.min_insync_replicas {
+                    assignment.isr.retain(|member| *member != node);
+                }
+                Ok(())
+            });
+        }
     }
 
     pub(super) fn report_logs(

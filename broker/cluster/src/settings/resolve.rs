@@ -141,6 +141,8 @@ pub struct NodeConfig {
     pub replica_lag_time_max_ms: u64,
     /// Which of [`SASL_MECHANISMS`] are enabled.
     pub sasl_mechanisms: [bool; 3],
+    pub scrub_bytes_per_second: u64,
+    pub scrub_interval_ms: u64,
     pub socket_request_max_bytes: usize,
     pub transaction_max_timeout_ms: i32,
     pub transactional_id_expiration_ms: i64,
@@ -206,6 +208,8 @@ impl NodeConfig {
             replica_lag_time_max_ms: given.get("replica.lag.time.max.ms"),
             sasl_mechanisms: SASL_MECHANISMS
                 .map(|it| values::items(&mechanisms).any(|own| own == it)),
+            scrub_bytes_per_second: given.get("weirlog.scrub.max.bytes.per.second"),
+            scrub_interval_ms: given.get("weirlog.scrub.interval.ms"),
             socket_request_max_bytes: given.get("socket.request.max.bytes"),
             transaction_max_timeout_ms: given.get("transaction.max.timeout.ms"),
             transactional_id_expiration_ms: given.get("transactional.id.expiration.ms"),

@@ -276,6 +276,10 @@ pub(super) static SETTINGS: &[Setting] = &[
         .means("How long a module that no kept version uses stays in the cluster. It must outlast an apply's compiling"),
     Setting::node("weirlog.checkpoint.interval.ms", Int(1), Is("30000"))
         .means("How often a partition that has changed is checkpointed. Delivered records leave the outbox's files then"),
+    Setting::node("weirlog.scrub.interval.ms", Long(1), Is("86400000"))
+        .means("How often a node reads all its partitions through, to find damage"),
+    Setting::node("weirlog.scrub.max.bytes.per.second", Long(1), Is("33554432"))
+        .means("How fast it does so"),
     Setting::node("weirlog.dedup.memory.bytes", Long(MIB), Is("1073741824"))
         .means("Memory for all the node's id windows. Past it, producers are pushed back"),
     Setting::node("weirlog.outbox.max.bytes", Long(1), Is("67108864"))

@@ -1,6 +1,8 @@
 //! Who leads as nodes fail and return.
 
-use weirlog_cluster::{Command, Election, IsrChange, LogReport, Refusal, Registration, Status};
+use weirlog_cluster::{
+    Command, Damage, Election, IsrChange, LogReport, Refusal, Registration, Status,
+};
 use weirlog_records::{LeaderEpoch, NodeId, Offset, Position};
 
 use crate::support::{Left, World, ids};
@@ -180,4 +182,69 @@ fn a_deposed_leader_cannot_change_the_isr() {
     world.0.apply(Command::ReplicaFailed { node: NodeId(1), partition }).unwrap();
     world.change(IsrChange { partition, version, isr: ids(&[3]), joining: None });
     assert_eq!((world.leader(), &world.held().isr), (Some(2), &ids(&[2, 3])));
+}
+
+fn damage(world: &mut World, node: i32) {
+    let (node, partition) = (NodeId(node), world.id());
+    let damage = Damage { what: "a flip".into(), committed: Offset(8) };
+    world.0.apply(Command::ReplicaDamaged { node, partition, damage }).unwrap();
+}
+
+fn mend(world: &mut World, node: i32, is_empty: bool) {
+    let (node, partition) = (NodeId(node), world.id());
+    world.0.apply(Command::ReplicaMended { node, partition, is_empty }).unwrap();
+}
+
+#[test]
+fn a_damaged_replica_stops_leading_and_rejoins_only_once_it_is_mended() {
+    let mut world = three();
+    damage(&mut world, 1);
+    world.catch_up(1);
+    assert_eq!((world.leader(), &world.held().isr), (Some(2), &ids(&[2, 3])));
+    mend(&mut world, 1, true);
+    world.catch_up(1);
+    assert_eq!(world.held().isr.len(), 3);
+}
+
+#[test]
+fn a_damaged_replica_is_not_waited_for_and_wins_no_unclean_election() {
+    let mut world = after_a_power_cut();
+    damage(&mut world, 1);
+    report(&mut world, 2, 0, 8);
+    assert_eq!(world.leader(), Some(2));
+
+    let mut world = World::with(1, &[1], &[("unclean.leader.election.enable", "true")]);
+    damage(&mut world, 1);
+    assert_eq!(world.leader(), None);
+}
+
+#[test]
+fn a_replica_that_lacks_what_a_damaged_one_had_committed_leads_only_by_an_unclean_election() {
+    let mut world = after_a_power_cut();
+    damage(&mut world, 1);
+    report(&mut world, 2, 0, 7);
+    assert_eq!(world.leader(), None);
+    elect(&mut world, Election::Unclean).unwrap();
+    assert_eq!(world.leader(), Some(2));
+}
+
+#[test]
+fn an_only_replica_leads_again_once_its_files_are_put_back() {
+    let mut world = World::with(1, &[1], &[]);
+    damage(&mut world, 1);
+    report(&mut world, 1, 0, 8);
+    assert_eq!(world.leader(), None);
+    mend(&mut world, 1, false);
+    report(&mut world, 1, 0, 8);
+    assert_eq!(world.leader(), Some(1));
+}
+
+#[test]
+fn a_node_with_a_full_disk_leaves_only_an_isr_that_can_spare_it() {
+    let mut world = three();
+    for node in [1, 2] {
+        let partitions = vec![world.id()];
+        world.0.apply(Command::StepAside { node: NodeId(node), partitions }).unwrap();
+        assert_eq!((world.leader(), &world.held().isr), (Some(2), &ids(&[2, 3])));
+    }
 }

@@ -38,13 +38,36 @@ fn a_reopened_file_has_exactly_the_ids_below_the_stamp() {
 }
 
 #[test]
-fn a_file_of_another_kind_is_refused_and_left_alone() {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    let text = "not a database\n".repeat(1000);
-    std::fs::write(&file, &text).unwrap();
-    let error = IdStore::open(file.path(), OPTIONS).unwrap_err().to_string();
-    assert!(error.contains("damaged"), "{error}");
-    assert_eq!(std::fs::read_to_string(&file).unwrap(), text);
+fn a_file_of_another_kind_is_set_aside_unchanged() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, text) = (folder.path().join("ids.redb"), "not a database\n".repeat(1000));
+    std::fs::write(&path, &text).unwrap();
+    assert_eq!(IdStore::open(&path, OPTIONS).unwrap().partitions().unwrap(), []);
+    assert_eq!(std::fs::read_to_string(path.with_added_extension("damaged")).unwrap(), text);
+}
+
+#[test]
+fn after_damage_to_any_page_each_window_is_whole_or_absent() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("ids.redb");
+    let store = IdStore::open(&path, OPTIONS).unwrap();
+    (0..3).for_each(|index| fill(&store, index, 600));
+    drop(store);
+
+    let (sound, mut salvages) = (std::fs::read(&path).unwrap(), 0);
+    let used = (0..).step_by(4096).zip(sound.chunks(4096)).filter(|it| it.1 != [0; 4096]);
+    for at in used.flat_map(|(page, _)| [0, 2, 9, 70, 1000].map(|within| page + within)) {
+        let mut bytes = sound.clone();
+        bytes[at] ^= 0x10;
+        std::fs::write(&path, bytes).unwrap();
+        let store = IdStore::open(&path, OPTIONS).unwrap_or_else(|error| panic!("{at}: {error}"));
+        let kept = store.partitions().unwrap();
+        for partition in &kept {
+            assert_eq!(known(&mut store.window(*partition).unwrap(), 0..700), all(0..600), "{at}");
+        }
+        salvages += usize::from(matches!(kept.len(), 1 | 2));
+    }
+    assert_ne!(salvages, 0);
 }
 
 #[test]

@@ -1,10 +1,10 @@
 //! Files that change after they were safely stored.
 
 use weirlog_log::disk::MemoryDisk;
-use weirlog_log::{Log, LogError, Trust};
+use weirlog_log::{Log, LogError, Part, Trust};
 use weirlog_records::Offset;
 
-use crate::fixture::{History, files, open, replace, verify};
+use crate::fixture::{History, files, open, replace, sync, verify};
 
 const INDEXES: [&str; 3] = [".index", ".timeindex", ".journalindex"];
 
@@ -23,6 +23,27 @@ fn assert_reported(disk: &MemoryDisk, name: &str) {
         report.damage.iter().any(|damage| damage.to_string().contains(name)),
         "{name}: {report:?}"
     );
+}
+
+fn audit(log: &mut Log, part: Part) -> Result<(), LogError> {
+    let Part::Segment(base) = part else { return Ok(()) };
+    log.audit(base).map_or(Ok(()), |audit| log.conclude(audit.run(|_| true)))
+}
+
+fn audit_all(log: &mut Log) -> Result<(), LogError> {
+    log.parts().into_iter().try_for_each(|part| audit(log, part))
+}
+
+/// Runs `check` with each byte of a file flipped in turn.
+fn with_each_flip(disk: &MemoryDisk, name: &str, mask: u8, mut check: impl FnMut(usize)) {
+    let mut bytes = files(disk, name).remove(0).1;
+    for at in 0..bytes.len() {
+        bytes[at] ^= mask;
+        replace(disk, name, Some(&bytes));
+        check(at);
+        bytes[at] ^= mask;
+    }
+    replace(disk, name, Some(&bytes));
 }
 
 #[test]
@@ -55,15 +76,69 @@ fn verifying_finds_a_flip_of_any_byte() {
     let (disk, _) = filled(&mut history, 14);
     for ending in [".log", ".journal", ".outbox", "checkpoint"] {
         assert!(!files(&disk, ending).is_empty());
-        for (name, mut bytes) in files(&disk, ending) {
-            for at in 0..bytes.len() {
-                bytes[at] ^= 1;
-                replace(&disk, &name, Some(&bytes));
-                assert_reported(&disk, &name);
-                bytes[at] ^= 1;
-            }
-            replace(&disk, &name, Some(&bytes));
+        for (name, _) in files(&disk, ending) {
+            with_each_flip(&disk, &name, 1, |_| assert_reported(&disk, &name));
         }
+    }
+}
+
+#[test]
+fn an_audit_finds_a_flip_of_any_byte() {
+    let mut history = History { value_bytes: 4, ..History::new(2, 500) };
+    let (disk, mut log) = filled(&mut history, 14);
+    for (name, _) in [".log", ".journal"].iter().flat_map(|ending| files(&disk, ending)) {
+        with_each_flip(&disk, &name, 1, |at| {
+            assert!(audit_all(&mut log).is_err_and(|it| it.is_damage()), "{name} at {at}");
+        });
+    }
+    audit_all(&mut log).unwrap();
+}
+
+#[test]
+fn a_read_that_meets_a_flip_gives_nothing_and_names_the_segment_to_audit() {
+    let mut history = History { value_bytes: 4, ..History::new(7, 500) };
+    let disk = MemoryDisk::default();
+    let mut log = open(&disk, Trust::Cache).unwrap().log;
+    (0..14).for_each(|_| history.append(&mut log).unwrap());
+    log.commit(log.end());
+    let read = |log: &Log, at| log.scan_offset(at)?.unwrap().span_from(at)?.read(usize::MAX);
+    for (name, sound) in files(&disk, ".log") {
+        let base = Offset(name.trim_end_matches(".log").parse().unwrap());
+        for mask in [1, 0x80] {
+            with_each_flip(&disk, &name, mask, |at| {
+                assert!(read(&log, base).is_err(), "{name} at {at}");
+                assert_eq!(Vec::from_iter(log.take_doubts()), [Part::Segment(base)]);
+            });
+        }
+        assert_eq!(read(&log, base).unwrap(), sound);
+    }
+}
+
+#[test]
+fn damage_to_a_synced_write_above_the_checkpoint_is_an_error_and_nothing_is_cut() {
+    for journaled in [false, true] {
+        let mut history = History { journaled, value_bytes: 4, ..History::new(8, 1 << 20) };
+        let disk = MemoryDisk::default();
+        let mut log = open(&disk, Trust::Cache).unwrap().log;
+        (0..5).for_each(|_| history.append(&mut log).unwrap());
+        sync(&mut log).unwrap();
+        let assert_refused = |at: usize| {
+            let before = files(&disk, "");
+            assert!(
+                open(&disk, Trust::Cache).is_err_and(|it| it.is_damage()),
+                "{journaled} at {at}"
+            );
+            assert!(files(&disk, "") == before);
+        };
+        for (name, sound) in [".log", ".journal"].iter().flat_map(|ending| files(&disk, ending)) {
+            with_each_flip(&disk, &name, 1, assert_refused);
+            for len in 0..sound.len() {
+                replace(&disk, &name, Some(&sound[..len]));
+                assert_refused(len);
+            }
+            replace(&disk, &name, Some(&sound));
+        }
+        assert_eq!(open(&disk, Trust::Cache).unwrap().log.end(), history.end());
     }
 }
 
@@ -119,7 +194,7 @@ fn a_lost_index_is_reported_does_not_fail_reads_and_is_rebuilt() {
 }
 
 #[test]
-fn a_wrong_index_is_reported_and_changes_no_answer() {
+fn a_wrong_index_is_reported_changes_no_answer_and_is_mended_by_an_audit() {
     let mut history = History::new(6, 60_000);
     let (disk, _) = filled(&mut history, 200);
     for (name, sound) in INDEXES.iter().flat_map(|ending| files(&disk, ending)) {
@@ -133,8 +208,10 @@ fn a_wrong_index_is_reported_and_changes_no_answer() {
             if bytes != sound {
                 assert_reported(&disk, &name);
             }
-            history.check_reads(&open(&disk, Trust::Cache).unwrap().log, 20);
+            let mut log = open(&disk, Trust::Cache).unwrap().log;
+            history.check_reads(&log, 20);
+            audit_all(&mut log).unwrap();
+            assert!(files(&disk, &name)[0].1 == sound);
         }
-        replace(&disk, &name, Some(&sound));
     }
 }

@@ -206,15 +206,16 @@ impl History {
             match log.scan_offset(offset).unwrap().map(|scan| scan.span_from(offset).unwrap()) {
                 None => assert!(later.next().is_none()),
                 Some(span) => {
-                    let mut bytes = vec![0; (span.range.end - span.range.start) as usize];
-                    span.file.read(&mut bytes, span.range.start).unwrap();
+                    let (first_batch_bytes, more_follows) =
+                        (span.first_batch_bytes, span.more_follows);
+                    let bytes = span.read(usize::MAX).unwrap();
                     let mut batches = later.map(|write| write.batch.as_deref().unwrap()).peekable();
-                    assert_eq!(span.first_batch_bytes, batches.peek().unwrap().len());
+                    assert_eq!(first_batch_bytes, batches.peek().unwrap().len());
                     let mut rest = &bytes[..];
                     while !rest.is_empty() {
                         rest = rest.strip_prefix(batches.next().unwrap()).unwrap();
                     }
-                    assert_eq!(span.more_follows, batches.next().is_some());
+                    assert_eq!(more_follows, batches.next().is_some());
                 }
             }
             let time = Timestamp(offset.0 * 10 + self.dice.below(200) as i64);

@@ -2,6 +2,7 @@
 
 mod damage;
 mod fixture;
+mod garbage;
 mod model;
 mod opening;
 mod replication;

@@ -64,7 +64,7 @@ impl World {
             6 | 7 => match self.job.take().map(SyncJob::run) {
                 None => self.job = log.sync_job(),
                 Some(Ok(end)) => {
-                    self.mark(end < log.end(), "append during a sync");
+                    self.mark(end.end < log.end(), "append during a sync");
                     log.synced_to(end);
                 }
                 Some(Err(_)) => return false,

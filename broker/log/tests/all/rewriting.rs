@@ -128,8 +128,7 @@ fn a_rewritten_log_verifies_and_is_read_from_every_offset_even_with_its_indexes_
                 .unwrap()
                 .span_from(Offset(offset))
                 .unwrap();
-            let mut bytes = vec![0; span.first_batch_bytes];
-            span.file.read(&mut bytes, span.range.start).unwrap();
+            let bytes = span.read(0).unwrap();
             let header = *weirlog_records::Batch::parse(&bytes).unwrap().header();
             let next = kept.iter().find(|kept| **kept >= offset).unwrap();
             assert!((header.base_offset.0..=header.last_offset().0).contains(next));

@@ -105,7 +105,7 @@ async fn an_emptied_or_foreign_file_is_refused_and_left_alone() {
     for contents in ["", "not a database"] {
         fs::write(&path, contents).unwrap();
         let error = Quorum::open(&path, NODE).await.unwrap_err();
-        assert!(matches!(error, Error::Storage { .. }), "{error}");
+        assert!(matches!(error, Error::Damaged { .. }), "{error}");
         assert_eq!(fs::read_to_string(&path).unwrap(), contents);
     }
 }
@@ -130,15 +130,29 @@ async fn a_flipped_bit_is_reported_and_never_served() {
     populate(&quorum).await;
     quorum.shutdown().await;
 
-    damage(&path, &bytes);
-    let quorum = Quorum::open(&path, NODE).await.unwrap();
-    let error = quorum.module(hash_of(&bytes)).unwrap_err().to_string();
-    assert!(error.contains("does not match its hash"), "{error}");
-    quorum.shutdown().await;
+    let whole = fs::read(&path).unwrap();
+    for text in [&bytes[..], b"orders"] {
+        fs::write(&path, &whole).unwrap();
+        damage(&path, text);
+        let error = Quorum::open(&path, NODE).await.unwrap_err();
+        assert!(matches!(error, Error::Damaged { .. }), "{error}");
+    }
+}
 
-    damage(&path, b"orders");
-    let error = Quorum::open(&path, NODE).await.unwrap_err().to_string();
-    assert!(error.contains("fails its checksum"), "{error}");
+#[tokio::test]
+async fn a_module_that_is_damaged_later_is_not_served_and_stops_the_member() {
+    let (_folder, path) = new_path();
+    let (hash, bytes) = module(1, 10);
+    let quorum = Quorum::open(&path, NODE).await.unwrap();
+    quorum.store_module(hash, bytes).await.unwrap();
+    let spoil = quorum.local.store.save(move |txn| {
+        txn.open_table(crate::store::CHUNKS)?.insert((hash.0, 0), &[0; 10][..])?;
+        Ok(())
+    });
+    spoil.await.unwrap();
+    let error = quorum.module(hash).unwrap_err();
+    assert!(error.to_string().contains("does not match its hash"), "{error}");
+    assert_eq!(quorum.failed().await, error);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -101,6 +101,7 @@ impl Net {
         Cluster {
             address: self.address(id),
             voters: voters.iter().map(|&voter| (NodeId(voter), self.address(voter))).collect(),
+            is_founded: false,
             transport: Arc::new(Port { me: id, wires: self.wires.clone() }),
         }
     }

@@ -102,6 +102,7 @@ fn partition_report(id: PartitionId, held: &Assignment, replicas: &Replicas) -> 
 
 fn why_leaderless(held: &Assignment) -> String {
     let awaited = held.elr.iter().chain(held.last_eligible.keys());
+    let awaited = awaited.filter(|node| !held.damaged.contains_key(node));
     let awaited: Vec<_> = awaited.map(NodeId::to_string).collect();
     if awaited.is_empty() {
         "no replica is known to hold its committed records; only an unclean election can go on"

@@ -85,6 +85,8 @@ impl From<PartitionError> for ApiError {
             | PartitionError::Busy(_)
             | PartitionError::Unavailable(_) => Code::NotEnoughReplicas,
             PartitionError::Log(_)
+            | PartitionError::DiskFull
+            | PartitionError::IdsLost { .. }
             | PartitionError::Ids(_)
             | PartitionError::Ledger(_)
             | PartitionError::StageFault(_)

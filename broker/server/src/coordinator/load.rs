@@ -1,5 +1,5 @@
-//! Reads a partition of an internal topic into its machine. What cannot be read is reported and passed
-//! over, so that one bad record costs no other.
+//! Reads a partition of an internal topic into its machine. A record of an unknown format is reported
+//! and passed over, so that it costs no other. Damage stops the load until the replica is mended.
 
 use std::sync::Arc;
 
@@ -70,22 +70,18 @@ impl<O: Office> Loader<O> {
             self.next = self.end;
             return Ok(());
         };
-        let available = (span.range.end - span.range.start) as usize;
-        let mut chunk = vec![0; available.min(CHUNK_BYTES).max(span.first_batch_bytes)];
-        span.file.read(&mut chunk, span.range.start)?;
+        let chunk = span.read(CHUNK_BYTES)?;
 
-        let (mut rest, mut next) = (&chunk[..], self.next + 1);
+        let (mut rest, mut next) = (&chunk[..], self.next);
         while let Ok(header) = BatchHeader::parse(rest)
             && let Some(bytes) = rest.split_off(..header.size_bytes)
         {
-            // The CRC does not cover a batch's offset, so a wrong one must not make the rest be skipped.
             let is_open = header.is_transactional()
                 && partition.is_open(header.stamp.id, header.base_offset)?;
-            if header.last_offset() < self.end && self.replay(bytes, is_open).is_ok() {
-                next = header.last_offset().max(self.next) + 1;
-            } else {
-                self.pass_over(next);
+            if self.replay(bytes, is_open).is_err() {
+                self.pass_over(header.base_offset);
             }
+            next = header.last_offset() + 1;
         }
         self.next = next;
         Ok(())

@@ -219,7 +219,9 @@ impl<O: Office> Shard<O> {
     }
 
     async fn keep_writing(&self, node: &Arc<Node>) -> WaitError {
-        use PartitionError::{Busy, Rejected, Sequence, StaleMarker, Unavailable, Unvouched};
+        use PartitionError::{
+            Busy, DiskFull, Rejected, Sequence, StaleMarker, Unavailable, Unvouched,
+        };
         loop {
             let Ok(Some(write)) = self.step(node, |open, now| open.office.next_write(now.wall))
             else {
@@ -236,7 +238,7 @@ impl<O: Office> Shard<O> {
                 }
                 Err(WaitError::Partition(Unvouched(_) | StaleMarker)) => Err(Setback::Overtaken),
                 Err(WaitError::Partition(
-                    error @ (Busy(_) | Unavailable(_) | Rejected(_) | Sequence(_)),
+                    error @ (Busy(_) | DiskFull | Unavailable(_) | Rejected(_) | Sequence(_)),
                 )) => {
                     node.warn(format_args!(
                         "{}: {} cannot be stored: {error}",

@@ -32,6 +32,8 @@ pub(crate) struct Metrics {
     pub received_bytes: IntCounter,
     pub sent_bytes: IntCounter,
     pub syncs: Histogram,
+    pub scrubs: IntCounter,
+    pub damaged_replicas: IntCounter,
     pub logins: IntCounter,
     pub failed_logins: IntCounter,
     pub denials: IntCounter,
@@ -65,6 +67,14 @@ impl Metrics {
             received_bytes: counter("weirlog_received_bytes_total", "Requests from Kafka clients."),
             sent_bytes: counter("weirlog_sent_bytes_total", "Responses to Kafka clients."),
             syncs: enlist(&registry, Histogram::with_opts(syncs)),
+            scrubs: counter(
+                "weirlog_scrubs_total",
+                "Rounds in which every replica was read through.",
+            ),
+            damaged_replicas: counter(
+                "weirlog_damaged_replicas_total",
+                "How often one of this node's replicas was found damaged.",
+            ),
             logins: counter("weirlog_logins_total", "Logins that succeeded."),
             failed_logins: counter("weirlog_failed_logins_total", "Logins that failed."),
             denials: counter("weirlog_denials_total", "Rights that were asked for and lacking."),

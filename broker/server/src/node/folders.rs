@@ -12,6 +12,8 @@ use super::Node;
 
 /// A folder gets this ending before it is removed, so that a crash leaves no half of a partition.
 const DELETED: &str = ".deleted";
+/// A damaged one keeps this ending until a fresh copy is in sync.
+const DAMAGED: &str = ".damaged";
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum FolderError {
@@ -67,6 +69,37 @@ impl Node {
         self.set_aside(name, id).and_then(|()| self.remove(id))
     }
 
+    pub(super) fn damaged_folder(&self, id: PartitionId) -> PathBuf {
+        self.folder(&format!("{id}{DAMAGED}"))
+    }
+
+    /// Whether a folder is there, or may be. It blocks.
+    pub(super) fn has_folder(&self, dir: &Path) -> bool {
+        !self.storage.disk.list(dir).is_err_and(|cause| cause.kind() == io::ErrorKind::NotFound)
+    }
+
+    /// Makes way for a fresh copy of a closed partition. Of two damaged copies it keeps the first, as
+    /// the second never caught up. It blocks.
+    pub(super) fn set_damaged_aside(&self, name: &str, id: PartitionId) -> Result<(), FolderError> {
+        let (dir, aside) = (self.folder(name), self.damaged_folder(id));
+        if self.has_folder(&dir) && !self.has_folder(&aside) {
+            self.storage.disk.rename(&dir, &aside).map_err(failed(&dir))?;
+        }
+        self.wipe(name, id)
+    }
+
+    /// Removes a partition's damaged copy, if it has one. It blocks.
+    pub(super) fn remove_damaged(&self, id: PartitionId) -> Result<(), FolderError> {
+        self.remove_folder(&self.damaged_folder(id))
+    }
+
+    fn remove_folder(&self, dir: &Path) -> Result<(), FolderError> {
+        match self.storage.disk.remove_dir(dir) {
+            Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(failed(dir)(cause)),
+            _ => Ok(()),
+        }
+    }
+
     /// Frees a closed partition's folder name. It is quick, and blocks.
     pub(super) fn set_aside(&self, name: &str, id: PartitionId) -> Result<(), FolderError> {
         let dir = self.folder(name);
@@ -78,11 +111,8 @@ impl Node {
 
     /// Removes a partition that was set aside, and its id window. It blocks.
     pub(super) fn remove(&self, id: PartitionId) -> Result<(), FolderError> {
-        let (disk, dir) = (&self.storage.disk, self.folder(&format!("{id}{DELETED}")));
-        disk.sync_dir(&self.logs_dir).map_err(failed(&self.logs_dir))?;
-        match disk.remove_dir(&dir) {
-            Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(failed(&dir)(cause)),
-            _ => Ok(self.storage.ids.remove(id)?),
-        }
+        self.storage.disk.sync_dir(&self.logs_dir).map_err(failed(&self.logs_dir))?;
+        self.remove_folder(&self.folder(&format!("{id}{DELETED}")))?;
+        Ok(self.storage.ids.remove(id)?)
     }
 }

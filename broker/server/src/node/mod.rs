@@ -12,7 +12,10 @@ mod plugin_logs;
 mod positions;
 mod probation;
 mod reconcile;
+mod repair;
 mod reports;
+mod reserve;
+mod scrub;
 mod slot;
 mod threads;
 mod throttle;
@@ -27,7 +30,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
 use tokio::sync::{Mutex, Notify, watch};
-use tokio::time::{Instant, MissedTickBehavior, interval, timeout_at};
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use weirlog_cluster::groups::Groups;
@@ -43,6 +46,7 @@ pub(crate) use cleaner::SIFTINGS;
 pub(crate) use folders::FolderError;
 pub(crate) use loading::Purpose;
 pub(crate) use positions::Positions;
+pub(crate) use reserve::make_room;
 pub(crate) use view::{Absent, TopicView, View};
 
 use crate::access::{Audit, Certificates, Hashing, Meters};
@@ -94,6 +98,7 @@ pub(crate) struct Node {
     /// Cancelled when connections should finish what they have and take no more.
     pub draining: CancellationToken,
     logs_dir: PathBuf,
+    reserve: PathBuf,
     loader: Arc<dyn PolicyLoader>,
     prepared: loading::Prepared,
     view: watch::Sender<Arc<View>>,
@@ -111,6 +116,8 @@ pub(crate) struct Parts {
     pub storage: Storage,
     pub settings: Settings,
     pub logs_dir: PathBuf,
+    /// The file that keeps room for when the disk is full.
+    pub reserve: PathBuf,
     pub quorum: Quorum,
     pub peers: Peers,
     pub loader: Arc<dyn PolicyLoader>,
@@ -170,6 +177,7 @@ impl Node {
             pools: threads::Pools::new(),
             draining: CancellationToken::new(),
             logs_dir,
+            reserve: parts.reserve,
             loader,
             view: watch::Sender::default(),
             reconcile: Notify::new(),
@@ -181,6 +189,7 @@ impl Node {
             quiet_until_ms: AtomicU64::new(0),
         });
         node.spawn(controller::run(node.clone()));
+        node.spawn(reserve::run(node.clone()));
         if let Some(certificates) = node.certificates.clone() {
             node.spawn(certificates.keep_current(node.clone()));
         }
@@ -202,6 +211,7 @@ impl Node {
         self.spawn(fills::run(self.clone()));
         self.spawn(probation::run(self.clone()));
         self.spawn(collector::run(self.clone()));
+        self.spawn(scrub::run(self.clone()));
         self.spawn(self.clone().keep_up());
         Ok(())
     }
@@ -230,6 +240,16 @@ impl Node {
             replica.close().await;
         }
         is_clean
+    }
+
+    /// Resolves once a call has met damage in the id store, which only a new start mends.
+    pub async fn ids_damaged(&self) -> &str {
+        loop {
+            match self.storage.ids.damage() {
+                Some(damage) => return damage,
+                None => sleep(TEND_INTERVAL).await,
+            }
+        }
     }
 
     pub fn now(&self) -> Now {

@@ -19,6 +19,7 @@ impl Node {
         Plan {
             config: metadata.topic_config(topic, self.id, &self.settings),
             partitions: topic.partitions.len() as u32,
+            is_internal: topic.is_internal(),
             version: topic.pipeline_version,
             stages,
             cleaners: topic.pipeline.as_ref().map(|pipeline| pipeline.cleaners).unwrap_or_default(),

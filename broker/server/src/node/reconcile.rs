@@ -13,6 +13,7 @@ use weirlog_cluster::{Metadata, Topic};
 
 use weirlog_records::{PartitionId, PipelineVersion, TopicId};
 
+use super::repair::finish_repair;
 use super::slot::{Job, Slot};
 use super::{Node, TopicView, View, cores};
 use crate::partition::Stages;
@@ -127,7 +128,8 @@ impl Reconciler {
                         replica.release_window().await;
                     }
                     let remover = node.clone();
-                    if let Err(error) = aside.and(node.on_disk(move || remover.remove(id)).await) {
+                    let remove = move || remover.remove(id).and(remover.remove_damaged(id));
+                    if let Err(error) = aside.and(node.on_disk(remove).await) {
                         tracing::error!("a deleted partition stays until the next start: {error}");
                     }
                 });
@@ -169,7 +171,7 @@ impl Reconciler {
 
         slots.resize(topic.partitions.len(), Slot::default());
         for ((id, assignment), slot) in topic.assignments().zip(&mut slots) {
-            if let Some(errand) = slot.errand(assignment.replicas.contains(&node.id)) {
+            if let Some(errand) = slot.errand(node.id, assignment) {
                 let name = format!("{}-{}", topic.name, id.index);
                 let job = Job {
                     node: node.clone(),
@@ -183,6 +185,9 @@ impl Reconciler {
                 replica.partition.forget(|other| metadata.was_deleted(other.topic));
                 replica.partition.assign(plan.clone(), assignment, metadata.brokers(), node.now());
                 self.assigned.push(replica.clone());
+                if slot.outgrows_damaged_copy(node.id, assignment) {
+                    node.spawn(finish_repair(node.clone(), id));
+                }
             }
         }
 

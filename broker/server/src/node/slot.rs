@@ -1,4 +1,5 @@
-//! The life of one replica on a node: opened, failed and recovered, or moved away and removed.
+//! The life of one replica on a node: opened, failed and recovered, [repaired](super::repair), or
+//! moved away and removed.
 //!
 //! A replica that fails tells the controller before it is opened again, so it is never trusted with
 //! writes that it may have lost.
@@ -7,12 +8,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::sleep;
-use weirlog_cluster::Command;
-use weirlog_records::PartitionId;
+use weirlog_cluster::{Assignment, Command, Damage};
+use weirlog_log::Log;
+use weirlog_records::{NodeId, PartitionId};
 
 use super::{Absent, Node};
-use crate::partition::{Partition, Plan};
-use crate::replica::{Replica, TopicThreads};
+use crate::partition::{Partition, PartitionError, Pen, Plan};
+use crate::replica::{Failure, Remedy, Replica, TopicThreads};
 
 /// How long a partition that could not be opened is left alone.
 const RETRY: Duration = Duration::from_secs(1);
@@ -23,8 +25,12 @@ pub(super) struct Slot {
     pub replica: Result<Arc<Replica>, Absent>,
     /// Whether a job is working on it.
     pub is_busy: bool,
-    owes_notice: bool,
+    /// The failure that the controller has yet to hear of.
+    untold: Option<Failure>,
     must_wipe: bool,
+    /// See [`Job::repair`].
+    examined_under: Option<bool>,
+    has_damaged_copy: bool,
 }
 
 impl Default for Slot {
@@ -32,8 +38,10 @@ impl Default for Slot {
         Slot {
             replica: Err(Absent::Elsewhere),
             is_busy: false,
-            owes_notice: false,
+            untold: None,
             must_wipe: false,
+            examined_under: None,
+            has_damaged_copy: false,
         }
     }
 }
@@ -47,19 +55,21 @@ pub(super) struct Errand {
 }
 
 impl Slot {
-    /// What it takes for the slot to hold a working replica if it `is_wanted`, and none if not.
-    pub fn errand(&mut self, is_wanted: bool) -> Option<Errand> {
-        let previous = self.replica.clone().ok();
+    /// What it takes for the slot to hold a working replica if this node is to have one, and none if not.
+    pub fn errand(&mut self, node: NodeId, assignment: &Assignment) -> Option<Errand> {
+        let (is_wanted, previous) =
+            (assignment.replicas.contains(&node), self.replica.clone().ok());
         let failure = previous.as_ref().and_then(|replica| replica.failure());
         match (&self.replica, failure) {
             _ if self.is_busy => return None,
             (Err(Absent::Elsewhere), _) if !is_wanted => return None,
             _ if !is_wanted => self.replica = Err(Absent::Elsewhere),
-            (Ok(_), None) => return None,
-            (Ok(_), Some(failure)) => {
-                self.replica = Err(Absent::Offline(failure.cause.into()));
-                (self.owes_notice, self.must_wipe) = (true, failure.must_wipe);
+            // A report of damage may take effect long after it was given up on.
+            (Ok(_), None) => {
+                self.replica =
+                    Err(Absent::Offline(assignment.damaged.get(&node)?.what.as_str().into()));
             }
+            (Ok(_), Some(failure)) => self.go_offline(failure),
             (Err(Absent::Offline(_)), _) => {}
             (Err(_), _) => self.replica = Err(Absent::Opening),
         }
@@ -68,9 +78,21 @@ impl Slot {
         self.is_busy = true;
         Some(errand)
     }
+
+    /// Says once that a damaged copy is no longer needed, since the fresh one is in sync.
+    pub fn outgrows_damaged_copy(&mut self, node: NodeId, assignment: &Assignment) -> bool {
+        assignment.isr.contains(&node) && std::mem::take(&mut self.has_damaged_copy)
+    }
+
+    fn go_offline(&mut self, failure: Failure) {
+        self.replica = Err(Absent::Offline(failure.cause.as_str().into()));
+        self.must_wipe |= failure.remedy == Remedy::Wipe;
+        self.untold = Some(failure);
+    }
 }
 
 /// Runs one errand.
+#[derive(Clone)]
 pub(super) struct Job {
     pub node: Arc<Node>,
     pub id: PartitionId,
@@ -87,13 +109,16 @@ impl Job {
                 replica.close().await;
                 replica.release_window().await;
             }
-            None if matches!(slot.replica, Err(Absent::Offline(_))) && !slot.owes_notice => {
+            None if matches!(slot.replica, Err(Absent::Offline(_))) && slot.untold.is_none() => {
                 sleep(RETRY).await
             }
             None => {}
         }
         if !is_wanted {
-            if let Err(error) = self.wipe().await {
+            let job = self.clone();
+            let remove =
+                move || job.node.wipe(&job.name, job.id).and(job.node.remove_damaged(job.id));
+            if let Err(error) = self.node.on_disk(remove).await {
                 tracing::error!(
                     "{} has moved away, and stays here until the next start: {error}",
                     self.name
@@ -101,42 +126,77 @@ impl Job {
             }
             return Slot::default();
         }
-        match self.open(&mut slot).await {
-            Ok(replica) => Slot { replica: Ok(replica), ..Slot::default() },
-            Err(cause) => {
-                if !matches!(&slot.replica, Err(Absent::Offline(known)) if **known == *cause) {
-                    tracing::error!("{} is offline: {cause}", self.name);
+        let failure = match self.prepare(&mut slot).await {
+            Err(cause) => Failure { cause, remedy: Remedy::Reopen },
+            Ok(()) => match self.open().await {
+                Ok(slot) => return slot,
+                Err(damage) if damage.is_damage() => {
+                    let (disk, dir) =
+                        (self.node.storage.disk.clone(), self.node.folder(&self.name));
+                    let committed =
+                        self.node.on_disk(move || Log::checkpointed_end(disk, &dir)).await;
+                    Failure {
+                        cause: damage.to_string(),
+                        remedy: Remedy::Repair(committed.unwrap_or_default()),
+                    }
                 }
-                slot.owes_notice |= matches!(slot.replica, Err(Absent::Opening));
-                Slot { replica: Err(Absent::Offline(cause.into())), ..slot }
-            }
+                Err(error) => Failure { cause: error.to_string(), remedy: Remedy::Reopen },
+            },
+        };
+        if !matches!(&slot.replica, Err(Absent::Offline(known)) if **known == *failure.cause) {
+            tracing::error!("{} is offline: {}", self.name, failure.cause);
         }
+        if failure.remedy != Remedy::Reopen || matches!(slot.replica, Err(Absent::Opening)) {
+            slot.go_offline(failure);
+        } else {
+            slot.replica = Err(Absent::Offline(failure.cause.into()));
+        }
+        slot
     }
 
-    async fn open(&self, slot: &mut Slot) -> Result<Arc<Replica>, String> {
-        let (node, id) = (&self.node, self.id);
-        if slot.owes_notice {
-            if let Err(error) =
-                node.propose(Command::ReplicaFailed { node: node.id, partition: id }).await
-            {
-                sleep(RETRY).await;
-                return Err(format!("its failure cannot be reported: {error}"));
+    /// Does all that must come before the files are opened.
+    async fn prepare(&self, slot: &mut Slot) -> Result<(), String> {
+        let (node, partition) = (self.node.id, self.id);
+        if let Some(Failure { cause, remedy }) = &slot.untold {
+            if let Remedy::Repair(committed) = *remedy {
+                let damage = Damage { what: cause.clone(), committed };
+                self.tell(Command::ReplicaDamaged { node, partition, damage }).await?;
+                self.node.metrics.damaged_replicas.inc();
+            } else {
+                self.tell(Command::ReplicaFailed { node, partition }).await?;
             }
-            slot.owes_notice = false;
+            slot.untold = None;
         }
         if slot.must_wipe {
-            self.wipe().await?;
+            let job = self.clone();
+            let wiped = self.node.on_disk(move || job.node.wipe(&job.name, job.id)).await;
+            wiped.map_err(|error| error.to_string())?;
             slot.must_wipe = false;
         }
-        let (storage, dir, plan, now) =
-            (node.storage.clone(), node.folder(&self.name), self.plan.clone(), node.now());
-        let opened = node.on_disk(move || Partition::open(&storage, &dir, id, plan, now)).await;
-        let (partition, pen) = opened.map_err(|error| error.to_string())?;
-        Ok(Arc::new(Replica::new(partition, pen, self.name.clone(), self.threads.clone())))
+        self.repair(&mut slot.examined_under).await
     }
 
-    async fn wipe(&self) -> Result<(), String> {
-        let (node, name, id) = (self.node.clone(), self.name.clone(), self.id);
-        self.node.on_disk(move || node.wipe(&name, id)).await.map_err(|error| error.to_string())
+    async fn open(&self) -> Result<Slot, PartitionError> {
+        let job = self.clone();
+        let open = move || {
+            let (partition, pen) = job.open_files()?;
+            job.check_ids(&partition)?;
+            let has_damaged_copy = job.node.has_folder(&job.node.damaged_folder(job.id));
+            let replica = Ok(Arc::new(Replica::new(partition, pen, job.name, job.threads)));
+            Ok(Slot { replica, has_damaged_copy, ..Slot::default() })
+        };
+        self.node.on_disk(open).await
+    }
+
+    /// It blocks.
+    pub(super) fn open_files(&self) -> Result<(Partition, Pen), PartitionError> {
+        let Job { node, id, name, plan, .. } = self;
+        Partition::open(&node.storage, &node.folder(name), *id, plan.clone(), node.now())
+    }
+
+    pub(super) async fn tell(&self, command: Command) -> Result<(), String> {
+        let Err(error) = self.node.propose(command).await else { return Ok(()) };
+        sleep(RETRY).await;
+        Err(format!("the controller cannot be told of it: {error}"))
     }
 }

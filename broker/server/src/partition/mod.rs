@@ -4,6 +4,7 @@
 //! held while plugins run; the lock inside is held only briefly, so readers never wait for a plugin.
 
 mod amount;
+mod audit;
 mod checkpoint;
 mod cleaning;
 mod compaction;
@@ -29,6 +30,7 @@ mod write;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use weirlog_abi::Kind;
@@ -118,6 +120,12 @@ pub enum PartitionError {
     /// That plugin declines to answer, or its answer is over its cap.
     #[error("nothing was deleted: {0}")]
     StageHeld(String),
+    /// Nothing was appended.
+    #[error("the node's disk is full; writes resume when there is room")]
+    DiskFull,
+    #[error("ids.redb has lost the ids of offsets {from} to {end}, whose journal is gone")]
+    #[expect(missing_docs, reason = "the message documents the fields")]
+    IdsLost { from: Offset, end: Offset },
     #[error(transparent)]
     Log(#[from] LogError),
     #[error(transparent)]
@@ -144,6 +152,7 @@ pub struct GroupCommit {
 struct State {
     log: Log,
     ledger: Ledger,
+    is_disk_full: Arc<AtomicBool>,
     /// The id window lacks the ids from here on, and those below the log's floor must come from the leader.
     lacks_ids_from: Option<Offset>,
     /// The segment that is being copied into the log's gap.

@@ -3,6 +3,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use parking_lot::Mutex;
 use weirlog_cluster::Cleaning;
@@ -28,6 +29,10 @@ pub struct Storage {
     pub disk: Arc<dyn Disk>,
     /// Where the id windows are.
     pub ids: IdStore,
+    /// While it is set nothing is appended, so that what room is left serves to make more.
+    pub is_disk_full: Arc<AtomicBool>,
+    /// The same for the internal topics, which go on for longer.
+    pub is_reserve_spent: Arc<AtomicBool>,
     /// For the writes that followers are about to ask for.
     recent: Room,
 }
@@ -35,7 +40,9 @@ pub struct Storage {
 impl Storage {
     /// That of a node which has opened no partition yet.
     pub fn new(node: NodeId, limits: NodeConfig, disk: Arc<dyn Disk>, ids: IdStore) -> Storage {
-        Storage { node, limits, disk, ids, recent: Room::new(RECENT_BYTES) }
+        let ((is_disk_full, is_reserve_spent), recent) =
+            (Default::default(), Room::new(RECENT_BYTES));
+        Storage { node, limits, disk, ids, is_disk_full, is_reserve_spent, recent }
     }
 }
 
@@ -75,6 +82,12 @@ impl Partition {
         let state = State {
             log,
             ledger,
+            is_disk_full: if plan.is_internal {
+                &storage.is_reserve_spent
+            } else {
+                &storage.is_disk_full
+            }
+            .clone(),
             lacks_ids_from,
             copying: None,
             cleaning: Cleaning::default(),
@@ -101,24 +114,23 @@ impl Partition {
     }
 }
 
-/// A window that knows of writes which the log lacks could drop unique records, so it is discarded,
-/// and the journal fills a new one.
+/// A window that knows of writes which the log lacks could drop unique records, so it is discarded
+/// as a damaged one is, and the journal fills a new one.
 fn open_window(
     ids: &IdStore,
     id: PartitionId,
     log: &Log,
 ) -> Result<IdWindow, weirlog_dedup::Error> {
-    let window = ids.window(id)?;
     let is_in_log = |stamp: Position| {
         stamp.offset <= log.end() && log.epoch_at(stamp.offset + -1) == Some(stamp.epoch)
     };
-    if window.stamp().is_none_or(is_in_log) {
-        return Ok(window);
-    }
-    tracing::warn!(
-        "the id window of partition {id} is ahead of its log, and is built again from the journal"
-    );
-    drop(window);
+    let flaw = match ids.window(id) {
+        Ok(window) if window.stamp().is_none_or(is_in_log) => return Ok(window),
+        Ok(_) => format!("the id window of partition {id} is ahead of its log"),
+        Err(damage @ weirlog_dedup::Error::DamagedWindow { .. }) => damage.to_string(),
+        Err(error) => return Err(error),
+    };
+    tracing::warn!("{flaw}; building it again from the journal");
     ids.remove(id)?;
     ids.window(id)
 }

@@ -138,9 +138,7 @@ impl Partition {
                 _ => Ok(empty),
             };
         };
-        let available = (span.range.end - span.range.start) as usize;
-        let mut bytes = vec![0; available.min(PAGE_BYTES).max(span.first_batch_bytes)];
-        span.file.read(&mut bytes, span.range.start)?;
+        let mut bytes = span.read(PAGE_BYTES)?;
         let (voided, mut read_bytes, mut kept_bytes, mut end) =
             (Voided::from(located.aborts), 0, 0, from);
         while end < wanted.end

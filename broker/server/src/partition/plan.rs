@@ -16,6 +16,8 @@ pub struct Plan {
     pub config: TopicConfig,
     /// How many partitions it has.
     pub partitions: u32,
+    /// Whether the cluster keeps its own state in it.
+    pub is_internal: bool,
     /// The version of `stages`.
     pub version: PipelineVersion,
     /// Its pipeline.

@@ -213,7 +213,10 @@ impl Partition {
         }
         let cut = match (&supply.news, supply.want.records) {
             (News::Writes { packed, committed, floors }, _) => {
-                return state.take_writes(pen, packed, *committed, floors, now);
+                // A replica whose disk is full makes room by a checkpoint, which waits for the watermark.
+                let taken = state.take_writes(pen, packed, now);
+                state.take_progress(*committed, floors);
+                return taken;
             }
             (News::Ids { chunks, end }, _) => {
                 drop(state);
@@ -296,8 +299,6 @@ impl State {
         &mut self,
         pen: &mut Pen,
         packed: &[Bytes],
-        committed: Offset,
-        floors: &BTreeMap<PartitionId, Offset>,
         now: Now,
     ) -> Result<(), PartitionError> {
         for mut rest in packed.iter().map(|piece| &piece[..]) {
@@ -313,12 +314,15 @@ impl State {
                 pen.remember(&self.append(append, context, now)?);
             }
         }
+        Ok(())
+    }
+
+    fn take_progress(&mut self, committed: Offset, floors: &BTreeMap<PartitionId, Offset>) {
         let committed = committed.min(self.log.end());
         self.log.commit(committed);
         let before = self.ledger.outbox.weight_bytes();
         self.ledger.outbox.follow(committed, floors);
         self.changed |= self.ledger.outbox.weight_bytes() != before;
-        Ok(())
     }
 
     /// Drops the writes that the leader lacks, and all that followed from them.

@@ -114,8 +114,8 @@ impl Partition {
         Ok(self.ids.commit()?)
     }
 
-    /// A leader has nobody to ask for what it lacks, and goes on without. That takes the loss of its id
-    /// file, or an unclean election.
+    /// A leader has nobody to ask for what it lacks, and goes on without. That takes an unclean
+    /// election, unless the ids have expired.
     pub(super) fn make_do(&self, pen: &mut Pen) -> Result<(), PartitionError> {
         let mut state = self.state()?;
         let (id, floor, leads) = (self.id, state.log.floor(), state.leadership.is_some());
@@ -126,10 +126,10 @@ impl Partition {
             state.log.forget_gap();
             (state.copying, state.changed) = (None, true);
         }
-        if let Some(from) = state.lacks_ids_from.filter(|_| leads) {
-            tracing::error!(
-                "partition {id} has lost the ids of offsets {from} to {floor}, and will not catch resends of those"
-            );
+        if state.lacks_ids_from.is_some() && leads {
+            if let Err(loss) = state.check_ids() {
+                tracing::error!("partition {id}: {loss}, so resends of those will not be caught");
+            }
             state.replay_ids(pen)?;
         }
         Ok(())

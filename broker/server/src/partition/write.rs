@@ -1,6 +1,7 @@
 //! The leader's writes. An id, a sequence or a cursor is remembered only after its append succeeded.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use weirlog_cluster::{Admission, SequenceError};
 use weirlog_log::{Context, Entry, Origin, RollPolicy, WindowClock};
@@ -336,6 +337,9 @@ impl State {
         context: Context,
         now: Now,
     ) -> Result<Entry, PartitionError> {
+        if self.is_disk_full.load(Relaxed) {
+            return Err(PartitionError::DiskFull);
+        }
         let config = &self.plan.config;
         // Only sealed segments are compacted, so none may stay open for longer than the lag allows.
         let compacts = config.compacted || self.plan.cleaners.compaction.is_some();

@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 use weirlog_records::Offset;
 
 use super::upkeep::COMMIT_WAIT;
-use super::{Failure, Replica, WaitError};
+use super::{Remedy, Replica, WaitError};
 use crate::node::Node;
 use crate::partition::PartitionError;
 
@@ -43,7 +43,7 @@ impl Replica {
             let (replica, turn) = (self.clone(), self.checkpointing.clone().lock_owned().await);
             let swapped = node.on_disk(move || (replica.partition.swap(rewritten), turn).0).await;
             if let Err(error @ PartitionError::Log(_)) = &swapped {
-                self.fail(node, Failure { cause: error.to_string(), must_wipe: false });
+                self.fail(node, error, Remedy::Reopen);
             }
             // A follower may have been reading the segments that have gone.
             self.stir(node);

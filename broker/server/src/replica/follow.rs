@@ -8,7 +8,7 @@ use tokio::sync::OwnedMutexGuard;
 use tokio::time::{Instant, timeout};
 use weirlog_records::PartitionId;
 
-use super::{Failure, Replica};
+use super::{Remedy, Replica};
 use crate::node::Node;
 use crate::partition::{News, PartitionError, Pen, Supply};
 
@@ -70,8 +70,8 @@ impl Replica {
             Ok(()) => return true,
             Err(PartitionError::NotLeader) => {}
             Err(error) if turn.is_some() => {
-                let must_wipe = matches!(error, PartitionError::CommittedDiverged);
-                self.fail(node, Failure { cause: error.to_string(), must_wipe });
+                let has_diverged = matches!(error, PartitionError::CommittedDiverged);
+                self.fail(node, error, if has_diverged { Remedy::Wipe } else { Remedy::Reopen });
             }
             Err(_) => {}
         }

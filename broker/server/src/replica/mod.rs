@@ -3,6 +3,7 @@
 //! Syncing, delivering and checkpointing each run as a task that exists only while it has work, so
 //! an idle partition costs no wakeups.
 
+mod audit;
 mod compact;
 mod courier;
 mod follow;
@@ -19,7 +20,7 @@ use tokio::sync::futures::Notified;
 use tokio::sync::{Mutex, Notify, OwnedMutexGuard};
 use tokio::time::{Instant, timeout_at};
 use weirlog_cluster::coordination::Decision;
-use weirlog_records::{LeaderEpoch, NodeId, PartitionId, Position};
+use weirlog_records::{LeaderEpoch, NodeId, Offset, PartitionId, Position};
 
 pub(crate) use self::threads::TopicThreads;
 pub(crate) use self::upkeep::COMMIT_WAIT;
@@ -40,6 +41,8 @@ pub(crate) struct Replica {
     sifting: Mutex<()>,
     tasks: parking_lot::Mutex<Tasks>,
     has_news_for_leader: AtomicBool,
+    /// Whether a write has been refused for a full disk, and the controller has yet to hear.
+    is_starved: AtomicBool,
     /// The size of its id window when the pen was last held, so that no metric has to wait for that.
     window_ids: AtomicU64,
 }
@@ -50,6 +53,7 @@ struct Tasks {
     /// Whether a sync was asked for that the `fsync` mode does not call for.
     sync_wanted: bool,
     delivering: BTreeSet<PartitionId>,
+    auditing: bool,
     /// Why the partition had to close itself.
     failure: Option<Failure>,
 }
@@ -58,8 +62,19 @@ struct Tasks {
 #[derive(Clone)]
 pub(crate) struct Failure {
     pub cause: String,
-    /// Whether it has to be copied afresh from its leader.
-    pub must_wipe: bool,
+    pub remedy: Remedy,
+}
+
+/// What it takes for a replica that has failed to work again.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Remedy {
+    /// Recovery from its own files.
+    #[default]
+    Reopen,
+    /// A fresh copy from its leader, whose log is the truth.
+    Wipe,
+    /// A fresh copy if a sound replica leads, since its own files are damaged. They were committed this far.
+    Repair(Offset),
 }
 
 /// How a wait ended, when it was not with what it waited for.
@@ -90,6 +105,7 @@ impl Replica {
             sifting,
             tasks,
             has_news_for_leader,
+            is_starved: AtomicBool::new(false),
             window_ids: AtomicU64::new(0),
         }
     }
@@ -219,15 +235,21 @@ impl Replica {
         self.start_couriers(node);
     }
 
+    /// Whether a write has been refused for a full disk since the last call.
+    pub fn take_starved(&self) -> bool {
+        self.is_starved.swap(false, Ordering::Relaxed)
+    }
+
     /// Why the partition closed itself, if it did.
     pub fn failure(&self) -> Option<Failure> {
         self.tasks.lock().failure.clone()
     }
 
     /// Has a partition that has closed itself opened again.
-    fn fail(&self, node: &Node, failure: Failure) {
-        tracing::error!("{}: {}; recovering the partition", self.name, failure.cause);
-        self.tasks.lock().failure = Some(failure);
+    fn fail(&self, node: &Node, cause: impl ToString, remedy: Remedy) {
+        let cause = cause.to_string();
+        tracing::error!("{}: {cause}; recovering the partition", self.name);
+        self.tasks.lock().failure = Some(Failure { cause, remedy });
         self.progress.notify_waiters();
         node.reconcile_soon();
     }
@@ -263,9 +285,12 @@ impl Replica {
         pen: &mut Option<Pen>,
         write: impl FnOnce(&Partition, &mut Pen, Now) -> Result<T, PartitionError>,
     ) -> Result<T, PartitionError> {
-        use PartitionError::{Ids, Log, NotLeader, Unavailable};
+        use PartitionError::{DiskFull, Ids, Log, NotLeader, Unavailable};
         let outcome = write(&self.partition, pen.as_mut().ok_or(NotLeader)?, node.now());
         self.note_window(pen.as_ref());
+        if matches!(outcome, Err(DiskFull)) {
+            self.is_starved.store(true, Ordering::Relaxed);
+        }
         if let Err(error @ (Log(_) | Ids(_) | Unavailable(_))) = &outcome {
             node.warn(format_args!("{}: a write was refused: {error}", self.name));
         }

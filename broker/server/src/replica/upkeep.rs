@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Failure, Replica, WaitError};
+use super::{Remedy, Replica, WaitError};
 use crate::node::Node;
 use crate::partition::PartitionError;
 
@@ -49,7 +49,7 @@ impl Replica {
         let Some(commit) = self.partition.sync_job() else { return };
         let _timer = node.metrics.syncs.start_timer();
         if let Err(error) = self.partition.sync(commit, || node.now()) {
-            self.fail(node, Failure { cause: error.to_string(), must_wipe: false });
+            self.fail(node, error, Remedy::Reopen);
         }
     }
 
@@ -68,6 +68,7 @@ impl Replica {
 
     /// Does what time alone makes due.
     pub fn tend(self: &Arc<Self>, node: &Arc<Node>) {
+        self.settle_doubts(node);
         let now = node.now();
         let mut guard = self.pen.try_lock().ok();
         let pen = guard.as_mut().and_then(|pen| pen.as_mut());

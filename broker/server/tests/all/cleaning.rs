@@ -167,10 +167,15 @@ async fn ids_and_sequences_outlive_their_records_and_a_restart() {
     assert_eq!(peer.produce(batch(&["0b", "0c"])).await, Ok(2));
     assert_eq!(peer.rows().await, ["3:0c"]);
 
-    // With its id file lost and no other replica to ask, it still has the ids in its journal.
+    // With its id file lost and no other replica to ask, it waits to be told to go on without those.
     let broker = broker.restart(|dir| std::fs::remove_file(dir.join("ids.redb")).unwrap()).await;
     let mut peer = broker.connect().await;
-    peer.produce(batch(&["0c", "0d"])).await.unwrap();
+    let why = peer.describe().await.partitions.remove(0).status.unwrap_err();
+    assert!(why.contains("ids.redb has lost the ids of offsets 0 to 2"), "{why}");
+    assert!(peer.produce(batch(&["0a"])).await.unwrap_err().is_retriable());
+    // It still has the ids in its journal.
+    peer.set(T, "unclean.leader.election.enable", "true").await;
+    peer.insist(batch(&["0c", "0d"])).await;
     assert_eq!(peer.rows().await, ["3:0c", "5:0d"]);
 }
 

@@ -14,6 +14,7 @@ mod partitions;
 mod pipelines;
 mod reading;
 mod redrive;
+mod repair;
 mod replication;
 mod support;
 mod threads;

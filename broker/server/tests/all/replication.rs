@@ -8,22 +8,9 @@ use weirlog_server::admin::{self, StartMoves};
 use crate::support::*;
 use crate::versions::{reassign, reassignment};
 
-const HOUR_MS: u64 = 3_600_000;
-
-/// `t` and `dead` on every node. Node 1 leads `t-0`, and node 2 is next in line.
-async fn piped_cluster(settings: &[(&str, &str)], window_ms: u64) -> Cluster {
-    let cluster = Cluster::start(settings).await;
-    cluster.place("t", &[&[1, 2, 3], &[2, 3, 1]]).await;
-    cluster.place("dead", &[&[3, 1, 2]]).await;
-    cluster.apply(piped_with(|spec| spec.dedup.as_mut().unwrap().window_ms = window_ms)).await;
-    // Or the fill would run plugins over the test's records, and take offsets among them.
-    cluster.connect(1).await.filled().await;
-    cluster
-}
-
 #[tokio::test]
 async fn every_record_meets_one_fate_through_a_failover() {
-    let mut cluster = piped_cluster(&[], HOUR_MS).await;
+    let mut cluster = Cluster::piped(&[], HOUR_MS).await;
     let first = stamped(0, 0, &["0a", "1a", "bad", "drop"]);
     assert_eq!(cluster.connect(2).await.produce(first.clone()).await, Err(NotLeaderOrFollower));
     assert_eq!(cluster.led_by(1).await.insist(first.clone()).await, 0);
@@ -81,7 +68,7 @@ async fn a_write_that_outlives_its_leadership_is_not_reported_as_failed() {
 
 #[tokio::test]
 async fn a_deposed_leader_loses_its_uncommitted_tail_with_its_ids_and_parcels() {
-    let mut cluster = piped_cluster(&[EAGER_CHECKPOINTS], HOUR_MS).await;
+    let mut cluster = Cluster::piped(&[EAGER_CHECKPOINTS], HOUR_MS).await;
     let mut peer = cluster.led_by(1).await;
     peer.insist(batch(&["0a"])).await;
     for node in [2, 3] {
@@ -110,7 +97,7 @@ async fn a_deposed_leader_loses_its_uncommitted_tail_with_its_ids_and_parcels() 
 
 #[tokio::test]
 async fn a_wiped_node_catches_up_and_then_leads_with_the_ids_and_the_producers() {
-    let mut cluster = piped_cluster(&[EAGER_CHECKPOINTS], HOUR_MS).await;
+    let mut cluster = Cluster::piped(&[EAGER_CHECKPOINTS], HOUR_MS).await;
     let first = stamped(0, 0, &["0a", "1a", "bad"]);
     cluster.led_by(1).await.insist(first.clone()).await;
     cluster.wipe(2);
@@ -145,7 +132,7 @@ async fn a_leader_whose_sync_fails_hands_over_and_comes_back_as_a_follower() {
 
 #[tokio::test]
 async fn a_follower_that_was_away_for_longer_than_the_window_ends_up_identical() {
-    let mut cluster = piped_cluster(&[EAGER_CHECKPOINTS], 200).await;
+    let mut cluster = Cluster::piped(&[EAGER_CHECKPOINTS], 200).await;
     let mut peer = cluster.led_by(1).await;
     peer.insist(stamped(0, 0, &["0a"])).await;
     cluster.shut_down(2);
@@ -214,7 +201,7 @@ async fn with_two_nodes_down_writes_fail_as_retriable_and_then_resume() {
 
 #[tokio::test]
 async fn with_fsync_always_a_power_cut_on_every_node_loses_nothing() {
-    let mut cluster = piped_cluster(&[("weirlog.fsync", "always")], HOUR_MS).await;
+    let mut cluster = Cluster::piped(&[("weirlog.fsync", "always")], HOUR_MS).await;
     cluster.led_by(1).await.insist(batch(&["0a", "1a", "bad"])).await;
     NODES.into_iter().for_each(|node| cluster.cut_power(node));
     cluster.run(&NODES).await;
@@ -273,4 +260,22 @@ async fn a_throttle_holds_back_a_move_and_no_other_replication() {
     cluster.expect("t", 0, &["a", "b", "c"]).await;
     assert_eq!(cluster.in_sync("t", 0).await.replicas, [NodeId(3), NodeId(2)]);
     eventually("the old replica is removed", async || cluster.node(1).log("t-0").is_empty()).await;
+}
+
+#[tokio::test]
+async fn idle_nodes_that_were_restarted_report_the_whole_log() {
+    let mut cluster = Cluster::piped(&[], HOUR_MS).await;
+    let last = cluster.led_by(1).await.insist(batch(&["0a", "0b"])).await + 1;
+    NODES.into_iter().for_each(|node| cluster.kill(node));
+    cluster.run(&NODES).await;
+    let leader = cluster.until(("t", 0), "it is led", |it| it.leader.is_some()).await.leader;
+    let mut peer = cluster.connect(leader.unwrap().0).await;
+    eventually("it names the end", async || {
+        let mut response = peer.call(&offsets_request(-1)).await.unwrap();
+        let found = response.topics.remove(0).partitions.remove(0);
+        // It may refuse for a moment, and may never name an earlier end.
+        assert!(found.error_code != 0 || found.offset == last + 1, "{found:?}");
+        found.error_code == 0
+    })
+    .await;
 }

@@ -155,6 +155,7 @@ impl Bench {
         Arc::new(Plan {
             config: self.config,
             partitions: 1,
+            is_internal: false,
             version: Default::default(),
             stages: Stages::Ready(Arc::new(pipeline.unwrap())),
             cleaners: Cleaners { retention: false, compaction: Some(self.dice.0) },
@@ -237,8 +238,7 @@ impl Bench {
         let (start, mut log) = (partition.start().unwrap(), Log::new());
         let mut next = start;
         while let Some(span) = partition.locate(next, None, Reads::Uncommitted).unwrap().span {
-            let (mut bytes, mut scratch) = (vec![0; span.first_batch_bytes], Vec::new());
-            span.file.read(&mut bytes, span.range.start).unwrap();
+            let (bytes, mut scratch) = (span.read(0).unwrap(), Vec::new());
             let batch = Batch::parse(&bytes).unwrap();
             for record in batch.records(&mut scratch, usize::MAX).unwrap().map(Result::unwrap) {
                 let at = batch.header().base_offset.0 + i64::from(record.offset_delta);

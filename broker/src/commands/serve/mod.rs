@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::available_parallelism;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use clap::ValueEnum;
@@ -13,7 +14,7 @@ use serde_json::json;
 use weirlog_cluster::settings::{NodeConfig, Settings, check_node_setting};
 use weirlog_pipeline::file::{Entry, PipelineFile, read_toml};
 use weirlog_records::NodeId;
-use weirlog_server::Config;
+use weirlog_server::{Config, Server};
 
 use super::topic::ignored_notes;
 use super::{DEFAULT_ADDRESS, DEFAULT_HTTP_ADDRESS, address, setting};
@@ -27,6 +28,8 @@ const DEFAULT_DATA_DIR: &str = "weirlog-data";
 const NO_HTTP: &str = "off";
 const SET_VARIABLE: &str = "WEIRLOG_SET";
 const LOG_FILTER: &str = "warn,weirlog=info,openraft=error";
+/// A node whose files fail again sooner than this after it has mended them gives up.
+const MENDING_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -200,19 +203,46 @@ pub fn run(args: Args, json: bool) -> anyhow::Result<()> {
     runtime.context("cannot start the program's threads")?.block_on(serve(config, file, json))
 }
 
-async fn serve(config: Config, file: PipelineFile, json: bool) -> anyhow::Result<()> {
+async fn serve(config: Config, mut file: PipelineFile, json: bool) -> anyhow::Result<()> {
     let mut stop = node::stop_signal(|| ())?;
     let (id, loader) = (config.node, Arc::new(WasmLoader::new(config.data_dir.join("cache"))));
-    // A node may wait for its quorum for ever, and has taken no write yet.
-    let server = tokio::select! {
-        server = node::start(config, &file, loader) => server?,
-        _ = &mut stop => return Ok(()),
-    };
-    for remark in file.topics.iter().flat_map(|topic| ignored_notes(&topic.name, &topic.settings)) {
-        tracing::warn!("{remark}");
-    }
-    drop(file);
+    let mut mended_at = None::<Instant>;
+    loop {
+        // A node may wait for its quorum for ever, and has taken no write yet.
+        let server = tokio::select! {
+            server = node::start(config.clone(), &file, loader.clone()) => server?,
+            _ = &mut stop => return Ok(()),
+        };
+        // It is applied once, and not over what has been changed since.
+        for topic in std::mem::take(&mut file).topics {
+            ignored_notes(&topic.name, &topic.settings)
+                .into_iter()
+                .for_each(|it| tracing::warn!("{it}"));
+        }
+        announce(&server, json);
 
+        let error = tokio::select! {
+            _ = &mut stop => return Ok(server.shutdown().await?),
+            error = server.failed() => error,
+        };
+        if server.is_decommissioned() {
+            note(format!(
+                "Node {id} has been decommissioned, and stops. Its data folder may be deleted."
+            ));
+            return Ok(server.shutdown().await?);
+        }
+        let may_mend =
+            error.is_storage() && mended_at.is_none_or(|at| at.elapsed() > MENDING_INTERVAL);
+        if may_mend {
+            tracing::error!("{error}; the node starts again, to mend it");
+        }
+        let _ = server.shutdown().await;
+        anyhow::ensure!(may_mend, "the broker had to stop: {error}");
+        mended_at = Some(Instant::now());
+    }
+}
+
+fn announce(server: &Server, json: bool) {
     let (kafka, http) = (server.address(), server.http_address());
     // The broker runs on whether or not anyone reads this.
     let _ = if json {
@@ -221,15 +251,4 @@ async fn serve(config: Config, file: PipelineFile, json: bool) -> anyhow::Result
         let http = http.map_or(NO_HTTP.to_owned(), |http| http.to_string());
         say(format!("Weirlog is ready: kafka={kafka} http={http}"))
     };
-    let outcome = tokio::select! {
-        _ = stop => Ok(()),
-        error = server.failed() => if server.is_decommissioned() {
-            note(format!("Node {id} has been decommissioned, and stops. Its data folder may be deleted."));
-            Ok(())
-        } else {
-            Err(anyhow::anyhow!("the broker had to stop: {error}"))
-        },
-    };
-    let stopped = server.shutdown().await;
-    outcome.and(stopped.map_err(Into::into))
 }

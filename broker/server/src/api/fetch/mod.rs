@@ -69,7 +69,7 @@ pub(super) async fn handle(mut call: Call, request: FetchRequest) -> Result<Resp
         let is_cold = fetch.turn.session.try_lock().is_none_or(|it| is_cold(&it, &node));
         let response = if is_cold {
             let fetch = fetch.clone();
-            node.read_cold(move || fetch.look().map(|it| it.inspect(Response::page_in))).await
+            node.read_cold(move || fetch.look()).await
         } else {
             fetch.look()
         };
@@ -93,7 +93,7 @@ impl Fetch {
             let refusal = refusal(ResponseError::InvalidFetchSessionEpoch);
             return Some(call.respond(&refusal.with_session_id(request.session_id)));
         }
-        let reading = Reading::of(&mut session, call, request);
+        let mut reading = Reading::of(&mut session, call, request);
         let is_due = reading.is_enough(request.min_bytes)
             || session.is_empty()
             || Instant::now() >= *deadline
@@ -108,6 +108,7 @@ impl Fetch {
             let session_id = if turn.is_incremental { request.session_id } else { NO_SESSION };
             return Some(call.respond(&response.with_session_id(session_id)));
         }
+        reading.check(node);
         reading.settle(&mut session, turn.is_incremental);
         let bytes = session.size_bytes();
         drop(session);

@@ -50,9 +50,29 @@ struct Answer {
     key: Key,
     bounds: Option<Bounds>,
     data: PartitionData,
+    /// The first `len` bytes of this, until they have been checked.
+    span: Option<Span>,
     len: usize,
 }
 
+impl Answer {
+    fn error(key: &Key, mut error: ResponseError, version: i16) -> Answer {
+        use ResponseError::*;
+        if error == KafkaStorageError && version < FIRST_VERSION_WITH_STORAGE_ERROR {
+            error = NotLeaderOrFollower;
+        }
+        let is_unknown =
+            matches!(error, UnknownTopicOrPartition | UnknownTopicId | TopicAuthorizationFailed);
+        let data = PartitionData::default()
+            .with_partition_index(key.index.0)
+            .with_error_code(error.code())
+            .with_high_watermark(-1)
+            .with_aborted_transactions(is_unknown.then(Vec::new));
+        Answer { key: key.clone(), bounds: None, data, span: None, len: 0 }
+    }
+}
+
+#[expect(clippy::large_enum_variant, reason = "it is matched at once, and never stored")]
 enum Found {
     Nothing,
     Batches(Span, Vec<Abort>),
@@ -124,6 +144,20 @@ impl Reading {
         self.is_final || self.bytes as i64 >= min_bytes.into()
     }
 
+    /// Reads all that is to be sent, and answers with an error where that is damaged. It may block.
+    pub fn check(&mut self, node: &Node) {
+        for answer in &mut self.answers {
+            match answer.span.take().map(|span| span.check(answer.len)).transpose() {
+                Ok(range) => self.ranges.extend(range),
+                Err(error) => {
+                    node.warn(format_args!("a fetch failed: {error}"));
+                    *answer =
+                        Answer::error(&answer.key, ResponseError::KafkaStorageError, self.version);
+                }
+            }
+        }
+    }
+
     /// Notes in the session that this is what the consumer is told. If it `rotates`, the partitions
     /// that gave records go last, so that byte limits starve none.
     pub fn settle(&self, session: &mut Session, rotates: bool) {
@@ -162,7 +196,7 @@ impl Reading {
             .with_last_stable_offset(bounds.stable.0)
             .with_log_start_offset(bounds.start.0)
             .with_aborted_transactions((self.reads == Reads::Committed).then(Vec::new));
-        let mut len = 0;
+        let (mut sent, mut len) = (None, 0);
         match found {
             Found::Nothing => {}
             Found::Divergence(end) => {
@@ -171,7 +205,8 @@ impl Reading {
                 (data.aborted_transactions, self.is_final) = (None, true);
             }
             Found::Batches(span, mut aborts) => {
-                len = self.take(span, entry.wanted.max_bytes);
+                len = self.take(&span, entry.wanted.max_bytes);
+                sent = Some(span).filter(|_| len > 0);
                 if len == 0 && entry.told.as_ref() == Some(&bounds) {
                     return;
                 }
@@ -186,42 +221,30 @@ impl Reading {
                 }
             }
         }
-        self.answers.push(Answer { key: key.clone(), bounds: Some(bounds), data, len });
+        self.answers.push(Answer { key: key.clone(), bounds: Some(bounds), data, span: sent, len });
     }
 
     /// Takes as much of a span as there is room for, and says how much that is.
-    fn take(&mut self, span: Span, max_bytes: usize) -> usize {
+    fn take(&mut self, span: &Span, max_bytes: usize) -> usize {
         let room = self.max_bytes.saturating_sub(self.bytes).min(max_bytes);
         let mut len = 0;
         if span.first_batch_bytes <= room || self.bytes == 0 {
-            let Range { start, end } = span.range;
-            len = ((end - start) as usize).min(room.max(span.first_batch_bytes));
-            self.ranges.push((span.file, start..start + len as u64));
+            len = span.size_bytes.min(room.max(span.first_batch_bytes));
         }
         self.bytes += len;
         self.is_final |= span.more_follows || self.bytes >= self.max_bytes;
         len
     }
 
-    fn add_error(&mut self, caller: &Caller, key: &Key, mut error: ResponseError) {
-        use ResponseError::*;
-        if error == KafkaStorageError && self.version < FIRST_VERSION_WITH_STORAGE_ERROR {
-            error = NotLeaderOrFollower;
-        }
-        let is_unknown =
-            matches!(error, UnknownTopicOrPartition | UnknownTopicId | TopicAuthorizationFailed);
-        let mut data = PartitionData::default()
-            .with_partition_index(key.index.0)
-            .with_error_code(error.code())
-            .with_high_watermark(-1)
-            .with_aborted_transactions(is_unknown.then(Vec::new));
-        if matches!(error, NotLeaderOrFollower | FencedLeaderEpoch)
+    fn add_error(&mut self, caller: &Caller, key: &Key, error: ResponseError) {
+        let mut answer = Answer::error(key, error, self.version);
+        if matches!(error, ResponseError::NotLeaderOrFollower | ResponseError::FencedLeaderEpoch)
             && self.version >= FIRST_VERSION_WITH_LEADER_HINTS
             && let Some(hint) = self.point_to_leader(caller, key)
         {
-            data.current_leader = hint;
+            answer.data.current_leader = hint;
         }
-        self.answers.push(Answer { key: key.clone(), bounds: None, data, len: 0 });
+        self.answers.push(answer);
         self.is_final = true;
     }
 

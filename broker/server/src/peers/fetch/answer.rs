@@ -40,3 +40,40 @@ pub(super) fn unpack(mut bytes: Bytes) -> Result<Supplies, String> {
     };
     list.into_iter().map(fill).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::Index;
+    use weirlog_records::{Offset, PartitionIndex, Position, TopicId};
+
+    use super::*;
+    use crate::partition::Want;
+
+    fn packed() -> Vec<u8> {
+        let (end, chunks) = (Offset(9), vec![Bytes::from_static(b"some bytes")]);
+        let (leader_epoch, records, ids) = (Default::default(), None, Some((end, end)));
+        let at = Position { epoch: leader_epoch, offset: end };
+        let want = Want { leader_epoch, end: at, safe_end: end, compacted: end, records, ids };
+        let writes = News::Writes { packed: chunks.clone(), committed: end, floors: [].into() };
+        let news = [writes.clone(), News::Diverged(at), News::Ids { chunks, end }, writes];
+        let id = |index| PartitionId { topic: TopicId([7; 16]), index: PartitionIndex(index) };
+        pack((0..).zip(news).map(|(index, news)| (id(index), Supply { want, news })).collect())
+            .concat()
+    }
+
+    proptest! {
+        #[test]
+        fn a_changed_answer_is_refused_or_holds_no_more_than_came(
+            edits in prop::collection::vec((any::<Index>(), prop_oneof![any::<u8>(), 0xc4..=0xdfu8]), 1..5),
+            cut: Index,
+        ) {
+            let mut bytes = packed();
+            prop_assert_eq!(unpack(bytes.clone().into()).unwrap().len(), 4);
+            prop_assert!(unpack(bytes[..cut.index(bytes.len())].to_vec().into()).is_err());
+            edits.into_iter().for_each(|(at, byte)| *at.get_mut(&mut bytes) = byte);
+            let (came, supplies) = (bytes.len(), unpack(bytes.into()).unwrap_or_default());
+            prop_assert!(supplies.iter().map(|(_, supply)| supply.size_bytes()).sum::<usize>() <= came);
+        }
+    }
+}

@@ -17,9 +17,12 @@ use weirlog_records::NodeId;
 use weirlog_server::admin::{self, Describe, PartitionReport};
 use weirlog_server::{Config, Server};
 
-use super::{BY_NAME, MODULE, Peer, Plugins, base_offset, creatable, eventually, produce_request};
+use super::{
+    BY_NAME, MODULE, Peer, Plugins, base_offset, creatable, eventually, piped_with, produce_request,
+};
 
 pub const NODES: [i32; 3] = [1, 2, 3];
+pub const HOUR_MS: u64 = 3_600_000;
 
 pub struct Cluster {
     members: Vec<Member>,
@@ -31,7 +34,7 @@ pub struct Member {
     running: Option<Running>,
     pub disk: MemoryDisk,
     pub plugins: Arc<Plugins>,
-    dir: TempDir,
+    pub dir: TempDir,
     /// Bound and never listening: while the node is down its port refuses, and nothing else can take it.
     port: TcpSocket,
 }
@@ -91,6 +94,17 @@ impl Cluster {
         let members = NODES.map(|_| Member::new()).into();
         let mut cluster = Cluster { members, settings: settings.collect() };
         cluster.run(&NODES).await;
+        cluster
+    }
+
+    /// `t` and `dead` on every node. Node 1 leads `t-0`, and node 2 is next in line.
+    pub async fn piped(settings: &[(&str, &str)], window_ms: u64) -> Cluster {
+        let cluster = Cluster::start(settings).await;
+        cluster.place("t", &[&[1, 2, 3], &[2, 3, 1]]).await;
+        cluster.place("dead", &[&[3, 1, 2]]).await;
+        cluster.apply(piped_with(|spec| spec.dedup.as_mut().unwrap().window_ms = window_ms)).await;
+        // Or the fill would run plugins over the test's records, and take offsets among them.
+        cluster.connect(1).await.filled().await;
         cluster
     }
 
