@@ -7,6 +7,7 @@ mod calls;
 mod cleaners;
 mod components;
 mod faults;
+mod garbage;
 mod guest;
 mod loading;
 mod wasi;

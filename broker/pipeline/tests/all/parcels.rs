@@ -1,5 +1,7 @@
 //! Records on their way to another partition.
 
+use proptest::prelude::*;
+use proptest::sample::Index;
 use weirlog_pipeline::{Delivery, OnError, Scope};
 use weirlog_records::{Codec, Offset};
 
@@ -69,4 +71,17 @@ fn a_cut_payload_or_an_unknown_codec_is_malformed() {
         assert!(Delivery::unpack([&payload[..len]]).is_err(), "cut at {len}");
     }
     assert!(Delivery::unpack([&[9][..]]).is_err());
+}
+
+proptest! {
+    #[test]
+    fn a_changed_payload_is_malformed_or_makes_a_batch_of_its_records(edits: [(Index, u8); 3]) {
+        let mut payload = payload(&["to:1 id:a", "to:1", "to:1 id:b"], Codec::None);
+        edits.into_iter().for_each(|(at, byte)| *at.get_mut(&mut payload) = byte);
+        if let Ok(delivery) = Delivery::unpack([&payload[..]]) {
+            let fresh = vec![true; delivery.ids().len()];
+            let append = delivery.into_append(&fresh, Offset(7));
+            prop_assert_eq!(append.batch.unwrap().header().record_count as u32, append.reserved);
+        }
+    }
 }

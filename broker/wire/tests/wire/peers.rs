@@ -6,6 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::try_join_all;
+use proptest::prelude::*;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::{mpsc, oneshot};
@@ -217,6 +218,39 @@ async fn a_silent_connection_is_replaced_while_a_quiet_one_is_kept() {
     }
     call(&peers, &server.address, ECHO).await.unwrap();
     assert!(!poll.is_finished());
+}
+
+/// A frame's size, tag, kind and call's id, each likely to mean something, and a payload.
+fn frame() -> impl Strategy<Value = Vec<u8>> {
+    let size = prop_oneof![8 => Just(None), 1 => any::<u32>().prop_map(Some)];
+    let kind = prop::sample::select(&[ECHO, NAME_CALLER, FAIL, HANG]);
+    let payload = prop::collection::vec(any::<u8>(), 0..20);
+    (size, 0..6u8, kind, 0..3u64, payload).prop_map(|(size, tag, kind, id, payload)| {
+        let size = size.unwrap_or(payload.len() as u32).to_be_bytes();
+        [&size[..], &[tag], &kind.to_be_bytes(), &id.to_be_bytes(), &payload].concat()
+    })
+}
+
+proptest! {
+    #[test]
+    fn after_any_greeting_and_frames_the_connection_ends_and_others_are_served(
+        change: Option<(prop::sample::Index, u8)>,
+        frames in prop::collection::vec(frame(), 0..8),
+    ) {
+        let mut greeting = hello(1);
+        greeting.swap(15, 19);
+        change.into_iter().for_each(|(at, byte)| *at.get_mut(&mut greeting) = byte);
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        runtime.block_on(async {
+            let server = server().await;
+            let mut stream = TcpStream::connect(&server.address).await.unwrap();
+            stream.write_all(&[greeting, frames.concat()].concat()).await.unwrap();
+            // It may have hung up already.
+            let _ = stream.shutdown().await;
+            let _ = tokio::time::timeout(LONG, stream.read_to_end(&mut Vec::new())).await.unwrap();
+            call(&caller(), &server.address, ECHO).await.unwrap();
+        });
+    }
 }
 
 #[tokio::test]
