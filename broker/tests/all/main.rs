@@ -15,6 +15,7 @@ mod guest;
 mod harness;
 mod hostile_plugins;
 mod input_files;
+mod layers;
 mod library;
 mod log;
 mod logging;
