@@ -3,12 +3,12 @@
 import json
 import re
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from harness.node import Node, free_address
+from harness.node import LOOPBACK, Host, Node, free_address
 from harness.waiting import eventually, run
 
 # Each question starts a process, which must leave the nodes some CPU.
@@ -19,19 +19,28 @@ class Cluster:
     """Nodes numbered from 1, all of them voters. Commands go to a node that is not down."""
 
     def __init__(
-        self, binary: Path, folder: Path, node_count: int, settings: Mapping[str, str] | None = None
+        self,
+        binary: Path,
+        folder: Path,
+        node_count: int,
+        settings: Mapping[str, str] | None = None,
+        hosts: Sequence[Host] = (),
     ) -> None:
         self._binary = binary
         self._folder = folder
         self.nodes: list[Node] = []
         # The variables with which commands log in.
         self.login: dict[str, str] = {}
-        peers = {node_id: free_address() for node_id in range(1, node_count + 1)}
-        voters = ",".join(f"{node_id}@{address}" for node_id, address in peers.items())
-        for node_id, address in peers.items():
+        places = dict(enumerate(hosts or [LOOPBACK] * node_count, 1))
+        self.peers = {node_id: free_address(host.ip) for node_id, host in places.items()}
+        voters = ",".join(f"{node_id}@{address}" for node_id, address in self.peers.items())
+        for node_id, address in self.peers.items():
             flags = ["--cluster-listen", address, "--voters", voters] if node_count > 1 else []
             flags += [f"--set={name}={value}" for name, value in (settings or {}).items()]
-            self.nodes.append(Node(binary, folder / f"node-{node_id}", node_id, flags))
+            home = folder / f"node-{node_id}"
+            self.nodes.append(Node(binary, home, node_id, flags, places[node_id]))
+        # A plugin's panic is logged too, but never at the start of a line.
+        self.forbidden_in_logs = r"^thread .* panicked"
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -42,8 +51,7 @@ class Cluster:
         finally:
             for node in self.nodes:
                 node.discard()
-        # A plugin's panic is logged too, but never at the start of a line.
-        assert not re.search(r"^thread .* panicked", self.logs(), re.MULTILINE)
+        assert not re.search(self.forbidden_in_logs, self.logs(), re.MULTILINE)
 
     def start(self) -> None:
         """Spawns all before waiting for any, since a node needs a quorum to be ready."""

@@ -13,6 +13,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from harness.records import CODECS
 from harness.waiting import PATIENCE_S, eventually, run
@@ -29,7 +30,17 @@ MARKER_TYPE = slice(-10, -8)
 _given_ports: set[int] = set()
 
 
-def free_address() -> str:
+class Host(NamedTuple):
+    """Where a node runs: its address, and the words that start a command there."""
+
+    ip: str = HOST
+    launcher: Sequence[str] = ()
+
+
+LOOPBACK = Host()
+
+
+def free_address(ip: str = HOST) -> str:
     """An address on which nothing listens, and which no other node was given."""
     for port in set(random.SystemRandom().sample(PORTS, 100)) - _given_ports:
         with socket.socket() as probe:
@@ -38,17 +49,20 @@ def free_address() -> str:
             except OSError:
                 continue
         _given_ports.add(port)
-        return f"{HOST}:{port}"
+        return f"{ip}:{port}"
     raise RuntimeError(f"found no free port in {PORTS}")
 
 
 class Node:
     """One broker, through all its restarts."""
 
-    def __init__(self, binary: Path, folder: Path, node_id: int, flags: Sequence[str]) -> None:
+    def __init__(
+        self, binary: Path, folder: Path, node_id: int, flags: Sequence[str], host: Host = LOOPBACK
+    ) -> None:
         folder.mkdir()
         self.id = node_id
-        self.address, self.http = free_address(), free_address()
+        self.host = host
+        self.address, self.http = free_address(host.ip), free_address(host.ip)
         # Whether it is ready and not paused, so that a command can be sent to it.
         self.answers = False
         self.log = folder / "stderr.log"
@@ -64,7 +78,7 @@ class Node:
         assert self._process is None, "the node is running already"
         with self._stdout.open("wb") as stdout, self.log.open("ab") as stderr:
             self._process = subprocess.Popen(
-                [self._binary, "serve", "--data-dir", self.data, *self.flags],
+                [*self.host.launcher, self._binary, "serve", "--data-dir", self.data, *self.flags],
                 stdin=subprocess.DEVNULL,
                 stdout=stdout,
                 stderr=stderr,

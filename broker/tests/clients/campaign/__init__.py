@@ -1,0 +1,1 @@
+"""The fault campaign, which `.ci/run campaign` runs in namespaces of its own."""
