@@ -73,9 +73,10 @@ class Checker:
                 continue
             met.add(each.content)
             stream = (each.writer, each.topic, each.partition, place.topic, place.partition)
-            if last.setdefault(stream, each).number > each.number:
+            if last.setdefault(stream, each).number < each.number:
+                last[stream] = each
+            elif last[stream].number > max(each.number, each.overtaken_until):
                 yield f"{each} is at {place}, after {last[stream]}"
-            last[stream] = each
 
     def resurrected(self) -> Iterator[str]:
         """G7: a record that a scan passed over is in no later one, and a deleted key stays so."""

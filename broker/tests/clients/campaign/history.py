@@ -37,6 +37,8 @@ class Sending:
     home: str
     # Whether a retry by its producer may store it twice.
     may_repeat: bool = False
+    # A plain producer's retry may be overtaken by its sendings up to this number.
+    overtaken_until: int = 0
     # The number of its transaction's first sending.
     transaction: int | None = None
     outcome: Outcome = "unknown"

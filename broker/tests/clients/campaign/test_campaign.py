@@ -137,7 +137,10 @@ def test_no_guarantee_breaks_under_faults(
             eventually("the readers to catch up", has_all, pause_s=0.5)
 
     report(history, done, footprints)
-    assert {kind: (len(found), found[:5]) for kind, found in check(history).items()} == {}
+    findings = check(history)
+    for kind, found in findings.items():
+        print(f"{len(found)} {kind}, such as:", *found[:10], sep="\n    ")
+    assert list(findings) == []
     for kind, plant in PLANTS.items():
         assert kind in check(plant(history)), f"the checker missed a record that was {kind}"
     assert min(done["swap"], done["reassign"]) > 0

@@ -3,11 +3,11 @@
 import json
 import random
 import threading
+import time
 import zlib
 from collections import Counter, deque
 from contextlib import suppress
 from functools import partial
-from itertools import count
 
 from confluent_kafka import KafkaError, Message, Producer
 
@@ -23,6 +23,8 @@ KEYS = 20
 BAD_SHARE, RESEND_SHARE, ABORT_SHARE = 0.05, 0.1, 0.3
 RECORD_PAUSE_S, TRANSACTION_PAUSE_S = 0.01, 0.3
 TRANSACTION_TIMEOUT_S = 20
+# Well within the window, even if the resend is held up for as long as a round may take.
+RESEND_WITHIN_S = 30
 
 
 class Signals:
@@ -38,9 +40,9 @@ class Writer:
     def __init__(self, name: str, history: History, rng: random.Random, signals: Signals) -> None:
         self._name, self._history, self._rng = name, history, random.Random(rng.random())
         self._stopping, self._failed = signals.stopping, signals.failed
-        self._numbers = count()
+        self._number = 0
         self._counts: Counter[str] = Counter()
-        self._recent: deque[Sending] = deque(maxlen=200)
+        self._recent: deque[tuple[float, Sending]] = deque()
 
     def produce(self, bootstrap: str, *, is_idempotent: bool) -> None:
         """Retries each record for as long as it takes."""
@@ -55,6 +57,7 @@ class Writer:
             if error is not None:
                 return failures.append(error)
             each.outcome, offset = "acknowledged", message.offset()
+            each.overtaken_until = 0 if is_idempotent else self._number
             each.promised = None if offset is None else Place(each.topic, each.partition, offset)
             return None
 
@@ -102,15 +105,18 @@ class Writer:
             each.outcome = "acknowledged"
 
     def _next(self, topic: str, *, deletes: bool = False) -> Sending:
-        rng, number = self._rng, next(self._numbers)
+        self._number += 1
+        rng, number = self._rng, self._number
         key, record_id = f"{self._name}-{topic}-{rng.randrange(KEYS)}", f"{self._name}-{number}"
         is_bad, is_tombstone = topic in WITH_DEDUP and rng.random() < BAD_SHARE, False
+        while self._recent and self._recent[0][0] < time.monotonic() - RESEND_WITHIN_S:
+            self._recent.popleft()
         if topic == TABLE and deletes:
             # Each key gets four records. The last is a tombstone, for nineteen keys in twenty.
             life, age = divmod(self._counts[topic], 4)
             key, is_tombstone = f"{self._name}-{topic}-{life}", age == 3 and life % 20 != 0
         elif topic == EVENTS and self._recent and not is_bad and rng.random() < RESEND_SHARE:
-            first = rng.choice(self._recent)
+            _, first = rng.choice(self._recent)
             key, record_id = (first.content.key or b"").decode(), first.id
         self._counts[topic] += 1
 
@@ -122,5 +128,5 @@ class Writer:
         each = Sending(content, record_id, number, self._name, topic, partition, home)
         self._history.sendings.append(each)
         if home == EVENTS and record_id.endswith(f"-{number}"):
-            self._recent.append(each)
+            self._recent.append((time.monotonic(), each))
         return each
