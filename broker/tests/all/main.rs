@@ -2,6 +2,7 @@
 
 mod access;
 mod bad_input;
+mod bombs;
 mod cleaned_logs;
 mod cleaning_stages;
 mod cluster;
@@ -10,6 +11,7 @@ mod dead_letters;
 mod dedup;
 mod dev;
 mod examples;
+mod fixtures;
 mod groups;
 mod guest;
 mod harness;
