@@ -152,8 +152,9 @@ impl Partition {
         // Each call gives back some memory.
         pen.window.expire(journaled.horizon);
         let step_ms = (live.window_ms / CLOCK_STEPS).max(MIN_CLOCK_STEP_MS);
+        let can_expire = live.window_ms > 0 && !pen.window.is_empty();
         match basis {
-            Ok(basis) if live.now.0 - journaled.now.0 >= step_ms && !pen.window.is_empty() => {
+            Ok(basis) if live.now.0 - journaled.now.0 >= step_ms && can_expire => {
                 self.write(pen, Append::hole(), Origin::Clock, &basis, now).map(|_| true)
             }
             _ => Ok(false),
@@ -372,10 +373,8 @@ impl State {
             Stages::Loading | Stages::Broken(_) => return WindowClock { now: time, ..last },
             Stages::None => last.window_ms,
         };
-        WindowClock {
-            now: time,
-            horizon: last.horizon.max(WindowTime(time.0.saturating_sub(window_ms))),
-            window_ms,
-        }
+        // With no window nothing expires, or every cut of a follower's log would go back past the horizon.
+        let expired = if window_ms == 0 { 0 } else { time.0.saturating_sub(window_ms) };
+        WindowClock { now: time, horizon: last.horizon.max(WindowTime(expired)), window_ms }
     }
 }
