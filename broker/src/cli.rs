@@ -3,7 +3,6 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
@@ -11,6 +10,7 @@ use crate::commands::{
     produce, quota, serve, topic, user,
 };
 use crate::exit;
+use crate::node::block_on;
 use crate::terminal::output_error;
 
 /// A log broker that speaks the Kafka protocol, and validates, deduplicates and partitions records
@@ -47,13 +47,13 @@ enum Command {
     Produce(produce::Args),
     /// Print a topic's records
     Consume(consume::Args),
-    /// List, describe, create, alter and delete topics
+    /// List, describe, create, alter, clean and delete topics
     Topic(topic::Args),
     /// List, describe, reset and delete consumer groups
     Group(group::Args),
     /// Show a cluster's health, rebalance it, and take nodes out
     Cluster(cluster::Args),
-    /// Create, list and delete the users who log in with a password
+    /// Create, list and delete the users who log in, and change their passwords
     User(user::Args),
     /// Say what each user may do
     Acl(acl::Args),
@@ -66,11 +66,6 @@ enum Command {
         /// The shell
         shell: clap_complete::Shell,
     },
-}
-
-/// Runs a command. When this returns, every task that it started has ended.
-pub fn block_on(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
-    tokio::runtime::Runtime::new().context("cannot start the program's threads")?.block_on(work)
 }
 
 fn complete(shell: clap_complete::Shell) -> anyhow::Result<()> {

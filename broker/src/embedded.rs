@@ -10,8 +10,8 @@ use tokio::sync::oneshot;
 use weirlog_pipeline::file::PipelineFile;
 use weirlog_server::Config;
 
-use crate::cli::block_on;
 use crate::exit::explain;
+use crate::node::block_on;
 use crate::policies::WasmLoader;
 use crate::{node, pipeline_file};
 
@@ -71,8 +71,7 @@ fn serve(
     config.settings.insert("group.initial.rebalance.delay.ms".into(), "0".into());
     // The folder is deleted after the node's last task has ended.
     block_on(async {
-        let server =
-            node::start(config, file, Arc::new(WasmLoader::new(dir.path().join("cache")))).await?;
+        let server = node::start(config, file, Arc::new(WasmLoader::new(dir.path()))).await?;
         announce(server.address());
         let _ = stopping.await;
         Ok(())

@@ -13,6 +13,11 @@ use crate::pipeline_file;
 use crate::policies::WasmLoader;
 use crate::terminal::note;
 
+/// Runs a command. When this returns, every task that it started has ended.
+pub fn block_on(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    tokio::runtime::Runtime::new().context("cannot start the program's threads")?.block_on(work)
+}
+
 /// Completes at the first SIGINT or SIGTERM. A second runs `last_act` and ends the process.
 pub fn stop_signal(
     last_act: impl FnOnce() + Send + 'static,

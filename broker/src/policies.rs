@@ -1,13 +1,17 @@
 //! Joins the WebAssembly runtime to the broker, which knows plugins only as policies.
 
 use std::error::Error;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use weirlog_abi::host::{self, Call, Record, Retention, Verdicts};
 use weirlog_abi::{Fields, Kind};
 use weirlog_pipeline::{LimitsSpec, Listener, Policy, PolicyLoader, StageSpec};
 use weirlog_runtime::{Limits, Log, Plugin, Runtime, SetupError};
+
+// These crates cannot share one constant.
+const _: () =
+    assert!(weirlog_runtime::MAX_MODULE_BYTES == weirlog_pipeline::file::MAX_MODULE_BYTES);
 
 /// Loads modules, and keeps their compiled code in a folder.
 pub struct WasmLoader {
@@ -17,8 +21,8 @@ pub struct WasmLoader {
 }
 
 impl WasmLoader {
-    pub fn new(cache_dir: PathBuf) -> WasmLoader {
-        WasmLoader { cache_dir, runtime: Mutex::default() }
+    pub fn new(data_dir: &Path) -> WasmLoader {
+        WasmLoader { cache_dir: data_dir.join("cache"), runtime: Mutex::default() }
     }
 
     fn runtime(&self) -> Result<Runtime, SetupError> {

@@ -19,7 +19,7 @@ pub fn escape(text: &str) -> String {
         match c {
             '\n' | '\r' | '\t' => escaped.extend(c.escape_default()),
             _ if c.is_control()
-                || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}') =>
+                || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') =>
             {
                 // JSON's own form, so that escaped JSON still means the same.
                 let _ = write!(escaped, "\\u{:04x}", u32::from(c));

@@ -165,10 +165,15 @@ impl Isr {
     pub fn compacted_everywhere(&self, own: Offset, now_ms: u64) -> Option<Offset> {
         let mut copies = self.followers.values().filter_map(|follower| follower.copied_ms);
         let is_copying = copies.any(|ms| now_ms.saturating_sub(ms) < COPY_PATIENCE_MS);
-        let heirs =
-            self.followers.iter().filter(|(node, one)| one.is_member || self.is_joining(**node));
         (self.has_minimum() && !is_copying)
-            .then(|| heirs.map(|(_, follower)| follower.compacted).fold(own, Offset::min))
+            .then(|| self.heirs().map(|it| it.compacted).fold(own, Offset::min))
+    }
+
+    /// The followers that could lead next: the members, and one that is joining.
+    fn heirs(&self) -> impl Iterator<Item = &Follower> {
+        let heirs =
+            self.followers.iter().filter(|(node, it)| it.is_member || self.is_joining(**node));
+        heirs.map(|(_, follower)| follower)
     }
 
     /// Whether a follower is working its way into the ISR.
@@ -259,11 +264,7 @@ impl Isr {
 
     fn advance(&mut self) {
         if self.has_minimum() {
-            let awaited = self
-                .followers
-                .iter()
-                .filter(|(node, follower)| follower.is_member || self.is_joining(**node));
-            let ends = awaited.map(|(_, follower)| follower.end.map_or(self.high, |(_, end)| end));
+            let ends = self.heirs().map(|follower| follower.end.map_or(self.high, |(_, end)| end));
             self.high = self.high.max(ends.fold(self.safe_end, Offset::min));
         }
     }

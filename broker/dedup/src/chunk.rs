@@ -4,7 +4,7 @@
 //! byte, three zigzag varints, and the ids. The varints are the differences of offset, window time
 //! and wall time from the last id of the run before, or from zero.
 
-use weirlog_records::{Offset, RecordId, Timestamp, WindowTime};
+use weirlog_records::{Offset, RecordId, Timestamp, WindowTime, take_varint};
 
 /// With its key, its checksum and redb's header, a chunk fills one page of 4,096 bytes.
 pub(crate) const MAX_CHUNK_BYTES: usize = 4056;
@@ -162,16 +162,4 @@ fn put_varint(out: &mut [u8], value: i64) -> usize {
     }
     out[len] = rest as u8;
     len + 1
-}
-
-fn take_varint(bytes: &mut &[u8]) -> Option<i64> {
-    let mut zigzag = 0u64;
-    for shift in (0..64).step_by(7) {
-        let byte = *bytes.split_off_first()?;
-        zigzag |= u64::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return Some((zigzag >> 1).cast_signed() ^ -(zigzag & 1).cast_signed());
-        }
-    }
-    None
 }

@@ -17,6 +17,7 @@ pub mod inspect;
 mod log;
 mod origin;
 mod read;
+mod reader;
 mod recent;
 mod recovery;
 mod rewrite;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use weirlog_records::{Offset, Timestamp};
 
 use crate::disk::Access;
-use crate::folder::Reader;
+use crate::reader::Reader;
 use crate::scan::{Order, SCAN_BYTES};
 use crate::segment::{JOURNAL, LOG, Segment};
 use crate::walk::{Place, read_entry};

@@ -7,8 +7,9 @@ use weirlog_records::{Batch, BatchHeader, Offset, Timestamp};
 
 use crate::LogError;
 use crate::epochs::Epochs;
-use crate::folder::{Handle, Reader};
+use crate::folder::Handle;
 use crate::index::Search;
+use crate::reader::Reader;
 use crate::segment::{Extent, INDEX_INTERVAL_BYTES};
 use crate::walk::{READ_AHEAD_BYTES, read_header};
 

@@ -107,7 +107,8 @@ impl Spool {
         Ok(bytes)
     }
 
-    /// The files that reach past `from`: each one's name, and the size that is in use.
+    /// The files that begin at `from` or later, as all do that were written since a checkpoint there:
+    /// each one's name, and the size that is in use.
     pub fn files_after(&self, from: u64) -> impl Iterator<Item = (String, u64)> {
         self.files.range(from..).map(|(start, size)| {
             (numbered(*start, EXTENSION), self.end.saturating_sub(*start).min(*size))

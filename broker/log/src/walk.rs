@@ -7,7 +7,8 @@ use weirlog_records::{Batch, BatchHeader, Offset};
 use crate::disk::Access;
 use crate::entry::{FRAME_BYTES, digest};
 use crate::epochs::Epochs;
-use crate::folder::{Folder, Reader};
+use crate::folder::Folder;
+use crate::reader::Reader;
 use crate::segment::{Extent, JOURNAL, LOG, with_place};
 use crate::{Entry, LogError, Origin};
 

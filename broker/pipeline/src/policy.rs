@@ -1,4 +1,4 @@
-//! The seam between the broker and whatever runs plugins. The broker links no WebAssembly engine.
+//! The seam between the broker and whatever runs plugins. The server links no WebAssembly engine.
 
 use std::error::Error;
 use std::sync::Arc;

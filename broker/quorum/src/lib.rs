@@ -24,6 +24,6 @@ mod types;
 mod upkeep;
 
 pub use error::Error;
-pub use modules::MAX_MODULE_BYTES;
+pub use modules::{MAX_MODULE_BYTES, hash_of};
 pub use network::{Cluster, Transport};
 pub use quorum::{Member, Quorum};

@@ -16,7 +16,7 @@ use weirlog_records::ModuleHash;
 use crate::store::{CHUNKS, ChunkTable, Fault};
 
 /// The size of the largest module that is stored.
-pub const MAX_MODULE_BYTES: usize = 64 << 20;
+pub const MAX_MODULE_BYTES: usize = 32 << 20;
 
 /// redb rounds a row up to a power of two, so this leaves room for what surrounds the bytes.
 pub(crate) const CHUNK_BYTES: usize = (512 - 4) << 10;
@@ -161,7 +161,8 @@ pub(crate) fn write_chunk(
     Ok(())
 }
 
-pub(crate) fn hash_of(module: &[u8]) -> ModuleHash {
+/// The hash under which the cluster stores a module.
+pub fn hash_of(module: &[u8]) -> ModuleHash {
     ModuleHash(Sha256::digest(module).into())
 }
 

@@ -20,3 +20,4 @@ pub use compression::Codec;
 pub use marker::Marker;
 pub use names::*;
 pub use record::{Body, Header, Record, Records};
+pub use varint::take as take_varint;

@@ -2,7 +2,7 @@
 
 /// Takes a number off the front of `input`.
 #[inline]
-pub(crate) fn take(input: &mut &[u8]) -> Option<i64> {
+pub fn take(input: &mut &[u8]) -> Option<i64> {
     let mut zigzag = 0u64;
     for (index, byte) in input.iter().take(10).enumerate() {
         zigzag |= u64::from(byte & 0x7f) << (7 * index);

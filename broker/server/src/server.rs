@@ -144,17 +144,16 @@ impl Server {
             self.papers.cluster_id = Some(joined);
             self.papers.write(self.data_dir.path()).map_err(StartError::other)?;
         }
-        tokio::select! {
-            outcome = start::take_up_work(&self.node, self.epoch, config) => outcome?,
-            error = self.failed() => return Err(StartError::other(error)),
-        }
         if self.papers.cluster_id != Some(joined) {
-            let path = self.data_dir.metadata();
+            let dir = self.data_dir.path();
             return Err(StartError::other(format!(
-                "{path:?} is another cluster's, or was lost; restore it"
+                "metadata.redb is missing from {dir:?}, or is another cluster's; restore it"
             )));
         }
-        Ok(())
+        tokio::select! {
+            outcome = start::take_up_work(&self.node, self.epoch, config) => outcome,
+            error = self.failed() => Err(StartError::other(error)),
+        }
     }
 
     /// Where it takes Kafka connections.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{anyhow, bail};
 use bytes::Bytes;
+use kafka_protocol::ResponseError::ClusterAuthorizationFailed;
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::{InitProducerIdRequest, ProduceRequest};
 use weirlog_abi::partition_for;
@@ -52,7 +53,10 @@ impl Producer {
         let granted = session
             .retrying(async |session| {
                 let response = session.brokers.call_any(&request).await?;
-                Fault::check(response.error_code, None).map(|()| response)
+                let is_denied = response.error_code == ClusterAuthorizationFailed.code();
+                let why =
+                    is_denied.then(|| "the user lacks the right to Write on any topic".into());
+                Fault::check(response.error_code, why.as_ref()).map(|()| response)
             })
             .await?;
         let (id, epoch) =

@@ -11,7 +11,6 @@ use weirlog_cluster::access::{
 };
 use weirlog_wire::Client;
 
-use super::Connection;
 use crate::client::{self, check};
 use crate::exit::usage;
 use crate::terminal::{counted, note, say, say_json, table};
@@ -19,16 +18,10 @@ use crate::terminal::{counted, note, say, say_json, table};
 /// In a filter, it stands for every value.
 const ANY: i8 = 1;
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    action: Action,
-    #[command(flatten)]
-    connection: Connection,
-}
+pub type Args = super::Connected<Action>;
 
 #[derive(clap::Subcommand)]
-enum Action {
+pub enum Action {
     /// Allow or deny a user some operations on some resources
     Add(Choice),
     /// List the ACLs, or those that match the flags
@@ -38,7 +31,7 @@ enum Action {
 }
 
 #[derive(clap::Args)]
-struct Choice {
+pub struct Choice {
     /// The user, or "*" for every user
     #[arg(value_name = "USER")]
     principal: Option<String>,

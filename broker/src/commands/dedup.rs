@@ -6,22 +6,16 @@ use serde_json::json;
 use weirlog_sdk::normalize_uuid;
 use weirlog_server::admin::{self, LookUp, Sighting, Wanted};
 
-use super::{Connection, topic_name};
+use super::topic_name;
 use crate::exit::usage;
 use crate::input::Input;
 use crate::terminal::{say, say_json};
 use crate::{client, moment};
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    action: Action,
-    #[command(flatten)]
-    connection: Connection,
-}
+pub type Args = super::Connected<Action>;
 
 #[derive(clap::Subcommand)]
-enum Action {
+pub enum Action {
     /// Show where and when an id was stored. The status is 1 if it is not in the window
     Lookup {
         /// The topic

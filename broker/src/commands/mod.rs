@@ -34,6 +34,26 @@ const DEFAULT_HTTP_ADDRESS: &str = "127.0.0.1:9644";
 /// Puts the flags that commands share after each one's own, in the help.
 pub const SHARED_FLAGS: usize = 100;
 
+/// A command with subcommands that talk to a cluster.
+#[derive(clap::Args)]
+pub struct Connected<A: clap::Subcommand> {
+    #[command(subcommand)]
+    action: A,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+/// The same, for those that try again while it is failing.
+#[derive(clap::Args)]
+pub struct Patient<A: clap::Subcommand> {
+    #[command(subcommand)]
+    action: A,
+    #[command(flatten)]
+    patience: Patience,
+    #[command(flatten)]
+    connection: Connection,
+}
+
 /// How long to bear with a cluster that is failing.
 #[derive(clap::Args)]
 struct Patience {

@@ -14,7 +14,7 @@ use super::{Connection, Patience, topic_name};
 use crate::client::Bootstrap;
 use crate::client::{self, Producer, Session};
 use crate::exit::explain;
-use crate::input::{Input, Outgoing, Pointer, parse_file_name};
+use crate::input::{Input, Outgoing, Pointer};
 use crate::terminal::{counted, note, progress, say, say_json};
 
 /// A chunk is at most one buffer's worth of lines, or one longer line.
@@ -71,14 +71,11 @@ pub struct Target<'a> {
 }
 
 pub async fn run(args: Args, json: bool) -> anyhow::Result<()> {
-    let path = args.file.filter(|path| path != Path::new("-"));
-    let named_so = path.as_deref().and_then(parse_file_name).is_some_and(|(_, whole)| whole);
+    let path = args.file.as_deref().unwrap_or(Path::new("-"));
     let input = Input {
-        path,
-        whole_records: args.records || named_so,
         key_pointer: args.key_pointer,
         headers: args.header,
-        first_timestamp: None,
+        ..Input::named(path, args.records)
     };
     let target = Target {
         bootstrap: &args.connection.bootstrap()?,

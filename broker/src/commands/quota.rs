@@ -5,22 +5,16 @@ use kafka_protocol::messages::alter_client_quotas_request::{EntityData, EntryDat
 use kafka_protocol::messages::describe_client_quotas_response::EntryData as Described;
 use kafka_protocol::messages::{AlterClientQuotasRequest, DescribeClientQuotasRequest};
 use serde::Serialize;
-use weirlog_cluster::access::{CLIENT_ID_TYPE, Flow, USER_TYPE, WILDCARD};
+use weirlog_cluster::access::{CLIENT_ID_TYPE, Flow, USER_PREFIX, USER_TYPE, WILDCARD};
 
-use super::{Connection, rate};
+use super::rate;
 use crate::client::{self, check};
 use crate::terminal::{note, or_dash, say, say_json, table};
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    action: Action,
-    #[command(flatten)]
-    connection: Connection,
-}
+pub type Args = super::Connected<Action>;
 
 #[derive(clap::Subcommand)]
-enum Action {
+pub enum Action {
     /// Set or lift the quotas of a user, a client id, or both together, and list all
     Set(Set),
     /// List the quotas
@@ -30,7 +24,7 @@ enum Action {
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("whose").required(true).multiple(true))]
 #[command(group = clap::ArgGroup::new("rates").required(true).multiple(true))]
-struct Set {
+pub struct Set {
     /// The user, or "*" for each that has no quota of its own
     #[arg(group = "whose", value_name = "USER")]
     principal: Option<String>,
@@ -91,6 +85,7 @@ pub async fn run(Args { action, connection }: Args, json: bool) -> anyhow::Resul
 }
 
 fn entry(Set { principal, client_id, produce, fetch }: Set) -> EntryData {
+    let principal = principal.map(|it| it.strip_prefix(USER_PREFIX).unwrap_or(&it).to_owned());
     let names = [(USER_TYPE, principal), (CLIENT_ID_TYPE, client_id)].into_iter().filter_map(
         |(kind, name)| {
             let name = Some(name?).filter(|name| name != WILDCARD).map(Into::into);

@@ -13,22 +13,15 @@ use weirlog_cluster::access::check_user_name;
 use weirlog_wire::Client;
 use weirlog_wire::scram::{self, Mechanism, USUAL_ITERATIONS};
 
-use super::Connection;
 use super::connection::secret_lines;
 use crate::client::{self, check};
 use crate::exit::usage;
 use crate::terminal::{note, say, say_json, table};
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    action: Action,
-    #[command(flatten)]
-    connection: Connection,
-}
+pub type Args = super::Connected<Action>;
 
 #[derive(clap::Subcommand)]
-enum Action {
+pub enum Action {
     /// Create a user, who may do nothing until `weirlog acl add` allows it
     Create(Named),
     /// Give a user another password; connections that have logged in stay
@@ -43,7 +36,7 @@ enum Action {
 }
 
 #[derive(clap::Args)]
-struct Named {
+pub struct Named {
     /// The user
     #[arg(value_parser = |name: &str| check_user_name(name).map(|()| name.to_owned()))]
     name: String,

@@ -55,6 +55,17 @@ pub struct Input {
     pub first_timestamp: Option<Timestamp>,
 }
 
+impl Input {
+    /// The file that an argument names, or for `-` standard input. Its name may say that it holds whole records.
+    pub fn named(path: &Path, whole_records: bool) -> Input {
+        Input {
+            path: (path != "-").then(|| path.to_owned()),
+            whole_records: whole_records || parse_file_name(path).is_some_and(|(_, whole)| whole),
+            ..Input::default()
+        }
+    }
+}
+
 /// Splits a name such as `orders.records.jsonl.gz` into its topic and whether it holds whole records.
 pub fn parse_file_name(path: &Path) -> Option<(&str, bool)> {
     let name = path.file_name()?.to_str()?;

@@ -126,7 +126,7 @@ fn users_are_created_changed_and_deleted() {
 fn quotas_are_set_and_lifted() {
     let broker = Broker::start();
     broker.run("quota set ann --produce 1KiB --fetch 2KiB").ok();
-    broker.run("quota set ann --fetch off").ok();
+    broker.run("quota set User:ann --fetch off").ok();
     let listed = broker.run("quota set --client-id * --fetch 1MiB --json").json();
     let quota = |user, client_id, produce, fetch| json!({"user": user, "client_id": client_id, "produce_bytes_per_second": produce, "fetch_bytes_per_second": fetch});
     let expected =

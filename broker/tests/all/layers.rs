@@ -46,3 +46,12 @@ fn each_crate_uses_only_what_its_layer_allows() {
         }
     }
 }
+
+#[test]
+fn a_partition_knows_neither_the_rest_of_the_server_nor_tokio() {
+    let files = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("server/src/partition"));
+    for path in files.unwrap().map(|file| file.unwrap().path()) {
+        let source = fs::read_to_string(&path).unwrap();
+        assert!(!source.contains("crate::") && !source.contains("tokio"), "{path:?}");
+    }
+}

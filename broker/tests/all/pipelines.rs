@@ -122,3 +122,10 @@ fn a_stages_limits_and_on_error_reach_its_plugin() {
     broker.pipe("produce t", "{}").ok();
     assert_eq!(broker.values("t"), ["{}"]);
 }
+
+#[test]
+fn a_ratio_needs_no_quotes() {
+    let broker = Broker::start();
+    broker.apply("[topics.t]\nconfig.min.cleanable.dirty.ratio = 0.25").ok();
+    assert_eq!(broker.describe("t")["settings"]["min.cleanable.dirty.ratio"], "0.25");
+}

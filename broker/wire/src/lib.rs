@@ -1,4 +1,4 @@
-//! Kafka's framing, safe decoding of its requests, TLS and SCRAM, and a small client.
+//! Kafka's framing, safe decoding of its requests, TLS and SCRAM, a small client, and calls between nodes.
 //!
 //! The messages themselves are those of the `kafka-protocol` crate. Its decoder trusts the lengths
 //! that it reads, so a request reaches it only after they have been checked.

@@ -15,6 +15,11 @@ pub fn put_string(out: &mut Vec<u8>, text: Option<&str>) {
     out.put_slice(text.unwrap_or_default().as_bytes());
 }
 
+pub fn put_compact_string(out: &mut Vec<u8>, text: &str) {
+    put_varint(out, text.len() + 1);
+    out.put_slice(text.as_bytes());
+}
+
 pub fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
     out.put_i32(bytes.len() as i32);
     out.put_slice(bytes);

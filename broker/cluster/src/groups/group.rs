@@ -164,11 +164,16 @@ impl Group {
             Ok(())
         };
         let outcomes: Vec<_> = leaving.iter().map(leave).collect();
-        match self.members.len() < members {
+        self.go_on(members, context);
+        outcomes
+    }
+
+    /// Rebalances if a member has gone, and else ends a join that waits for nobody.
+    fn go_on(&mut self, members_before: usize, context: &mut Context) {
+        match self.members.len() < members_before {
             true => self.rebalance(context),
             false => self.end_join_if_all_came(context),
         }
-        outcomes
     }
 
     pub fn tick(&mut self, context: &mut Context) {
@@ -188,10 +193,7 @@ impl Group {
                 _ => self.time_out(id, context),
             }
         }
-        match self.members.len() < members {
-            true => self.rebalance(context),
-            false => self.end_join_if_all_came(context),
-        }
+        self.go_on(members, context);
         if self.deadline_ms.take_if(is_due).is_some() {
             self.end_phase(context);
         }

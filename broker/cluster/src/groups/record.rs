@@ -13,7 +13,7 @@ use super::group::Group;
 use super::members::Member;
 use super::{Committed, OffsetKey, Profile};
 use crate::coordination::Unreadable;
-use crate::coordination::fields::{Reader, put_bytes, put_string, put_tagged, put_varint};
+use crate::coordination::fields::{Reader, put_bytes, put_compact_string, put_string, put_tagged};
 
 const OFFSET_KEY: i16 = 1;
 const GROUP_KEY: i16 = 2;
@@ -67,8 +67,7 @@ pub(super) fn encode_offset(group: &str, at: &OffsetKey, committed: Option<&Comm
     value.put_i16(FLEXIBLE_VERSION);
     value.put_i64(committed.offset.0);
     value.put_i32(committed.leader_epoch.0);
-    put_varint(&mut value, committed.metadata.len() + 1);
-    value.put_slice(committed.metadata.as_bytes());
+    put_compact_string(&mut value, &committed.metadata);
     value.put_i64(committed.at.0);
     put_tagged(&mut value, &[(TOPIC_ID_TAG, topic_id)]);
     body(&key, Some(&value), None)

@@ -60,11 +60,6 @@ impl Reassignment {
     pub fn adding(&self) -> impl Iterator<Item = NodeId> {
         self.to.iter().copied().filter(|node| !self.from.contains(node))
     }
-
-    /// The nodes that lose it.
-    pub fn removing(&self) -> impl Iterator<Item = NodeId> {
-        self.from.iter().copied().filter(|node| !self.to.contains(node))
-    }
 }
 
 /// What a partition's elections go by.

@@ -11,6 +11,7 @@ mod internal;
 mod partitions;
 mod pipelines;
 mod placement;
+mod refusal;
 mod topics;
 
 use std::collections::BTreeMap;
@@ -23,8 +24,8 @@ pub use assignment::{Assignment, Damage, Reassignment};
 pub use brokers::{Address, Broker, Endpoint, Status};
 pub use cleaning::{Cleaning, Mark, Sifted};
 pub use command::{
-    Change, Command, Election, IsrChange, Layout, LogReport, Outcome, Refusal, Registration,
-    Resource, TopicRequest,
+    Change, Command, Election, IsrChange, Layout, LogReport, Outcome, Registration, Resource,
+    TopicRequest,
 };
 pub use internal::INTERNAL_TOPICS;
 pub use pipelines::{
@@ -32,6 +33,7 @@ pub use pipelines::{
     dead_letter_settings,
 };
 pub use placement::Move;
+pub use refusal::Refusal;
 pub use topics::{MAX_PARTITIONS, check_topic_name};
 
 use crate::access::Access;
@@ -170,6 +172,11 @@ impl Metadata {
         let mut id = self.identity().cluster_id;
         id[8..].copy_from_slice(&serial.to_be_bytes());
         TopicId(id)
+    }
+
+    /// What a command would give. To try it first keeps what would be refused out of the Raft log.
+    pub fn rehearse(&self, command: &Command) -> Result<Outcome, Refusal> {
+        self.clone().apply(command.clone())
     }
 
     /// Carries out a command, or refuses it and changes nothing.

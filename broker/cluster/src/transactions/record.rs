@@ -12,7 +12,7 @@ use weirlog_records::{
 
 use super::{State, Transaction};
 use crate::coordination::TopicPartition;
-use crate::coordination::fields::{Reader, put_string, put_tagged, put_varint};
+use crate::coordination::fields::{Reader, put_compact_string, put_string, put_tagged, put_varint};
 
 const KEY_VERSION: i16 = 0;
 const FLEXIBLE_VERSION: i16 = 1;
@@ -51,8 +51,7 @@ fn encode_value(transaction: &Transaction) -> Vec<u8> {
         if transaction.state == State::Empty { 0 } else { topics().count() + 1 },
     );
     for topic in topics() {
-        put_varint(&mut value, topic[0].topic.len() + 1);
-        value.put_slice(topic[0].topic.as_bytes());
+        put_compact_string(&mut value, &topic[0].topic);
         put_varint(&mut value, topic.len() + 1);
         topic.iter().for_each(|partition| value.put_i32(partition.index.0));
         put_tagged(&mut value, &[]);

@@ -115,7 +115,8 @@ impl<'a> Entry<'a> {
             if entry.is_table() {
                 let inner = entry.children().into_iter();
                 pending.extend(inner.map(|inner| (format!("{name}.{}", inner.name), inner)));
-            } else if let Some(text) = entry.scalar()
+            } else if let Some(text) =
+                entry.value.as_float().map(|it| it.as_str().to_owned()).or_else(|| entry.scalar())
                 && let Some(value) = entry.check(setting_value(&name, &text))
                 && entry.check(check(&name, &value)).is_some()
                 && settings.insert(name.clone(), value).is_some()
@@ -153,9 +154,7 @@ impl<'a> Entry<'a> {
     /// The entries in the file's order, of which there are none unless this is a table.
     pub(super) fn children(&self) -> Vec<Entry<'a>> {
         let child = |name: &'a str, at, value| {
-            let bare = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
-            let is_bare = !name.is_empty() && name.chars().all(bare);
-            let part = if is_bare { name.to_owned() } else { format!("{name:?}") };
+            let part = super::write::key(name);
             let key = if self.key.is_empty() { part } else { format!("{}.{part}", self.key) };
             Entry { document: self.document, key, name, at, value }
         };

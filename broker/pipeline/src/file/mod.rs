@@ -19,6 +19,7 @@ pub use config::{holds_topics, parse_config, read_config};
 pub use document::{FileError, Problem, read_toml};
 pub use entry::{Entry, nearest};
 pub use stage::BUILTIN_PREFIX;
+pub use stage::MAX_MODULE_BYTES;
 pub use units::{UnitError, setting_value, time_ms, time_text};
 use weirlog_abi::Kind;
 use weirlog_records::ModuleHash;

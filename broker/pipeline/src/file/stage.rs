@@ -16,7 +16,8 @@ use crate::{Cap, CleanerSpec, DedupSpec, LimitsSpec, OnError, Scope, StageSpec};
 /// What a bundled plugin's name starts with.
 pub const BUILTIN_PREFIX: &str = "builtin:";
 const DEFAULT_WINDOW_MS: u64 = 24 * 60 * 60 * 1000;
-const MAX_MODULE_BYTES: u64 = 32 << 20;
+/// The size of the largest module that a pipeline may name.
+pub const MAX_MODULE_BYTES: usize = 32 << 20;
 
 pub(super) const ON_ERROR: &[(&str, OnError)] =
     &[("dead-letter", OnError::DeadLetter), ("pass", OnError::Pass), ("retry", OnError::Retry)];
@@ -92,7 +93,7 @@ impl Reader<'_> {
         let Some(name) = plugin.strip_prefix(BUILTIN_PREFIX) else {
             let bare = plugin.rsplit(':').next().unwrap_or(plugin);
             let meant = nearest(bare, all()).filter(|_| !plugin.ends_with(".wasm"));
-            let module = self.beside(plugin, |path| read_bytes(path, MAX_MODULE_BYTES));
+            let module = self.beside(plugin, |path| read_bytes(path, MAX_MODULE_BYTES as u64));
             return module.map_err(|cause| match meant {
                 Some(name) => format!("{cause}; did you mean \"{BUILTIN_PREFIX}{name}\"?"),
                 None => cause,

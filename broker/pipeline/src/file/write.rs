@@ -89,7 +89,7 @@ fn text(text: impl AsRef<str>) -> Value {
 }
 
 /// JSON's escapes are TOML's too, and keep a key on one line.
-fn key(name: &str) -> String {
+pub(super) fn key(name: &str) -> String {
     let is_bare = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
     match !name.is_empty() && name.chars().all(is_bare) {
         true => name.to_owned(),

@@ -4,6 +4,7 @@ mod audit;
 mod certificates;
 mod passwords;
 mod summary;
+mod superuser;
 mod throttle;
 
 use std::fmt;
@@ -18,8 +19,9 @@ use weirlog_cluster::{Address, Broker};
 
 pub(crate) use audit::Audit;
 pub(crate) use certificates::Certificates;
-pub(crate) use passwords::{FAILURE_DELAY, Hashing, WRONG_PASSWORD, credential, enrol_superuser};
+pub(crate) use passwords::{FAILURE_DELAY, Hashing, WRONG_PASSWORD, credential};
 pub(crate) use summary::some_of;
+pub(crate) use superuser::enrol_superuser;
 pub(crate) use throttle::{Meters, Quota};
 
 use crate::node::Node;

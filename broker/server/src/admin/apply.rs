@@ -38,18 +38,12 @@ pub(crate) async fn apply(caller: &Caller, request: Apply) -> Result<Applied, Fa
     let mut attempts = 0;
     loop {
         attempts += 1;
-        let metadata = current(&caller.node).await?;
+        let metadata = caller.node.current_metadata().await?;
         match change(caller, &metadata, &request.topics, &request.manner, Cause::Apply).await? {
             Err(_) if attempts < MAX_ATTEMPTS => {}
             outcome => return Ok(outcome?),
         }
     }
-}
-
-/// The metadata, with all that was committed before this call.
-pub(super) async fn current(node: &Node) -> Result<Arc<Metadata>, Failure> {
-    node.quorum.sync().await.map_err(ProposeError::from)?;
-    Ok(node.quorum.metadata())
 }
 
 /// Another change was committed between the check of this one and its turn.

@@ -10,7 +10,6 @@ use weirlog_cluster::Topic;
 use weirlog_pipeline::PipelineSpec;
 use weirlog_records::{NodeId, Offset, PartitionIndex};
 
-use super::apply::current;
 use super::rights::censor;
 use super::{Amount, Clean, Cleaned, Failure, Forecast, Preview, Removal, Trouble, find};
 use crate::access::Caller;
@@ -63,7 +62,7 @@ pub(super) async fn clean(caller: Arc<Caller>, request: Clean) -> Result<Vec<Cle
 }
 
 async fn sweep(node: &Arc<Node>, request: &Clean) -> Result<Vec<Cleaned>, Failure> {
-    let metadata = current(node).await?;
+    let metadata = node.current_metadata().await?;
     let topic = find(&metadata, &request.topic)?;
     let end = async |id| {
         // If records on their way cannot be delivered, the segments before them are still cleaned.
@@ -72,7 +71,8 @@ async fn sweep(node: &Arc<Node>, request: &Clean) -> Result<Vec<Cleaned>, Failur
     };
     let ids: Vec<_> = topic.assignments().map(|(id, _)| id).collect();
     let ends = join_all(ids.into_iter().map(end)).await.into_iter().flatten().collect();
-    let as_of_now = async || Ok::<_, Failure>((topic.id, current(node).await?.revision()));
+    let as_of_now =
+        async || Ok::<_, Failure>((topic.id, node.current_metadata().await?.revision()));
 
     let stocktake = Stocktake { topic: as_of_now().await?, ends, sieves: None };
     let before = Answers::gather(node, stocktake.clone()).await;
@@ -119,7 +119,7 @@ pub(super) async fn preview(
     node: Arc<Node>,
     request: Preview,
 ) -> Result<Vec<Result<Forecast, String>>, Failure> {
-    let metadata = current(&node).await?;
+    let metadata = node.current_metadata().await?;
     let topic = find(&metadata, &request.topic)?;
     let PipelineSpec { retention, compaction, .. } = request.pipeline;
     let stages = PipelineSpec { retention, compaction, ..PipelineSpec::default() };

@@ -1,8 +1,7 @@
 //! The caller's side of Weirlog's own APIs.
 
 use bytes::Bytes;
-use sha2::{Digest, Sha256};
-use weirlog_records::ModuleHash;
+pub use weirlog_quorum::hash_of as module_hash;
 use weirlog_wire::{Client, ClientError};
 
 use super::messages::{Request, UploadChunk};
@@ -56,11 +55,6 @@ pub async fn call<R: Request>(client: &mut Client, request: &R) -> Result<R::Res
         Error::Failed(format!("the broker's answer cannot be read; is it another release? {cause}"))
     })?;
     Ok(answer?)
-}
-
-/// The hash under which the cluster stores a module.
-pub fn module_hash(module: &[u8]) -> ModuleHash {
-    ModuleHash(Sha256::digest(module).into())
 }
 
 /// Stores a module in the cluster. One that it already has is not sent.

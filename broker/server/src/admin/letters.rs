@@ -7,7 +7,7 @@ use futures_util::future::{join_all, try_join_all};
 use weirlog_cluster::{Command, Layout, Metadata, Refusal, Topic, dead_letter_settings};
 use weirlog_records::PartitionId;
 
-use super::apply::{SWITCH_TIMEOUT, current};
+use super::apply::SWITCH_TIMEOUT;
 use super::{Failure, LetterLog, LetterPlaces, LocateLetters, SendLetter, find};
 use crate::access::{Caller, On, Operation};
 use crate::node::ProposeError;
@@ -24,7 +24,7 @@ pub(crate) async fn locate(
     caller: Arc<Caller>,
     request: LocateLetters,
 ) -> Result<LetterPlaces, Failure> {
-    let (metadata, node) = (current(&caller.node).await?, &caller.node);
+    let (metadata, node) = (caller.node.current_metadata().await?, &caller.node);
     let topic = find(&metadata, &request.topic)?;
     let sources: Vec<_> = topic.assignments().map(|(id, _)| id).collect();
     let settled = join_all(sources.iter().map(|id| node.ask_leader(*id, Settle::All))).await;
@@ -57,7 +57,7 @@ pub(super) async fn send(caller: Arc<Caller>, request: SendLetter) -> Result<Str
     if !(1..=MAX_REASON_BYTES).contains(&reason.len()) {
         return Err(Failure::Invalid(format!("a reason has 1 to {MAX_REASON_BYTES} bytes")));
     }
-    let metadata = current(node).await?;
+    let metadata = node.current_metadata().await?;
     let topic = find(&metadata, &name)?;
     let partition = PartitionId { topic: topic.id, index };
     if topic.is_internal() || metadata.assignment(partition).is_none() {

@@ -32,7 +32,7 @@ pub use messages::*;
 pub(crate) use modules::{UploadMemory, Uploading};
 pub(crate) use rights::Guarded;
 pub(crate) use status::{cluster_id, report as cluster_report};
-pub(crate) use topics::{DeleteError, delete, describe as describe_topics, survey_topics};
+pub(crate) use topics::{DeleteError, delete, describe as describe_topics};
 pub(crate) use versions::{condemn, history};
 
 use crate::access::{Caller, Denied};

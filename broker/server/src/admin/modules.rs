@@ -9,12 +9,15 @@ use super::Failure;
 use super::messages::{Upload, UploadChunk};
 use crate::access::Caller;
 
+// These crates cannot share one constant.
+const _: () = assert!(MAX_MODULE_BYTES == weirlog_pipeline::file::MAX_MODULE_BYTES);
+
 /// Room for the parts of modules that a node holds.
 pub(crate) struct UploadMemory(Arc<Semaphore>);
 
 impl Default for UploadMemory {
     fn default() -> UploadMemory {
-        UploadMemory(Arc::new(Semaphore::new(8 * MAX_MODULE_BYTES)))
+        UploadMemory(Arc::new(Semaphore::new(16 * MAX_MODULE_BYTES)))
     }
 }
 

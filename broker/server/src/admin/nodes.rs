@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use weirlog_cluster::{Command, Election, Metadata, Move, Outcome, Refusal};
+use weirlog_cluster::{Command, Election, Move, Outcome, Refusal};
 use weirlog_quorum::Error as QuorumError;
 use weirlog_records::NodeId;
 
@@ -24,11 +24,6 @@ fn failure(error: QuorumError) -> Failure {
     }
 }
 
-async fn current_metadata(node: &Node) -> Result<Arc<Metadata>, Failure> {
-    node.quorum.sync().await.map_err(failure)?;
-    Ok(node.quorum.metadata())
-}
-
 pub(super) async fn start_moves(
     caller: Arc<Caller>,
     StartMoves { leaving, bytes_per_second, dry_run }: StartMoves,
@@ -36,11 +31,10 @@ pub(super) async fn start_moves(
     if bytes_per_second == Some(0) {
         return Err(Failure::Invalid("a throttle of 0 would stop every move".to_owned()));
     }
-    let before = current_metadata(&caller.node).await?;
+    let before = caller.node.current_metadata().await?;
     let command = leaving.map_or(Command::Rebalance, |node| Command::Decommission { node });
     // Tried first, so that a refusal leaves the throttle as it was.
-    let mut outcome =
-        Metadata::clone(&before).apply(command.clone()).map_err(ProposeError::from)?;
+    let mut outcome = before.rehearse(&command).map_err(ProposeError::from)?;
     if !dry_run {
         caller.propose(Command::ThrottleMoves { bytes_per_second }).await?;
         outcome = caller.propose(command).await?;
@@ -60,9 +54,9 @@ pub(super) async fn start_moves(
 
 pub(super) async fn finish_moves(caller: Arc<Caller>) -> Result<usize, Failure> {
     let node = &caller.node;
-    let metadata = current_metadata(node).await?;
+    let metadata = node.current_metadata().await?;
     if metadata.assignments().all(|(_, assignment)| assignment.reassignment.is_none()) {
-        node.propose(Command::ThrottleMoves { bytes_per_second: None }).await?;
+        caller.propose(Command::ThrottleMoves { bytes_per_second: None }).await?;
     }
     let partitions = metadata.misplaced_leaders();
     let elect = Command::Elect { election: Election::Preferred, partitions };
@@ -90,7 +84,7 @@ async fn dismiss(node: &Arc<Node>, leaving: NodeId) -> Result<(), Failure> {
     if leaving == node.id {
         return Err(Failure::Failed(format!("node {leaving} cannot remove itself; ask another")));
     }
-    let replicas = current_metadata(node).await?.replica_count(leaving);
+    let replicas = node.current_metadata().await?.replica_count(leaving);
     if replicas > 0 {
         return Err(
             ProposeError::from(Refusal::NodeHoldsReplicas { node: leaving, replicas }).into()

@@ -11,7 +11,6 @@ use weirlog_log::Stretch;
 use weirlog_pipeline::Letter;
 use weirlog_records::{Codec, Offset, PartitionId, PartitionIndex, Record};
 
-use super::apply::current;
 use super::{Failure, LetterLog, Redrive, RedriveStep, find};
 use crate::access::Caller;
 use crate::node::Node;
@@ -33,7 +32,7 @@ pub(super) async fn step(caller: Arc<Caller>, request: Redrive) -> Result<Redriv
 }
 
 async fn take_back(node: &Arc<Node>, request: Redrive) -> Result<RedriveStep, Failure> {
-    let metadata = current(node).await?;
+    let metadata = node.current_metadata().await?;
     let topic = find(&metadata, &request.topic)?.clone();
     if topic.is_internal() || request.letters.partition.topic == topic.id {
         return Err(Failure::Invalid(format!("topic {:?} cannot take those letters", topic.name)));

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 use weirlog_cluster::settings::Settings;
-use weirlog_cluster::{Assignment, Command, Metadata, Topic};
+use weirlog_cluster::{Assignment, Command, Topic};
 use weirlog_records::{NodeId, PartitionId, TopicId};
 
 use super::apply::{SWITCH_TIMEOUT, active_spec};
@@ -14,7 +14,7 @@ use super::rights::censor;
 use super::{Describe, Failure, PartitionReport, PartitionStatus, TopicReport, find};
 use crate::access::{Caller, On, Operation};
 use crate::node::{Node, ProposeError, TopicView};
-use crate::peers::Survey;
+use crate::peers::{GroupReport, Survey};
 
 /// How long a node gets to report.
 const SURVEY_TIMEOUT: Duration = Duration::from_secs(2);
@@ -123,7 +123,7 @@ pub(crate) enum DeleteError {
 
 pub(crate) async fn delete(caller: &Caller, topic: &Topic, force: bool) -> Result<(), DeleteError> {
     let (node, command) = (&caller.node, Command::DeleteTopic { id: topic.id });
-    Metadata::clone(&node.quorum.metadata()).apply(command.clone()).map_err(ProposeError::from)?;
+    node.quorum.metadata().rehearse(&command).map_err(ProposeError::from)?;
     let deadline = Instant::now() + DELIVERY_PATIENCE;
     while !force && let Some(what) = undelivered(node, topic).await {
         if Instant::now() >= deadline {
@@ -164,4 +164,23 @@ async fn undelivered(node: &Arc<Node>, topic: &Topic) -> Option<String> {
             }
         }
     })
+}
+
+impl Node {
+    /// Fills in the groups' lag, from what the partitions' leaders say now.
+    pub async fn find_ends(self: &Arc<Self>, groups: &mut [GroupReport]) {
+        if groups.iter().all(|group| group.positions.is_empty()) {
+            return;
+        }
+        let topics = survey_topics(self, None).await;
+        let topics: BTreeMap<_, _> = topics.iter().map(|it| (&it.name, &it.partitions)).collect();
+        for position in groups.iter_mut().flat_map(|group| &mut group.positions) {
+            let partition =
+                topics.get(&position.topic).and_then(|it| it.get(position.partition as usize));
+            let end = partition.and_then(|it| it.status.as_ref().ok()).map(|it| it.end_offset.0);
+            // A negative offset is how some clients say that they have none.
+            let end = end.filter(|_| position.committed_offset >= 0);
+            position.lag = end.map(|end| (end - position.committed_offset).max(0) as u64);
+        }
+    }
 }

@@ -8,7 +8,7 @@ use weirlog_cluster::{Cause, Metadata, Topic, Version};
 use weirlog_pipeline::{PipelineSpec, TopicSpec};
 use weirlog_records::PipelineVersion;
 
-use super::apply::{active_spec, change, current, spec_of};
+use super::apply::{active_spec, change, spec_of};
 use super::{
     Applied, Failure, FillState, FillStatus, History, Manner, Rollback, VersionReport, find,
 };
@@ -34,7 +34,7 @@ pub(crate) async fn history(
 
 /// The current metadata, or what this node has of it if the quorum is down.
 pub(super) async fn latest(node: &Node) -> Arc<Metadata> {
-    current(node).await.unwrap_or_else(|_| node.quorum.metadata())
+    node.current_metadata().await.unwrap_or_else(|_| node.quorum.metadata())
 }
 
 pub(super) fn pipeline_of(version: &Version) -> Result<Option<PipelineSpec>, Failure> {
@@ -44,7 +44,7 @@ pub(super) fn pipeline_of(version: &Version) -> Result<Option<PipelineSpec>, Fai
 }
 
 pub(super) async fn rollback(caller: Arc<Caller>, request: Rollback) -> Result<Applied, Failure> {
-    let metadata = current(&caller.node).await?;
+    let metadata = caller.node.current_metadata().await?;
     let topic = find(&metadata, &request.topic)?;
     let to = request.to.unwrap_or(PipelineVersion(topic.pipeline_version.0.saturating_sub(1)));
     let specs = [as_of(topic, to)?];
@@ -58,7 +58,7 @@ pub(crate) async fn condemn(
     cause: Cause,
     to: PipelineVersion,
 ) -> Result<Applied, Failure> {
-    let metadata = current(node).await?;
+    let metadata = node.current_metadata().await?;
     let topic = metadata.topic_by_id(failed.id);
     let topic = topic.filter(|topic| topic.pipeline_version == failed.pipeline_version);
     let topic = topic.ok_or_else(|| Failure::Failed("it has been replaced".to_owned()))?;
@@ -99,7 +99,7 @@ pub(super) async fn fill_status(
         is_filling.then_some(Filling(topic.id, topic.pipeline_version))
     };
     // Another node may have made the change, and this one must not call its fill done unseen.
-    let revision = current(&node).await?.revision();
+    let revision = node.current_metadata().await?.revision();
     let is_done =
         |view: &View| view.metadata.revision() >= revision && filling(&view.metadata).is_none();
     node.view_when(Instant::now() + FILL_WAIT, is_done).await;

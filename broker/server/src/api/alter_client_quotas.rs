@@ -3,8 +3,8 @@
 use kafka_protocol::messages::alter_client_quotas_request::{EntryData as Wanted, OpData};
 use kafka_protocol::messages::alter_client_quotas_response::{EntityData, EntryData};
 use kafka_protocol::messages::{AlterClientQuotasRequest, AlterClientQuotasResponse};
+use weirlog_cluster::Command;
 use weirlog_cluster::access::{AccessChange, CLIENT_ID_TYPE, Entity, Flow, Name, USER_TYPE};
-use weirlog_cluster::{Command, Metadata};
 
 use super::errors::verdict;
 use super::{ApiError, Call, repeated};
@@ -56,8 +56,7 @@ async fn alter(call: &Call, wanted: &Wanted, validate_only: bool) -> Result<(), 
         return Err(ApiError::invalid_request("a quota is named twice"));
     }
     let command = Command::Access(AccessChange::Quotas { entity, rates });
-    // Trying it first keeps what would be refused out of the Raft log.
-    Metadata::clone(&call.node.quorum.metadata()).apply(command.clone())?;
+    call.node.quorum.metadata().rehearse(&command)?;
     if !validate_only {
         call.caller.propose(command).await?;
     }

@@ -35,7 +35,7 @@ async fn reassign(
     request: &AlterPartitionReassignmentsRequest,
 ) -> Result<Vec<ReassignableTopicResponse>, ApiError> {
     call.caller.needs(Operation::Alter, On::Cluster)?;
-    let metadata = each_partition::current_metadata(&call.node).await?;
+    let metadata = call.node.current_metadata().await?;
     let (may_resize, mut targets) = (request.allow_replication_factor_change, Vec::new());
     for topic in &request.topics {
         let partitions = topic.partitions.iter();

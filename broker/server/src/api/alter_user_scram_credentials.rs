@@ -14,10 +14,10 @@ use weirlog_cluster::access::{AccessChange, Credential, check_user_name};
 use weirlog_wire::scram::{ITERATIONS, Mechanism};
 
 use super::errors::verdict;
+use super::groups::text;
 use super::{ApiError, Call, repeated};
 use crate::access::{On, Operation, credential};
 use crate::connection::Hangup;
-use crate::coordinator::text;
 use crate::response::Response;
 
 const MAX_SALT_BYTES: usize = 256;

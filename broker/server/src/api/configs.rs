@@ -6,7 +6,7 @@ use kafka_protocol::protocol::StrBytes;
 use weirlog_cluster::settings::{Described, Edit, NODE_ID_NAMES};
 use weirlog_cluster::{Command, Metadata, Refusal, Resource, check_topic_name};
 
-use super::{ApiError, Call, each_partition, repeated};
+use super::{ApiError, Call, repeated};
 use crate::access::{On, Operation};
 use crate::node::Node;
 
@@ -90,7 +90,7 @@ pub(super) async fn alter(
     keeps_others: bool,
     validate_only: bool,
 ) -> Vec<Result<(), ApiError>> {
-    let (node, metadata) = (&call.node, each_partition::current_metadata(&call.node).await);
+    let (node, metadata) = (&call.node, call.node.current_metadata().await.map_err(ApiError::from));
     let twice: BTreeSet<_> = repeated(wanted.iter().map(|one| (one.kind, one.name)));
     let (mut verdicts, mut is_changed) = (Vec::new(), false);
     for one in &wanted {
@@ -101,8 +101,7 @@ pub(super) async fn alter(
             }
             let metadata = metadata.as_ref().map_err(ApiError::clone)?;
             let command = command(node, metadata, one, keeps_others)?;
-            // Trying it first keeps what would be refused out of the Raft log.
-            Metadata::clone(metadata).apply(command.clone())?;
+            metadata.rehearse(&command)?;
             if !validate_only {
                 call.caller.propose(command).await?;
                 is_changed = true;

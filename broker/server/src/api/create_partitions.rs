@@ -8,11 +8,11 @@ use kafka_protocol::messages::create_partitions_request::{
 };
 use kafka_protocol::messages::create_partitions_response::CreatePartitionsTopicResult;
 use kafka_protocol::messages::{CreatePartitionsRequest, CreatePartitionsResponse};
-use weirlog_cluster::{Command, Metadata};
+use weirlog_cluster::Command;
 use weirlog_records::NodeId;
 
 use super::errors::verdict;
-use super::{ApiError, Call, each_partition, repeated};
+use super::{ApiError, Call, repeated};
 use crate::access::{On, Operation};
 use crate::connection::Hangup;
 use crate::response::Response;
@@ -21,7 +21,7 @@ pub(super) async fn handle(
     call: Call,
     request: CreatePartitionsRequest,
 ) -> Result<Response, Hangup> {
-    let (node, metadata) = (&call.node, each_partition::current_metadata(&call.node).await);
+    let (node, metadata) = (&call.node, call.node.current_metadata().await.map_err(ApiError::from));
     let twice = repeated(request.topics.iter().map(|topic| &topic.name));
     let (mut results, mut grown, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
     for topic in &request.topics {
@@ -33,8 +33,7 @@ pub(super) async fn handle(
             if twice.contains(&topic.name) {
                 return Err(ApiError::invalid_request("the topic is named twice"));
             }
-            // Trying it first keeps what would be refused out of the Raft log.
-            Metadata::clone(&*metadata.clone()?).apply(command(topic))?;
+            metadata.clone()?.rehearse(&command(topic))?;
             if !request.validate_only {
                 call.caller.propose(command(topic)).await?;
                 grown.push(topic.name.to_string());

@@ -6,9 +6,9 @@ use kafka_protocol::messages::delete_groups_response::DeletableGroupResult;
 use kafka_protocol::messages::{DeleteGroupsRequest, DeleteGroupsResponse};
 
 use super::Call;
+use super::groups::code;
 use crate::access::{On, Operation};
 use crate::connection::Hangup;
-use crate::coordinator::code;
 use crate::response::Response;
 
 pub(super) async fn handle(call: Call, request: DeleteGroupsRequest) -> Result<Response, Hangup> {

@@ -7,10 +7,10 @@ use kafka_protocol::messages::{DescribeClientQuotasRequest, DescribeClientQuotas
 use weirlog_cluster::access::{CLIENT_ID_TYPE, Entity, Name, USER_TYPE};
 
 use super::errors::verdict;
+use super::groups::text;
 use super::{ApiError, Call, repeated};
 use crate::access::{On, Operation};
 use crate::connection::Hangup;
-use crate::coordinator::text;
 use crate::response::Response;
 
 /// Kafka has quotas on these too, and its tools list them.

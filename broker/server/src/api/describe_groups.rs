@@ -6,9 +6,9 @@ use kafka_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse};
 use weirlog_cluster::groups::Description;
 
 use super::Call;
+use super::groups::{Allowance, code, text};
 use crate::access::{On, Operation};
 use crate::connection::Hangup;
-use crate::coordinator::{Allowance, code, text};
 use crate::response::Response;
 
 const FIRST_VERSION_WITH_GROUP_NOT_FOUND: i16 = 6;

@@ -7,10 +7,10 @@ use kafka_protocol::messages::{DescribeProducersRequest, DescribeProducersRespon
 use weirlog_cluster::check_topic_name;
 use weirlog_records::PartitionIndex;
 
+use super::groups::Allowance;
 use super::{ApiError, Call};
 use crate::access::Operation;
 use crate::connection::Hangup;
-use crate::coordinator::Allowance;
 use crate::response::Response;
 
 pub(super) async fn handle(

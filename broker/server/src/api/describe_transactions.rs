@@ -6,10 +6,10 @@ use kafka_protocol::messages::{DescribeTransactionsRequest, DescribeTransactions
 use weirlog_cluster::transactions::{Transaction, TransactionError};
 
 use super::Call;
+use super::groups::{Allowance, text};
 use super::transactions::code;
 use crate::access::{On, Operation};
 use crate::connection::Hangup;
-use crate::coordinator::{Allowance, text};
 use crate::response::Response;
 
 pub(super) async fn handle(

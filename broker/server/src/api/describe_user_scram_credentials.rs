@@ -13,10 +13,10 @@ use weirlog_cluster::access::Users;
 use weirlog_wire::scram::Mechanism;
 
 use super::errors::verdict;
+use super::groups::text;
 use super::{ApiError, Call, repeated};
 use crate::access::{On, Operation};
 use crate::connection::Hangup;
-use crate::coordinator::text;
 use crate::response::Response;
 
 pub(super) async fn handle(

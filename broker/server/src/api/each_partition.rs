@@ -1,22 +1,15 @@
 //! Commands in which each partition succeeds or fails by itself.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use weirlog_cluster::{Assignment, Command, Metadata, Outcome};
 use weirlog_records::{PartitionId, PartitionIndex};
 
 use super::{ApiError, Call};
-use crate::node::{Absent, Node, ProposeError};
+use crate::node::Absent;
 
 /// How long an answer waits for the other nodes to show the change.
 const SPREAD_WAIT: Duration = Duration::from_secs(1);
-
-/// The metadata with all that was committed before the call, as a controller would have it.
-pub(super) async fn current_metadata(node: &Node) -> Result<Arc<Metadata>, ApiError> {
-    node.quorum.sync().await.map_err(ProposeError::from)?;
-    Ok(node.quorum.metadata())
-}
 
 pub(super) fn find<'m>(
     metadata: &'m Metadata,

@@ -42,7 +42,7 @@ async fn elect(
             return Err(ApiError::new(ResponseError::InvalidRequest, message));
         }
     };
-    let metadata = each_partition::current_metadata(&call.node).await?;
+    let metadata = call.node.current_metadata().await?;
     let topics = request.topic_partitions.clone().unwrap_or_else(|| in_need(&metadata, election));
     let mut wanted = Vec::new();
     for topic in &topics {

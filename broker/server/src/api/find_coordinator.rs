@@ -7,10 +7,10 @@ use kafka_protocol::messages::{BrokerId, FindCoordinatorRequest, FindCoordinator
 use weirlog_cluster::groups::{Groups, OFFSETS_TOPIC};
 use weirlog_cluster::transactions::{TRANSACTIONS_TOPIC, Transactions};
 
+use super::groups::text;
 use super::{ApiError, Call};
 use crate::access::{On, Operation};
 use crate::connection::Hangup;
-use crate::coordinator::text;
 use crate::response::Response;
 
 const FIRST_BATCHED_VERSION: i16 = 4;

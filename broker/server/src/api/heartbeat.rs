@@ -4,9 +4,9 @@ use kafka_protocol::messages::{HeartbeatRequest, HeartbeatResponse};
 use weirlog_cluster::groups::{Claim, GroupError};
 
 use super::Call;
+use super::groups::code;
 use crate::access::{On, Operation};
 use crate::connection::Hangup;
-use crate::coordinator::code;
 use crate::response::Response;
 
 pub(super) async fn handle(call: Call, request: HeartbeatRequest) -> Result<Response, Hangup> {

@@ -6,9 +6,9 @@ use kafka_protocol::messages::{JoinGroupRequest, JoinGroupResponse};
 use weirlog_cluster::groups::{Answer, GroupError, Join, JoinRefusal, Joined, Profile};
 
 use super::Call;
+use super::groups::{code, text};
 use crate::access::{On, Operation};
 use crate::connection::Hangup;
-use crate::coordinator::{code, text};
 use crate::response::Response;
 
 const FIRST_VERSION_WITH_REBALANCE_TIMEOUT: i16 = 1;

@@ -4,9 +4,9 @@ use kafka_protocol::messages::leave_group_response::MemberResponse;
 use kafka_protocol::messages::{LeaveGroupRequest, LeaveGroupResponse};
 
 use super::Call;
+use super::groups::code;
 use crate::access::{On, Operation};
 use crate::connection::Hangup;
-use crate::coordinator::code;
 use crate::response::Response;
 
 const FIRST_BATCHED_VERSION: i16 = 3;

@@ -6,9 +6,9 @@ use kafka_protocol::messages::list_groups_response::ListedGroup;
 use kafka_protocol::messages::{ListGroupsRequest, ListGroupsResponse};
 
 use super::Call;
+use super::groups::{code, text};
 use crate::access::{On, Operation};
 use crate::connection::Hangup;
-use crate::coordinator::{code, text};
 use crate::response::Response;
 
 /// The type of every group here.

@@ -9,7 +9,8 @@ use kafka_protocol::messages::{
 use kafka_protocol::protocol::StrBytes;
 use weirlog_cluster::{Metadata, Topic};
 
-use super::{Call, each_partition};
+use super::ApiError;
+use super::Call;
 use crate::access::{On, Operation};
 use crate::connection::Hangup;
 use crate::response::Response;
@@ -21,7 +22,7 @@ pub(super) async fn handle(
     let mut response = ListPartitionReassignmentsResponse::default().with_error_message(None);
     let metadata = async {
         call.caller.needs(Operation::Describe, On::Cluster)?;
-        each_partition::current_metadata(&call.node).await
+        call.node.current_metadata().await.map_err(ApiError::from)
     };
     match metadata.await {
         Ok(metadata) => response.topics = list(&metadata, request),

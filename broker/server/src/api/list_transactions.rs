@@ -9,10 +9,10 @@ use regex_lite::{Regex, RegexBuilder};
 use weirlog_cluster::transactions::{State, Transaction};
 
 use super::Call;
+use super::groups::text;
 use super::transactions::code;
 use crate::access::{On, Operation};
 use crate::connection::Hangup;
-use crate::coordinator::text;
 use crate::response::Response;
 
 /// Kafka knows these too, and lists no transaction in either.

@@ -4,8 +4,6 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::metadata_response::{
@@ -93,9 +91,7 @@ pub(super) async fn handle(call: Call, request: MetadataRequest) -> Result<Respo
     // Any node takes a request that is meant for the controller, so each names itself.
     let mut response = MetadataResponse::default()
         .with_brokers(brokers.collect())
-        .with_cluster_id(Some(StrBytes::from_string(
-            URL_SAFE_NO_PAD.encode(metadata.identity().cluster_id),
-        )))
+        .with_cluster_id(Some(StrBytes::from_string(crate::admin::cluster_id(&metadata))))
         .with_controller_id(BrokerId(node.id.0))
         .with_topics(topics);
     if request.include_cluster_authorized_operations {

@@ -33,6 +33,7 @@ mod end_txn;
 mod errors;
 mod fetch;
 mod find_coordinator;
+mod groups;
 mod heartbeat;
 mod incremental_alter_configs;
 mod init_producer_id;

@@ -9,9 +9,9 @@ use weirlog_cluster::groups::{Claim, Commit, Committed, GroupError, OffsetKey};
 use weirlog_records::{LeaderEpoch, Offset, Timestamp};
 
 use super::Call;
+use super::groups::code;
 use crate::access::{On, Operation};
 use crate::connection::Hangup;
-use crate::coordinator::code;
 use crate::response::Response;
 
 const FIRST_VERSION_WITH_GROUP_NOT_FOUND: i16 = 9;

@@ -7,9 +7,9 @@ use kafka_protocol::messages::offset_delete_response::{
 use kafka_protocol::messages::{OffsetDeleteRequest, OffsetDeleteResponse};
 
 use super::Call;
+use super::groups::code;
 use crate::access::{On, Operation, some_of};
 use crate::connection::Hangup;
-use crate::coordinator::code;
 use crate::response::Response;
 
 pub(super) async fn handle(call: Call, request: OffsetDeleteRequest) -> Result<Response, Hangup> {

@@ -11,9 +11,9 @@ use weirlog_cluster::groups::{Committed, Groups, OffsetKey};
 use weirlog_records::PartitionIndex;
 
 use super::Call;
+use super::groups::{Allowance, code, text};
 use crate::access::{On, Operation};
 use crate::connection::Hangup;
-use crate::coordinator::{Allowance, code, text};
 use crate::response::Response;
 
 const FIRST_VERSION_WITH_GROUP_ERROR: i16 = 2;

@@ -4,9 +4,9 @@ use kafka_protocol::messages::{SyncGroupRequest, SyncGroupResponse};
 use weirlog_cluster::groups::{Answer, Claim, GroupError, Sync, Synced};
 
 use super::Call;
+use super::groups::{code, text};
 use crate::access::{On, Operation};
 use crate::connection::Hangup;
-use crate::coordinator::{code, text};
 use crate::response::Response;
 
 const FIRST_VERSION_WITH_PROTOCOL: i16 = 5;

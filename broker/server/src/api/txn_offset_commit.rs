@@ -9,10 +9,10 @@ use weirlog_cluster::groups::{Claim, Commit, Committed, GroupError, OffsetKey};
 use weirlog_records::{LeaderEpoch, Offset};
 
 use super::Call;
+use super::groups::code;
 use super::transactions::{MAX_VOUCHERS, incarnation, refusal};
 use crate::access::{On, Operation};
 use crate::connection::Hangup;
-use crate::coordinator::code;
 use crate::peers::Enrol;
 use crate::response::Response;
 

@@ -56,7 +56,7 @@ pub(super) async fn load<O: Office>(node: &Arc<Node>, term: &Term) -> Result<O, 
             replica.name
         );
     }
-    loader.office.resume(node.coordinator_time());
+    loader.office.resume(node.now());
     Ok(loader.office)
 }
 

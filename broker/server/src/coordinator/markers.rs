@@ -1,20 +1,16 @@
 //! Both ends of a marker's way, from a transaction's coordinator to the leader of a partition.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 use weirlog_cluster::coordination::{Decision, TopicPartition};
 use weirlog_cluster::groups::{GroupError, OFFSETS_TOPIC};
 use weirlog_records::{LeaderEpoch, PartitionId};
 
-use crate::node::{Node, View};
+use crate::node::{Backoff, Node, View};
 use crate::partition::{Partition, PartitionError, Pen};
 use crate::peers::Conclude;
 use crate::replica::{Replica, WaitError};
-
-const FIRST_RETRY: Duration = Duration::from_millis(10);
-const LAST_RETRY: Duration = Duration::from_millis(500);
 
 impl Node {
     /// Returns when the marker is committed, or its topic is gone. A coordinator adds no partition that its
@@ -24,21 +20,19 @@ impl Node {
             let id = PartitionId { topic: view.metadata.topic(&to.topic)?.id, index: to.index };
             Some((id, view.metadata.assignment(id)?.leader_epoch))
         };
-        let mut pause = FIRST_RETRY;
+        let mut backoff = Backoff::new();
         while let Some((id, addressed)) = find(&self.view()) {
             let Err(cause) = self.ask_leader_once(id, Conclude { decision, addressed }).await
             else {
                 return;
             };
-            if pause == LAST_RETRY {
+            if backoff.has_lasted() {
                 self.warn(format_args!(
                     "a transaction cannot end on {}-{} yet: {cause}",
                     to.topic, to.index
                 ));
             }
-            self.view_when(Instant::now() + pause, |view| find(view) != Some((id, addressed)))
-                .await;
-            pause = LAST_RETRY.min(pause * 2);
+            backoff.pause(self, |view| find(view) != Some((id, addressed))).await;
         }
     }
 

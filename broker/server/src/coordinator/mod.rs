@@ -4,7 +4,6 @@
 //! The rules are in [`weirlog_cluster`]. Each partition that the node leads has one task, which reads
 //! the log into a [`Shard`] and then appends what that decides.
 
-mod codes;
 mod groups;
 mod load;
 mod markers;
@@ -24,7 +23,6 @@ use weirlog_cluster::coordination::{Machine, Setback, Ticket, Time, partition_of
 use weirlog_cluster::settings::NodeConfig;
 use weirlog_records::{LeaderEpoch, PartitionId};
 
-pub(crate) use self::codes::{Allowance, code, text};
 use self::shard::Shard;
 use self::topic::Shape;
 use crate::node::{Node, View};
@@ -108,11 +106,6 @@ impl Node {
     fn lookup<O: Office>(&self) -> Lookup<'_, O> {
         let (coordinator, deadline) = (O::coordinator(self), Instant::now() + LOAD_PATIENCE);
         Lookup { node: self, coordinator, view: self.view(), deadline }
-    }
-
-    fn coordinator_time(&self) -> Time {
-        let now = self.now();
-        Time { wall: now.wall, monotonic_ms: now.monotonic_ms }
     }
 }
 

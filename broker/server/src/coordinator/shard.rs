@@ -183,7 +183,7 @@ impl<O: Office> Shard<O> {
         let budget_bytes = O::budget_bytes(&node.config);
         open.office
             .set_room_bytes(budget_bytes.saturating_sub(total_bytes.load(Ordering::Relaxed)));
-        let outcome = act(open, node.coordinator_time());
+        let outcome = act(open, node.now());
 
         let weight_bytes = open.office.weight_bytes();
         let before = std::mem::replace(&mut open.weight_bytes, weight_bytes);

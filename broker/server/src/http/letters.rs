@@ -6,6 +6,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use axum::extract::Path;
+use axum::extract::rejection::PathRejection;
 use axum::{Extension, Json};
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -60,8 +61,9 @@ type Reasons = BTreeMap<(String, String), Reason>;
 ))]
 pub(super) async fn count(
     Extension(caller): Extension<Arc<Caller>>,
-    Path(topic): Path<String>,
+    path: Result<Path<String>, PathRejection>,
 ) -> Answer<DeadLetters> {
+    let Path(topic) = path?;
     let request = LocateLetters { topic: topic.clone() };
     request.authorize(&caller)?;
     check_exists(&caller, &topic)?;

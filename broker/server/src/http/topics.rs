@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::Path;
+use axum::extract::rejection::PathRejection;
 use axum::{Extension, Json};
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -115,8 +116,9 @@ pub(super) async fn list(Extension(caller): Extension<Arc<Caller>>) -> Answer<Ve
 ))]
 pub(super) async fn show(
     Extension(caller): Extension<Arc<Caller>>,
-    Path(name): Path<String>,
+    path: Result<Path<String>, PathRejection>,
 ) -> Answer<Topic> {
+    let Path(name) = path?;
     let request = Describe { topic: Some(name.clone()) };
     request.authorize(&caller)?;
     check_exists(&caller, &name)?;
@@ -165,8 +167,9 @@ pub(super) struct Version {
 ))]
 pub(super) async fn versions(
     Extension(caller): Extension<Arc<Caller>>,
-    Path(topic): Path<String>,
+    path: Result<Path<String>, PathRejection>,
 ) -> Answer<Vec<Version>> {
+    let Path(topic) = path?;
     let request = History { topic };
     request.authorize(&caller)?;
     check_exists(&caller, &request.topic)?;

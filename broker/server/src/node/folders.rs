@@ -33,6 +33,11 @@ fn failed(path: &Path) -> impl FnOnce(io::Error) -> FolderError {
 }
 
 impl Node {
+    /// The folder that holds the partitions, as clients are told of it.
+    pub fn log_dir(&self) -> PathBuf {
+        std::path::absolute(&self.logs_dir).unwrap_or_else(|_| self.logs_dir.clone())
+    }
+
     pub(super) fn folder(&self, name: &str) -> PathBuf {
         self.logs_dir.join(name)
     }

@@ -7,6 +7,7 @@ mod fills;
 mod folders;
 mod follow;
 mod loading;
+mod metadata;
 mod plans;
 mod plugin_logs;
 mod positions;
@@ -30,21 +31,22 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
 use tokio::sync::{Mutex, Notify, watch};
-use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout_at};
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use weirlog_cluster::Refusal;
 use weirlog_cluster::groups::Groups;
 use weirlog_cluster::settings::{NodeConfig, Settings};
 use weirlog_cluster::transactions::Transactions;
-use weirlog_cluster::{Command, Outcome, Refusal};
 use weirlog_pipeline::PolicyLoader;
 use weirlog_quorum::Quorum;
-use weirlog_records::{BrokerEpoch, NodeId, PipelineVersion, ProducerId, Timestamp, TopicId};
+use weirlog_records::{BrokerEpoch, NodeId, PipelineVersion, Timestamp, TopicId};
 use weirlog_wire::peer::Peers;
 
 pub(crate) use cleaner::SIFTINGS;
 pub(crate) use folders::FolderError;
 pub(crate) use loading::Purpose;
+pub(crate) use metadata::Backoff;
 pub(crate) use positions::Positions;
 pub(crate) use reserve::make_room;
 pub(crate) use view::{Absent, TopicView, View};
@@ -58,7 +60,7 @@ use crate::coordinator::Coordinator;
 use crate::fetch_sessions::FetchSessions;
 use crate::metrics::Metrics;
 use crate::partition::{Now, Storage};
-use crate::peers::{CatchUp, Feeds};
+use crate::peers::Feeds;
 
 const TEND_INTERVAL: Duration = Duration::from_millis(500);
 /// Failures that repeat with every request are logged at most this often.
@@ -256,75 +258,6 @@ impl Node {
         Now { wall: wall_clock(), monotonic_ms: self.started.elapsed().as_millis() as u64 }
     }
 
-    /// The topics and partitions as this node serves them now.
-    pub fn view(&self) -> Arc<View> {
-        self.view.borrow().clone()
-    }
-
-    /// The first view that `is_ready` accepts, or the last before `deadline`.
-    pub async fn view_when(
-        &self,
-        deadline: Instant,
-        is_ready: impl Fn(&View) -> bool,
-    ) -> Arc<View> {
-        let _ = timeout_at(deadline, self.view.subscribe().wait_for(|view| is_ready(view))).await;
-        self.view()
-    }
-
-    /// Waits until this node has acted on all the metadata that it has, for the `chosen` topics.
-    /// Says whether that happened before `deadline`.
-    pub async fn catch_up(&self, deadline: Instant, chosen: impl Fn(&str) -> bool) -> bool {
-        self.catch_up_to(self.quorum.metadata().revision(), deadline, chosen).await
-    }
-
-    /// The same for every active node, so that a client finds the change wherever it turns next.
-    /// Gives the nodes that are still active and did not confirm it.
-    pub async fn catch_up_everywhere(
-        self: &Arc<Self>,
-        topics: Vec<String>,
-        patience: Duration,
-    ) -> Vec<NodeId> {
-        let revision = self.quorum.metadata().revision();
-        let answers =
-            self.ask_all(CatchUp { revision, topics, patience }, patience + TEND_INTERVAL).await;
-        let metadata = self.quorum.metadata();
-        let late =
-            answers.into_iter().filter(|(_, answer)| !matches!(answer, Ok(true))).map(|(id, _)| id);
-        late.filter(|id| metadata.brokers().get(id).is_some_and(|broker| broker.is_active()))
-            .collect()
-    }
-
-    /// Waits until this node has acted on the metadata up to `revision`, for the `chosen` topics.
-    pub async fn catch_up_to(
-        &self,
-        revision: u64,
-        deadline: Instant,
-        chosen: impl Fn(&str) -> bool,
-    ) -> bool {
-        let is_ready = |view: &View| {
-            view.metadata.revision() >= revision
-                && view.topics().all(|t| t.is_settled() || !chosen(&t.topic.name))
-        };
-        is_ready(&*self.view_when(deadline, is_ready).await)
-    }
-
-    pub async fn propose(&self, command: Command) -> Result<Outcome, ProposeError> {
-        Ok(self.quorum.propose(command).await??)
-    }
-
-    /// An id that no producer of this cluster has had.
-    pub async fn new_producer_id(&self) -> Result<ProducerId, ProposeError> {
-        let mut block = self.producer_ids.lock().await;
-        loop {
-            if let Some(id) = block.next() {
-                return Ok(ProducerId(id));
-            }
-            if let Outcome::ProducerIds(ids) = self.propose(Command::ReserveProducerIds).await? {
-                *block = ids;
-            }
-        }
-    }
-
     /// Has the partitions looked over, as one has closed itself.
     pub fn reconcile_soon(&self) {
         self.reconcile.notify_one();
@@ -333,21 +266,6 @@ impl Node {
     /// Has the partitions asked now what they have to tell the controller.
     pub fn report_soon(&self) {
         self.report.notify_one();
-    }
-
-    /// How many nodes hold a topic that does not say. A member that has yet to register counts, so
-    /// that a topic is refused rather than given fewer replicas by chance.
-    pub fn default_replication_factor(&self) -> i16 {
-        let metadata = self.quorum.metadata();
-        let is_host =
-            |id: &NodeId| metadata.brokers().get(id).is_none_or(|broker| !broker.is_retiring);
-        let members = self
-            .quorum
-            .members()
-            .into_iter()
-            .filter(|(id, member)| member.is_voter || metadata.brokers().contains_key(id));
-        let hosts = members.filter(|(id, _)| is_host(id)).count();
-        self.config.default_replication_factor.unwrap_or(hosts.clamp(1, 3) as i16)
     }
 
     /// Runs a task until it ends or the node stops.

@@ -1,7 +1,5 @@
 //! Turns a topic's metadata into the plan that its partitions follow.
 
-mod settings;
-
 use std::sync::Arc;
 
 use weirlog_cluster::{Metadata, Topic};

@@ -15,34 +15,42 @@ use crate::partition::{Partition, PartitionError};
 const WAYS_OUT: &str = "no sound replica leads, so its files stay as they are; bring another replica back, \
     or see \"Damaged files\" in the operations guide";
 
-impl Job {
-    /// Succeeds once the replica may be opened. `examined_under` is whether unclean elections were
-    /// allowed when this process last read the files through.
-    pub(super) async fn repair(&self, examined_under: &mut Option<bool>) -> Result<(), String> {
-        let (node, metadata) = (&self.node, self.node.quorum.metadata());
-        let Some(held) = metadata.assignment(self.id) else { return Ok(()) };
-        let Some(damage) = held.damaged.get(&node.id) else { return Ok(()) };
+/// What this process found when it last read a damaged replica's files through.
+#[derive(Clone)]
+pub(super) struct Finding {
+    what: String,
+    /// If this changes, lost ids may no longer count.
+    allows_unclean: bool,
+}
 
-        let (job, has_leader) = (self.clone(), held.leader.is_some());
-        let allows_unclean = Some(self.plan.config.unclean_leader_election);
-        let (is_first_look, may_have_changed) =
-            (examined_under.is_none(), *examined_under != allows_unclean);
-        let is_empty = node.on_disk(move || {
-            if has_leader || is_first_look && !job.node.has_folder(&job.node.folder(&job.name)) {
+impl Job {
+    /// Succeeds once the replica may be opened.
+    pub(super) async fn repair(&self, last: &mut Option<Finding>) -> Result<(), String> {
+        let (node, metadata) = (&self.node, self.node.quorum.metadata());
+        let held = metadata.assignment(self.id).filter(|it| it.damaged.contains_key(&node.id));
+        let Some(has_leader) = held.map(|it| it.leader.is_some()) else { return Ok(()) };
+
+        let (job, earlier) = (self.clone(), last.take());
+        let allows_unclean = self.plan.config.unclean_leader_election;
+        let outcome = node.on_disk(move || {
+            if has_leader || earlier.is_none() && !job.node.has_folder(&job.node.folder(&job.name))
+            {
                 job.node.set_damaged_aside(&job.name, job.id).map_err(|error| error.to_string())?;
-                return Ok(Some(true));
+                return Ok(Ok(true));
             }
-            match may_have_changed.then(|| job.examine()) {
-                Some(Ok(())) => Ok(Some(false)),
-                Some(Err(error)) if !error.is_damage() => Err(error.to_string()),
-                _ => Ok(None),
+            if let Some(earlier) = earlier.filter(|it| it.allows_unclean == allows_unclean) {
+                return Ok(Err(earlier));
+            }
+            match job.examine() {
+                Ok(()) => Ok(Ok(false)),
+                Err(it) if it.is_damage() => {
+                    Ok(Err(Finding { what: it.to_string(), allows_unclean }))
+                }
+                Err(error) => Err(error.to_string()),
             }
         });
-        let Some(is_empty) = is_empty.await? else {
-            *examined_under = allows_unclean;
-            return Err(format!("{}; {WAYS_OUT}", damage.what));
-        };
-        *examined_under = None;
+        let is_empty =
+            outcome.await?.map_err(|it| format!("{}; {WAYS_OUT}", last.insert(it).what))?;
         self.tell(Command::ReplicaMended { node: node.id, partition: self.id, is_empty }).await?;
         match is_empty {
             true => tracing::warn!("{} was damaged, and starts again from nothing", self.name),

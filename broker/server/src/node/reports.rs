@@ -1,4 +1,4 @@
-//! What a node tells the controller about its partitions, all in one command: the ISRs that it wants
+//! What a node tells the controller about its partitions, in one command for each kind: the ISRs that it wants
 //! as a leader, where its logs end when an election waits for that, and which its full disk holds up.
 
 use std::sync::Arc;

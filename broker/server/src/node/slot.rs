@@ -12,6 +12,7 @@ use weirlog_cluster::{Assignment, Command, Damage};
 use weirlog_log::Log;
 use weirlog_records::{NodeId, PartitionId};
 
+use super::repair::Finding;
 use super::{Absent, Node};
 use crate::partition::{Partition, PartitionError, Pen, Plan};
 use crate::replica::{Failure, Remedy, Replica, TopicThreads};
@@ -28,8 +29,7 @@ pub(super) struct Slot {
     /// The failure that the controller has yet to hear of.
     untold: Option<Failure>,
     must_wipe: bool,
-    /// See [`Job::repair`].
-    examined_under: Option<bool>,
+    finding: Option<Finding>,
     has_damaged_copy: bool,
 }
 
@@ -40,7 +40,7 @@ impl Default for Slot {
             is_busy: false,
             untold: None,
             must_wipe: false,
-            examined_under: None,
+            finding: None,
             has_damaged_copy: false,
         }
     }
@@ -173,7 +173,7 @@ impl Job {
             wiped.map_err(|error| error.to_string())?;
             slot.must_wipe = false;
         }
-        self.repair(&mut slot.examined_under).await
+        self.repair(&mut slot.finding).await
     }
 
     async fn open(&self) -> Result<Slot, PartitionError> {

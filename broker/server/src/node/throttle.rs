@@ -1,4 +1,4 @@
-//! Holds a node's compaction to `log.cleaner.io.max.bytes.per.second`.
+//! Holds background reading and writing, a compaction's or a scrub's, to a rate.
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use weirlog_records::{Batch, Offset};
 
-use super::compaction::unreadable;
+use super::Amount;
+use super::batches::unreadable;
 use super::{Partition, PartitionError};
-use crate::admin::Amount;
 
 impl Partition {
     /// What this replica's files hold at these offsets. It reads the segments that they cut, and blocks.

@@ -26,7 +26,7 @@ impl Partition {
             Part::Checkpoint => {
                 if let Err(error) = state.log.audit_checkpoint() {
                     tracing::warn!("{error}; writing it again");
-                    (state.changed, state.checkpointed_ms) = (true, 0);
+                    (state.changed, state.lacks_checkpoint) = (true, true);
                 }
             }
             Part::Payloads => {

@@ -37,6 +37,7 @@ impl Partition {
             let is_old = now.monotonic_ms.saturating_sub(state.checkpointed_ms)
                 >= self.limits.checkpoint_interval_ms;
             ids_press
+                || state.lacks_checkpoint
                 || state.has_droppable_segment()
                 || state.changed
                     && (is_old || state.log.bytes_since_checkpoint() >= CHECKPOINT_BYTES)
@@ -52,7 +53,7 @@ impl Partition {
         {
             return Ok(None);
         }
-        state.checkpointed_ms = now.monotonic_ms;
+        (state.checkpointed_ms, state.lacks_checkpoint) = (now.monotonic_ms, false);
         state.forget_the_past(self.limits.producer_id_expiration_ms, now);
         let (ledger, droppable) = (state.ledger.encode(), state.droppable());
         let undelivered = state.ledger.outbox.pending().map(|parcel| parcel.payload).collect();

@@ -9,8 +9,8 @@ use weirlog_log::Summary;
 use weirlog_pipeline::Cleaner;
 use weirlog_records::{Offset, PipelineVersion, Timestamp};
 
+use super::Trouble;
 use super::{Now, Partition, PartitionError, Rejection, State};
-use crate::admin::Trouble;
 
 /// Which rules to apply.
 #[derive(Clone, Copy, Debug)]

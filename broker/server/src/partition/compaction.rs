@@ -11,16 +11,13 @@ use std::ops::Range;
 
 use weirlog_cluster::Voided;
 use weirlog_log::{Compacted, Progress, Rewrite};
-use weirlog_records::{Batch, BatchHeader, Offset, Record};
+use weirlog_records::{BatchHeader, Offset, Record};
 
+use super::batches::{OVERTAKEN, Pace, unreadable};
 use super::cleaning::age_ms;
 use super::keys::Keys;
 use super::sieve::Sieve;
 use super::{Partition, PartitionError, State};
-
-/// Is told how many bytes are about to be read or written. It may wait, and says whether to go on.
-pub trait Pace: Fn(usize) -> bool {}
-impl<F: Fn(usize) -> bool> Pace for F {}
 
 /// One pass over the log.
 pub struct Pass {
@@ -249,41 +246,9 @@ impl Partition {
         let trash = self.state()?.log.swap(swap);
         Ok(trash.and_then(|trash| trash.empty()).inspect_err(|_| self.close())?)
     }
-
-    /// Shows `visit` the batches from the start of `offsets` to the end of their last segment, until it says no.
-    pub(super) fn read_batches(
-        &self,
-        offsets: Range<Offset>,
-        generation: u64,
-        goes_on: impl Pace,
-        mut visit: impl FnMut(&Batch<'_>) -> Result<bool, PartitionError>,
-    ) -> Result<(), PartitionError> {
-        let mut entries = self.state()?.log.entries_within(offsets)?;
-        while let Some((_, batch)) = entries.read()? {
-            self.state()?.check_generation(generation)?;
-            if !goes_on(batch.as_ref().map_or(0, |batch| batch.header().size_bytes)) {
-                return Err(OVERTAKEN);
-            }
-            if !batch.map_or(Ok(true), |batch| visit(&batch))? {
-                break;
-            }
-        }
-        Ok(())
-    }
-}
-
-pub(super) const OVERTAKEN: PartitionError =
-    PartitionError::Busy("the log changed while it was being compacted");
-
-pub(super) fn unreadable(cause: weirlog_records::BatchError) -> PartitionError {
-    PartitionError::Unavailable(cause.to_string())
 }
 
 impl State {
-    fn check_generation(&self, generation: u64) -> Result<(), PartitionError> {
-        if self.generation == generation { Ok(()) } else { Err(OVERTAKEN) }
-    }
-
     /// Whether the files are as far as the metadata and the journal say.
     pub(super) fn is_compacted(&self) -> bool {
         !self.is_behind_by_key() && self.log.sieved() >= self.log.sieves_end() && self.is_whole()

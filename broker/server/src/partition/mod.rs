@@ -1,10 +1,12 @@
 //! One replica of one partition: its log, and all that follows from the log.
 //!
 //! Nothing here is asynchronous or reads a clock. Writing takes the partition's one [`Pen`], which is
-//! held while plugins run; the lock inside is held only briefly, so readers never wait for a plugin.
+//! held while plugins run; the lock inside is not, so readers never wait for a plugin. That lock is
+//! held only briefly, except to replay ids from the journal and to put a copied segment in place.
 
 mod amount;
 mod audit;
+mod batches;
 mod checkpoint;
 mod cleaning;
 mod compaction;
@@ -25,6 +27,7 @@ mod retention;
 mod sieve;
 mod sifting;
 mod snapshot;
+mod status;
 mod transactions;
 mod write;
 
@@ -39,13 +42,13 @@ use weirlog_cluster::{Assignment, Broker, Cleaning, Isr, SequenceError};
 use weirlog_dedup::IdStore;
 use weirlog_log::{Log, LogError, Room, SyncJob};
 use weirlog_records::{
-    LeaderEpoch, NodeId, Offset, PartitionId, PipelineVersion, Position, ProducerId, Timestamp,
-    WindowTime,
+    LeaderEpoch, NodeId, Offset, PartitionId, PipelineVersion, Position, ProducerId, WindowTime,
 };
 
+pub use batches::Pace;
 pub use checkpoint::Captured;
 pub use cleaning::{Haste, Rules};
-pub use compaction::{Pace, Pass, Rewritten};
+pub use compaction::{Pass, Rewritten};
 pub(crate) use fill::{Derived, Found};
 pub use intake::{BadRecord, Flaw, Rejection, Terms};
 use ledger::Ledger;
@@ -61,18 +64,9 @@ pub use replication::{News, Supply, Want};
 pub use sifting::{Findings, Sifting};
 use snapshot::Copying;
 pub use snapshot::Records;
+pub use status::{Amount, PartitionStatus, Trouble};
+pub use weirlog_cluster::coordination::Time as Now;
 pub use write::Receipt;
-
-use crate::admin::Trouble;
-
-/// The time, on both of a node's clocks.
-#[derive(Clone, Copy, Debug)]
-pub struct Now {
-    /// The wall clock, which may jump.
-    pub wall: Timestamp,
-    /// Milliseconds since the node started.
-    pub monotonic_ms: u64,
-}
 
 /// Why a partition did not do what it was asked.
 #[derive(Debug, thiserror::Error)]
@@ -152,6 +146,8 @@ pub struct GroupCommit {
 struct State {
     log: Log,
     ledger: Ledger,
+    /// The checkpoint file is damaged, so the next is due at once.
+    lacks_checkpoint: bool,
     is_disk_full: Arc<AtomicBool>,
     /// The id window lacks the ids from here on, and those below the log's floor must come from the leader.
     lacks_ids_from: Option<Offset>,

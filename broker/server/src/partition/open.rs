@@ -89,6 +89,7 @@ impl Partition {
             }
             .clone(),
             lacks_ids_from,
+            lacks_checkpoint: false,
             copying: None,
             cleaning: Cleaning::default(),
             troubles: Default::default(),

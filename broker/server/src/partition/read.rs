@@ -6,8 +6,8 @@ use weirlog_cluster::Abort;
 use weirlog_log::Span;
 use weirlog_records::{LeaderEpoch, Offset, Position, Timestamp};
 
+use super::PartitionStatus;
 use super::{Now, Partition, PartitionError, State};
-use crate::admin::PartitionStatus;
 
 /// The answer to a fetch.
 #[derive(Debug)]

@@ -7,8 +7,8 @@ use weirlog_log::Summary;
 use weirlog_pipeline::Cleaner;
 use weirlog_records::Offset;
 
+use super::batches::OVERTAKEN;
 use super::cleaning::{Haste, check_cap};
-use super::compaction::OVERTAKEN;
 use super::{Now, Partition, PartitionError};
 
 impl Partition {

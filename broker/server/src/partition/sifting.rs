@@ -15,12 +15,12 @@ use weirlog_log::Origin;
 use weirlog_pipeline::Cleaner;
 use weirlog_records::{Append, Batch, BatchHeader, LeaderEpoch, Offset};
 
+use super::Amount;
+use super::batches::{OVERTAKEN, Pace, unreadable};
 use super::cleaning::{Haste, age_ms, check_cap, compactable};
-use super::compaction::{OVERTAKEN, Pace, unreadable};
 use super::ranking::{Ranking, Role};
 use super::sieve::Sieve;
 use super::{Now, Partition, PartitionError, Pen, Receipt, State};
-use crate::admin::Amount;
 
 /// How many of the records that go are remembered, to be shown.
 const SAMPLES: usize = 3;

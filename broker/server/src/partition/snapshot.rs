@@ -151,15 +151,6 @@ impl State {
         Some((from, self.log.floor()))
     }
 
-    pub(super) fn check_rewrites(&self, rewrites: u64) -> Result<(), PartitionError> {
-        let is_same = self.log.rewrites() == rewrites;
-        if is_same {
-            Ok(())
-        } else {
-            Err(PartitionError::Busy("the log was compacted while it was being read"))
-        }
-    }
-
     /// On a follower, takes the page that begins at `from`.
     pub(super) fn take_records(
         &mut self,

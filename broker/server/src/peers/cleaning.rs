@@ -12,8 +12,8 @@ use weirlog_records::{NodeId, Offset, PartitionId, PartitionIndex, TopicId};
 use weirlog_wire::peer::Lane;
 
 use super::Question;
-use crate::admin::{Amount, Trouble};
 use crate::node::{Node, SIFTINGS, TopicView};
+use crate::partition::{Amount, Trouble};
 use crate::partition::{Haste, PartitionError, Rules};
 use crate::replica::{COMMIT_WAIT, Replica, WaitError};
 

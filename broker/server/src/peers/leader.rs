@@ -11,12 +11,11 @@ use weirlog_records::{NodeId, PartitionId};
 use weirlog_wire::peer::Lane;
 
 use super::Question;
-use crate::node::Node;
+use crate::node::{Backoff, Node};
 use crate::replica::Replica;
 
 /// How long a leader gets to answer.
 const LEADER_TIMEOUT: Duration = Duration::from_secs(10);
-const RETRY: Duration = Duration::from_millis(25);
 
 /// The answer to an [`Inquiry`], or why there is none.
 pub(crate) type Answered<T> = Result<T, Box<dyn Error + Send + Sync>>;
@@ -83,7 +82,7 @@ impl Node {
         partition: PartitionId,
         inquiry: I,
     ) -> Result<I::Answer, String> {
-        let (deadline, mut pause) = (Instant::now() + LEADER_TIMEOUT, RETRY);
+        let (deadline, mut backoff) = (Instant::now() + LEADER_TIMEOUT, Backoff::new());
         loop {
             let leadership = self.view().leadership_of(partition);
             match self.ask_leader_once(partition, inquiry.clone()).await {
@@ -93,11 +92,7 @@ impl Node {
                 Err(_) => {}
                 answer => return answer,
             }
-            self.view_when(Instant::now() + pause, |view| {
-                view.leadership_of(partition) != leadership
-            })
-            .await;
-            pause = (pause * 2).min(20 * RETRY);
+            backoff.pause(self, |view| view.leadership_of(partition) != leadership).await;
         }
     }
 }

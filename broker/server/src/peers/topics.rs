@@ -9,8 +9,8 @@ use weirlog_records::{NodeId, PartitionId, TopicId};
 use weirlog_wire::peer::Lane;
 
 use super::Question;
-use crate::admin::PartitionStatus;
 use crate::node::{Absent, Node};
+use crate::partition::PartitionStatus;
 
 /// Act on the metadata up to this revision, for these topics. The answer is whether that was in time.
 #[derive(Clone, Serialize, Deserialize)]

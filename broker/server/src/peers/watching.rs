@@ -1,6 +1,5 @@
 //! What the metrics and the console need of other nodes.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -11,7 +10,6 @@ use weirlog_records::NodeId;
 use weirlog_wire::peer::Lane;
 
 use super::Question;
-use crate::admin;
 use crate::metrics::StageCounts;
 use crate::node::Node;
 
@@ -108,23 +106,4 @@ fn report(groups: &Groups, metadata: &Metadata) -> Vec<GroupReport> {
         GroupReport { name, state, members: members.collect(), positions: positions.collect() }
     });
     each.collect()
-}
-
-impl Node {
-    /// Fills in the groups' lag, from what the partitions' leaders say now.
-    pub async fn find_ends(self: &Arc<Self>, groups: &mut [GroupReport]) {
-        if groups.iter().all(|group| group.positions.is_empty()) {
-            return;
-        }
-        let topics = admin::survey_topics(self, None).await;
-        let topics: BTreeMap<_, _> = topics.iter().map(|it| (&it.name, &it.partitions)).collect();
-        for position in groups.iter_mut().flat_map(|group| &mut group.positions) {
-            let partition =
-                topics.get(&position.topic).and_then(|it| it.get(position.partition as usize));
-            let end = partition.and_then(|it| it.status.as_ref().ok()).map(|it| it.end_offset.0);
-            // A negative offset is how some clients say that they have none.
-            let end = end.filter(|_| position.committed_offset >= 0);
-            position.lag = end.map(|end| (end - position.committed_offset).max(0) as u64);
-        }
-    }
 }

@@ -3,18 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::Instant;
 use weirlog_records::PartitionId;
 
 use super::Replica;
-use crate::node::Node;
+use crate::node::{Backoff, Node};
 use crate::partition::PartitionError;
 
 /// While a topic's plugins are busy, more parcels are coming. A courier waits this long at most for
 /// them, since a shipment costs about the same whatever it holds.
 const LINGER: Duration = Duration::from_millis(10);
-const FIRST_RETRY: Duration = Duration::from_millis(10);
-const LAST_RETRY: Duration = Duration::from_millis(500);
 
 impl Replica {
     pub(super) fn start_couriers(self: &Arc<Self>, node: &Arc<Node>) {
@@ -27,7 +24,7 @@ impl Replica {
 
     async fn carry(self: Arc<Self>, node: Arc<Node>, destination: PartitionId) {
         self.topic_threads.lull(LINGER).await;
-        let mut pause = FIRST_RETRY;
+        let mut backoff = Backoff::new();
         loop {
             let outcome = match self.partition.shipment(destination) {
                 Ok(None) | Err(PartitionError::NotLeader) => break,
@@ -38,7 +35,7 @@ impl Replica {
                 Ok(cursor) => {
                     self.partition.confirm(destination, cursor);
                     self.stir(&node);
-                    pause = FIRST_RETRY;
+                    backoff = Backoff::new();
                 }
                 // A consumer's letter may have been addressed just after the reconciler looked.
                 Err(_) if node.view().metadata.was_deleted(destination.topic) => {
@@ -46,20 +43,17 @@ impl Replica {
                     self.stir(&node);
                 }
                 Err(cause) => {
-                    if pause == LAST_RETRY {
+                    if backoff.has_lasted() {
                         let to = node.view().name_of(destination);
                         node.warn(format_args!(
                             "{}: cannot deliver to {to} yet: {cause}",
                             self.name
                         ));
                     }
-                    // The destination's next leader is worth trying at once.
                     let leadership = node.view().leadership_of(destination);
-                    node.view_when(Instant::now() + pause, |view| {
-                        view.leadership_of(destination) != leadership
-                    })
-                    .await;
-                    pause = LAST_RETRY.min(pause * 2);
+                    backoff
+                        .pause(&node, |view| view.leadership_of(destination) != leadership)
+                        .await;
                 }
             }
         }

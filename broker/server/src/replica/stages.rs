@@ -11,8 +11,8 @@ use weirlog_records::{Offset, PipelineVersion};
 
 use super::upkeep::COMMIT_WAIT;
 use super::{Replica, WaitError};
-use crate::admin::Trouble;
 use crate::node::{Node, Positions};
+use crate::partition::Trouble;
 use crate::partition::{Haste, PartitionError};
 
 /// How long a node may take to act on a choice that it has had committed.

@@ -114,7 +114,8 @@ async fn a_leader_serves_no_damaged_record_and_hands_over() {
 
 #[tokio::test]
 async fn a_damaged_index_or_checkpoint_is_written_again_with_no_election() {
-    let cluster = filled_cluster(&[EAGER_SCRUBS, EAGER_CHECKPOINTS]).await;
+    let cluster =
+        filled_cluster(&[EAGER_SCRUBS, ("weirlog.checkpoint.interval.ms", "3600000")]).await;
     let mut peer = cluster.led_by(1).await;
     for number in 0..4 {
         peer.insist(batch(&[format!("{number:0>5000}")])).await;
@@ -122,7 +123,8 @@ async fn a_damaged_index_or_checkpoint_is_written_again_with_no_election() {
     let (epoch, node) = (cluster.in_sync("t", 0).await.leader_epoch, cluster.node(1));
     let segment = node.dir.path().join(FIRST_SEGMENT);
     let indexes = ["index", "timeindex"].map(|extension| segment.with_extension(extension));
-    for path in indexes.into_iter().chain([segment.with_file_name("checkpoint")]) {
+    // The checkpoint that replaces the first writes the indexes.
+    for path in [segment.with_file_name("checkpoint")].into_iter().chain(indexes) {
         for harm in [Harm::Flip, Harm::Cut, Harm::Remove] {
             let has_rows =
                 || node.disk.open(&path, Access::Read).is_ok_and(|it| it.size().unwrap() > 0);

@@ -8,22 +8,14 @@ use serde_json::json;
 use weirlog_records::NodeId;
 use weirlog_server::admin::{ClusterReport, SetVoter};
 
-use super::{Connection, Patience, rate};
+use super::rate;
 use crate::client::Operator;
 use crate::terminal::{counted, ids, note, say, say_json};
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    action: Action,
-    #[command(flatten)]
-    patience: Patience,
-    #[command(flatten)]
-    connection: Connection,
-}
+pub type Args = super::Patient<Action>;
 
 #[derive(clap::Subcommand)]
-enum Action {
+pub enum Action {
     /// Show the nodes, the partitions that are short of replicas, and the moves under way
     Status,
     /// Even out replicas and leaders over the nodes, and wait until that is done
@@ -48,7 +40,7 @@ enum Action {
 }
 
 #[derive(clap::Subcommand)]
-enum Voter {
+pub enum Voter {
     /// Give a running node a vote
     Add {
         /// The node's id
@@ -64,7 +56,7 @@ enum Voter {
 }
 
 #[derive(clap::Args)]
-struct Throttle {
+pub struct Throttle {
     /// How much each node may send a second for moves, or "off"
     // The full path keeps clap from reading the `Option` as a flag that may be left out.
     #[arg(long = "throttle", value_name = "SIZE", default_value = "50MiB", value_parser = rate)]

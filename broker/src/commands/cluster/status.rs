@@ -92,7 +92,7 @@ fn node_row(node: &NodeReport) -> Vec<String> {
 }
 
 fn names(partitions: &[(String, PartitionIndex)]) -> String {
-    // The internal topic has enough partitions to crowd out all others.
+    // The internal topics have enough partitions to crowd out all others.
     let mut partitions = Vec::from_iter(partitions);
     partitions.sort_by_key(|(topic, _)| INTERNAL_TOPICS.contains(&topic.as_str()));
     let named = partitions.iter().take(MAX_NAMED).map(|(topic, index)| format!("{topic}-{index}"));

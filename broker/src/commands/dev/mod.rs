@@ -18,12 +18,12 @@ use self::summary::{Sent, Summary};
 use self::watch::Watch;
 use super::produce::{self, Target};
 use super::{DEFAULT_ADDRESS, address, apply, plugin};
-use crate::cli::block_on;
 use crate::client::Bootstrap;
 use crate::exit::{explain, usage};
 use crate::input::{Input, parse_file_name};
 use crate::logging::{self, Format};
 use crate::node;
+use crate::node::block_on;
 use crate::terminal::{counted, note, say, say_json};
 
 const PIPELINE_FILE: &str = "pipeline.toml";

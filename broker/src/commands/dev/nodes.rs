@@ -40,7 +40,7 @@ impl Nodes {
         }
         let host = listen.rsplit_once(':').map_or(listen, |(host, _)| host);
         // With one loader for all, each module is compiled once.
-        let loader = Arc::new(WasmLoader::new(data_dir.join("cache")));
+        let loader = Arc::new(WasmLoader::new(data_dir));
         let no_topics = PipelineFile::default();
         let starts = ids.map(|id| {
             let mut config = Config::new(data_dir.join(format!("node-{id}")));

@@ -9,24 +9,16 @@ use weirlog_records::{Offset, PartitionIndex, PipelineVersion, Timestamp};
 use weirlog_server::admin::{self, SendLetter};
 
 use super::consume::{Format, Printer};
-use super::{Connection, Patience, topic_name};
+use super::topic_name;
 use crate::client::Bootstrap;
 use crate::client::{self, Found, Letters};
 use crate::moment;
 use crate::terminal::{counted, note, say, say_json};
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    action: Action,
-    #[command(flatten)]
-    patience: Patience,
-    #[command(flatten)]
-    connection: Connection,
-}
+pub type Args = super::Patient<Action>;
 
 #[derive(clap::Subcommand)]
-enum Action {
+pub enum Action {
     /// Count the dead letters by reason, stage and version
     Summary(Selection),
     /// Print those that wait for a redrive, as whole records that `plan --input` reads
@@ -48,7 +40,7 @@ enum Action {
 
 /// Some of a topic's dead letters.
 #[derive(clap::Args)]
-struct Selection {
+pub struct Selection {
     /// The topic that the records were sent to
     #[arg(value_parser = topic_name)]
     topic: String,
@@ -78,7 +70,7 @@ impl Selection {
 }
 
 #[derive(clap::Args)]
-struct Send {
+pub struct Send {
     /// The record's topic
     #[arg(value_parser = topic_name)]
     topic: String,

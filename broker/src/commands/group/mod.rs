@@ -7,25 +7,17 @@ use anyhow::{anyhow, bail};
 use kafka_protocol::ResponseError;
 use serde_json::json;
 
-use super::{Connection, Patience, group_id, topic_name};
+use super::{group_id, topic_name};
 use crate::client::{Brokers, Description, Group, unexpected};
 use crate::terminal::{counted, say, say_json};
 
 /// How many members an error names.
 const MAX_NAMED: usize = 3;
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    action: Action,
-    #[command(flatten)]
-    patience: Patience,
-    #[command(flatten)]
-    connection: Connection,
-}
+pub type Args = super::Patient<Action>;
 
 #[derive(clap::Subcommand)]
-enum Action {
+pub enum Action {
     /// List the groups, with their lag
     List,
     /// Show a group's members, and its offset and lag in each partition

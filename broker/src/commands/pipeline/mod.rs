@@ -11,20 +11,14 @@ use weirlog_wire::Client;
 
 pub use self::show::{pipeline_json, short_hash, stage_rows};
 use super::apply::{self, Caution};
-use super::{Connection, topic_name};
+use super::topic_name;
 use crate::client;
 use crate::terminal::say;
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    action: Action,
-    #[command(flatten)]
-    connection: Connection,
-}
+pub type Args = super::Connected<Action>;
 
 #[derive(clap::Subcommand)]
-enum Action {
+pub enum Action {
     /// Show a version's stages, and who made it
     Show(Choice),
     /// List the versions that are kept
@@ -52,7 +46,7 @@ enum Action {
 
 /// One version of one topic's pipeline.
 #[derive(clap::Args)]
-struct Choice {
+pub struct Choice {
     /// The topic
     #[arg(value_parser = topic_name)]
     topic: String,

@@ -114,7 +114,8 @@ fn settings() -> Value {
     let described = Setting::all().filter_map(|setting| {
         let types = match setting.kind() {
             Type::Boolean => json!(["boolean", "string"]),
-            Type::Short | Type::Int | Type::Long | Type::Double => json!(["integer", "string"]),
+            Type::Short | Type::Int | Type::Long => json!(["integer", "string"]),
+            Type::Double => json!(["number", "string"]),
             Type::String | Type::List => json!("string"),
         };
         Some((

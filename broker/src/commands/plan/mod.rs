@@ -83,12 +83,7 @@ pub async fn run(args: Args, json: bool) -> anyhow::Result<()> {
 impl Args {
     fn input(&self) -> Option<Input> {
         let path = self.input.as_deref()?;
-        Some(Input {
-            path: (path.as_os_str() != "-").then(|| path.to_owned()),
-            whole_records: self.records || parse_file_name(path).is_some_and(|(_, whole)| whole),
-            key_pointer: self.key_pointer.clone(),
-            ..Input::default()
-        })
+        Some(Input { key_pointer: self.key_pointer.clone(), ..Input::named(path, self.records) })
     }
 
     /// The topics to plan. A file of records is for one of them.

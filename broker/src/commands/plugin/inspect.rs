@@ -14,13 +14,13 @@ use weirlog_server::admin::{self, Download, ListModules, ModuleReport, ModuleUse
 use super::list::users;
 use super::read_module;
 use crate::client;
-use crate::client::Bootstrap;
+use crate::commands::Connection;
 use crate::terminal::{say, say_json, table};
 
 const SHORTEST_HASH_CHARS: usize = 4;
 
-pub async fn run(bootstrap: &Bootstrap, name: &str, json: bool) -> anyhow::Result<()> {
-    let (module, uses) = find(bootstrap, name).await?;
+pub async fn run(connection: &Connection, name: &str, json: bool) -> anyhow::Result<()> {
+    let (module, uses) = find(connection, name).await?;
     let found =
         Runtime::new(None)?.inspect(&module).with_context(|| format!("{name:?} cannot run"))?;
     let hash = admin::module_hash(&module).to_string();
@@ -51,14 +51,14 @@ pub async fn run(bootstrap: &Bootstrap, name: &str, json: bool) -> anyhow::Resul
 
 /// The module's bytes, and its uses if it came from the cluster.
 async fn find(
-    bootstrap: &Bootstrap,
+    connection: &Connection,
     name: &str,
 ) -> anyhow::Result<(Bytes, Option<Vec<ModuleUse>>)> {
     if name.starts_with(BUILTIN_PREFIX) || Path::new(name).exists() {
         return Ok((read_module(name)?, None));
     }
     let no_file = || format!("there is no file {name:?}, and the cluster cannot be asked for it");
-    let client = &mut client::connect(bootstrap).await.with_context(no_file)?;
+    let client = &mut client::connect(&connection.bootstrap()?).await.with_context(no_file)?;
     let mut modules = admin::call(client, &ListModules {}).await?;
     modules.retain(|module| {
         name.len() >= SHORTEST_HASH_CHARS && module.hash.to_string().starts_with(name)

@@ -16,20 +16,13 @@ use bytes::Bytes;
 use weirlog_pipeline::file::BUILTIN_PREFIX;
 use weirlog_runtime::MAX_MODULE_BYTES;
 
-use super::Connection;
-use crate::cli::block_on;
 use crate::exit::usage;
+use crate::node::block_on;
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    action: Action,
-    #[command(flatten)]
-    connection: Connection,
-}
+pub type Args = super::Connected<Action>;
 
 #[derive(clap::Subcommand)]
-enum Action {
+pub enum Action {
     /// Write a plugin's project, with a unit test, sample records and a pipeline
     New(new::Args),
     /// Build a project's plugin.wasm with its language's toolchain
@@ -57,7 +50,7 @@ pub fn run(Args { action, connection }: Args, json: bool) -> anyhow::Result<()> 
         Action::Test(args) => offline::test::run(&args, json),
         Action::Bench(args) => offline::bench::run(&args, json),
         Action::List => block_on(list::run(&bootstrap()?, json)),
-        Action::Inspect { module } => block_on(inspect::run(&bootstrap()?, &module, json)),
+        Action::Inspect { module } => block_on(inspect::run(&connection, &module, json)),
         Action::Logs(args) => block_on(logs::run(&bootstrap()?, args, json)),
     }
 }

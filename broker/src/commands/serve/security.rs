@@ -27,13 +27,13 @@ pub struct Options {
     #[arg(long, env = "WEIRLOG_CLUSTER_SECRET_FILE", value_name = "FILE")]
     cluster_secret_file: Option<PathBuf>,
     /// This node's certificate chain, in PEM; it is read again when it changes
-    #[arg(long, env = "WEIRLOG_TLS_CERT", value_name = "FILE")]
+    #[arg(long, env = "WEIRLOG_SERVER_TLS_CERT", value_name = "FILE")]
     tls_cert: Option<PathBuf>,
     /// That certificate's private key
-    #[arg(long, env = "WEIRLOG_TLS_KEY", value_name = "FILE")]
+    #[arg(long, env = "WEIRLOG_SERVER_TLS_KEY", value_name = "FILE")]
     tls_key: Option<PathBuf>,
     /// The authorities that vouch for clients under mtls
-    #[arg(long, env = "WEIRLOG_TLS_CA", value_name = "FILE")]
+    #[arg(long, env = "WEIRLOG_SERVER_TLS_CA", value_name = "FILE")]
     tls_ca: Option<PathBuf>,
     /// plaintext, tls, mtls, sasl or sasl-tls [default: TLS if there is a certificate, and SASL if there is a superuser]
     #[arg(long, env = "WEIRLOG_SECURITY", value_name = "KIND")]

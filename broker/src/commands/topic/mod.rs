@@ -21,7 +21,7 @@ use weirlog_wire::Client;
 
 pub use self::clean::PASS_TIMEOUT;
 use super::pipeline::{pipeline_json, stage_rows};
-use super::{Connection, setting, topic_name};
+use super::{setting, topic_name};
 use crate::client;
 use crate::exit::usage;
 use crate::terminal::{counted, escape, grouped, ids, note, say, say_json, table};
@@ -29,16 +29,10 @@ use crate::terminal::{counted, escape, grouped, ids, note, say, say_json, table}
 /// How CreateTopics asks for the broker's default.
 const DEFAULT: i16 = -1;
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    action: Action,
-    #[command(flatten)]
-    connection: Connection,
-}
+pub type Args = super::Connected<Action>;
 
 #[derive(clap::Subcommand)]
-enum Action {
+pub enum Action {
     /// List the topics
     List {
         /// Include the topics that the broker keeps for itself
@@ -69,7 +63,7 @@ enum Action {
 }
 
 #[derive(clap::Args)]
-struct Create {
+pub struct Create {
     /// The topic
     #[arg(value_parser = topic_name)]
     topic: String,

@@ -1,39 +1,10 @@
 //! The requests and answers that are about retention and compaction.
 
-use std::ops::AddAssign;
-
 use serde::{Deserialize, Serialize};
 use weirlog_pipeline::PipelineSpec;
 use weirlog_records::{NodeId, Offset, PartitionIndex};
 
-/// Some stored records.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Amount {
-    /// How many.
-    pub records: u64,
-    /// Their size on disk, with each counted as an even share of its batch.
-    pub bytes: u64,
-}
-
-impl AddAssign for Amount {
-    fn add_assign(&mut self, more: Amount) {
-        self.records += more.records;
-        self.bytes += more.bytes;
-    }
-}
-
-/// What went wrong in the last pass of a retention or compaction stage.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Trouble {
-    /// The stage.
-    pub stage: String,
-    /// Whether its plugin faulted.
-    pub is_fault: bool,
-    /// Whether the pass deleted nothing for that reason.
-    pub stops_it: bool,
-    /// What happened.
-    pub text: String,
-}
+use super::{Amount, Trouble};
 
 /// Seals a topic's active segments, runs retention and compaction, and waits for every live replica.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -12,13 +12,15 @@ use weirlog_cluster::Status;
 use weirlog_cluster::settings::{Fsync, Settings};
 use weirlog_pipeline::PipelineSpec;
 use weirlog_records::{
-    LeaderEpoch, ModuleHash, NodeId, Offset, PartitionIndex, PipelineVersion, Tally, TopicId,
+    LeaderEpoch, ModuleHash, NodeId, Offset, PartitionIndex, PipelineVersion, TopicId,
 };
 use weirlog_wire::PRIVATE_KEY_BASE;
 
 pub use cleaning::*;
 pub use letters::*;
 pub use pipelines::*;
+
+pub use crate::partition::{Amount, PartitionStatus, Trouble};
 
 /// A request that has a private API key on the Kafka port.
 pub trait Request: Serialize + DeserializeOwned {
@@ -138,27 +140,6 @@ pub struct PartitionReport {
     pub status: Result<PartitionStatus, String>,
     /// The reserved end of each replica that answered.
     pub replica_ends: Vec<(NodeId, Offset)>,
-}
-
-/// A leader's figures for one partition.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct PartitionStatus {
-    /// The first offset.
-    pub start_offset: Offset,
-    /// The offset after the last record that consumers can read.
-    pub end_offset: Offset,
-    /// The same for those that read only committed transactions.
-    pub stable_offset: Offset,
-    /// The offset that the next write reserves, committed or not.
-    pub reserved_end: Offset,
-    /// The size of its `.log` files.
-    pub size_bytes: u64,
-    /// How many parcels of moved records and dead letters it has yet to deliver.
-    pub undelivered_parcels: usize,
-    /// What became of its records, since it was created.
-    pub tally: Tally,
-    /// What went wrong in the last passes of its retention and compaction stages.
-    pub troubles: Vec<Trouble>,
 }
 
 /// Asks about the cluster's nodes, and the health of its partitions.

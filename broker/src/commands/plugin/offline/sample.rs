@@ -7,7 +7,7 @@ use weirlog_records::{Body, Record, Timestamp};
 
 use super::Args;
 use crate::exit::usage;
-use crate::input::{Input, Outgoing, parse_file_name};
+use crate::input::{Input, Outgoing};
 use crate::moment;
 
 /// 2026-01-01T00:00:00Z.
@@ -48,13 +48,10 @@ pub struct View<'a> {
 
 impl Sample {
     pub fn read(args: &Args) -> anyhow::Result<Sample> {
-        let is_named_so = parse_file_name(&args.input).is_some_and(|(_, whole)| whole);
         let input = Input {
-            path: Some(args.input.clone()).filter(|path| path != "-"),
-            whole_records: args.records || is_named_so,
             key_pointer: args.key_pointer.clone(),
             first_timestamp: Some(FIRST_TIMESTAMP),
-            ..Input::default()
+            ..Input::named(&args.input, args.records)
         };
         let records = input.open()?.collect::<anyhow::Result<Vec<_>>>()?;
         if records.is_empty() {

@@ -1,4 +1,4 @@
-//! The coordinator's words, as they go on the wire.
+//! The coordinators' words, as they go on the wire.
 
 use kafka_protocol::ResponseError as Code;
 use kafka_protocol::protocol::StrBytes;
@@ -8,7 +8,7 @@ use crate::connection::Hangup;
 use crate::node::Node;
 
 /// Kafka's code for an outcome.
-pub(crate) fn code<T>(outcome: &Result<T, GroupError>) -> i16 {
+pub(super) fn code<T>(outcome: &Result<T, GroupError>) -> i16 {
     let Err(error) = outcome else { return 0 };
     let code = match error {
         GroupError::NotCoordinator => Code::NotCoordinator,
@@ -35,12 +35,12 @@ pub(crate) fn code<T>(outcome: &Result<T, GroupError>) -> i16 {
     code.code()
 }
 
-pub(crate) fn text(text: impl Into<String>) -> StrBytes {
+pub(super) fn text(text: impl Into<String>) -> StrBytes {
     StrBytes::from_string(text.into())
 }
 
 /// Bounds a response, which a small request could make huge by naming one thing many times.
-pub(crate) struct Allowance {
+pub(super) struct Allowance {
     left_bytes: usize,
     limit_bytes: usize,
 }
