@@ -44,6 +44,7 @@ def printed(cluster: Cluster, *command: str) -> Counter[Record]:
     return Counter(Record(key=each["key"].encode(), value=each["value"].encode()) for each in lines)
 
 
+@pytest.mark.slow
 def test_batches_that_lose_records_are_retried_aborted_and_sent_again_and_stored_once(
     cluster: Cluster, drivers: dict[str, Driver]
 ) -> None:

@@ -104,6 +104,7 @@ def test_each_assignor_divides_the_partitions_as_members_come_and_go(
     side_by_side(check, GROUPS)
 
 
+@pytest.mark.slow
 def test_a_static_member_restarts_without_a_rebalance(
     cluster: Cluster, drivers: dict[str, Driver], clients: Clients, admin: Admin
 ) -> None:

@@ -12,7 +12,7 @@ from campaign.topics import EVENTS, GROUP, LETTERS, PARTITIONS, PLAIN, QUEUE, TA
 from harness.confluent import IMPATIENT, QUICK_RECONNECT, READ_COMMITTED, Confluent, Settings
 from harness.drivers import TUNABLE, Driver
 
-MEMBERS = {EVENTS: TUNABLE, QUEUE: ("franz-go",), PLAIN: ("kcat",), LETTERS: ("sarama",)}
+MEMBERS = {EVENTS: TUNABLE, QUEUE: ["franz-go"], PLAIN: ["franz-go"], LETTERS: ["confluent-kafka"]}
 SCAN_PAUSE_S, SCAN_PATIENCE_S = 1, 3
 
 
@@ -20,14 +20,15 @@ class Groups:
     """One for each topic but the table. Members stay until `exits` closes."""
 
     def __init__(self, drivers: Mapping[str, Driver], exits: ExitStack) -> None:
-        def settings(client: str) -> dict[str, str]:
-            commits = {"enable.auto.commit": "false", "partition.assignment.strategy": "range"}
-            return {"isolation.level": READ_COMMITTED} | (commits if client in TUNABLE else {})
-
+        settings = {
+            "isolation.level": READ_COMMITTED,
+            "enable.auto.commit": "false",
+            "partition.assignment.strategy": "range",
+        }
         self._members = [
             (
                 topic,
-                exits.enter_context(drivers[it].member(topic, f"{topic}-{GROUP}", settings(it))),
+                exits.enter_context(drivers[it].member(topic, f"{topic}-{GROUP}", settings)),
             )
             for topic, clients in MEMBERS.items()
             for it in clients

@@ -3,6 +3,8 @@
 import json
 import re
 
+import pytest
+
 from harness.cluster import Cluster
 from harness.confluent import Confluent
 from harness.records import Record
@@ -17,6 +19,7 @@ def plan(tools: Tools, topic: str, replicas: list[int]) -> str:
     return f"reassign-partitions --reassignment-json-file {file}"
 
 
+@pytest.mark.slow
 def test_a_throttled_move_waits_until_its_throttle_is_raised(
     tools: Tools, cluster: Cluster, client: Confluent
 ) -> None:
