@@ -89,7 +89,7 @@ class Faults:
 
     def swap(self) -> bool:
         """Like `reassign`, it runs beside the faults, and says whether it got through."""
-        path = self._cluster.save("pipeline.toml", pipeline(self._rng))
+        path = self._cluster.save("pipeline.toml", pipeline(self._rng.choice))
         with self._cluster.spawn(
             self._rng.choice(self._cluster.nodes).address, "apply", path
         ) as it:

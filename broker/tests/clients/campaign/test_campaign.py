@@ -10,6 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from operator import itemgetter
 from pathlib import Path
 
 import pytest
@@ -115,7 +116,9 @@ def test_no_guarantee_breaks_under_faults(
     cluster: Cluster, drivers: dict[str, Driver], rng: random.Random
 ) -> None:
     history, faults, done, footprints = History(), Faults(cluster, rng), Counter[str](), []
-    cluster.apply(pipeline(rng))
+    for form in (0, 1):
+        # Compiling gives way to requests, so a debug build would take long over it beside the load.
+        cluster.apply(pipeline(itemgetter(form)))
     with ExitStack() as exits:
         groups = Groups(drivers, exits)
         with writing(cluster.bootstrap, drivers, history, rng) as wait_for_writes:

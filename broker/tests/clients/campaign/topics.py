@@ -1,7 +1,7 @@
 """The campaign's topics. Each stage has two forms to swap between, which give the same verdicts,
 except for the queue's partitioner."""
 
-import random
+from collections.abc import Callable, Sequence
 
 PARTITIONS = 3
 EVENTS, QUEUE, TABLE, PLAIN = "events", "queue", "table", "plain"
@@ -35,8 +35,8 @@ FORMS = {
 }
 
 
-def pipeline(rng: random.Random) -> str:
-    form = {stage: rng.choice(forms) for stage, forms in FORMS.items()}
+def pipeline(choose: Callable[[Sequence[str]], str]) -> str:
+    form = {stage: choose(forms) for stage, forms in FORMS.items()}
     judging = f"""
         partitions = {PARTITIONS}
         dead_letter = {{ {form["check"]}, topics = ["{LETTERS}"] }}
