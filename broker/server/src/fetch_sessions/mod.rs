@@ -15,6 +15,8 @@ pub(crate) use self::session::{Bounds, Entry, Key, Session, Subject, Wanted};
 const MAX_BYTES: usize = 128 << 20;
 /// A session is safe from eviction while it is this new, and the first to go once unused for this long.
 const EVICTION_MS: u64 = 120_000;
+/// A session that is unused for this long goes in any case, as it holds on to its replicas.
+const ABANDONED_MS: u64 = 600_000;
 
 /// Its lock is taken before that of [`FetchSessions`], never after.
 pub(crate) type SharedSession = Arc<Mutex<Session>>;
@@ -72,6 +74,15 @@ impl FetchSessions {
     pub fn close(&self, id: i32) {
         let closed = self.cache.lock().remove(id);
         drop(closed);
+    }
+
+    /// Drops the sessions of clients that have left without closing them.
+    pub fn expire(&self, now_ms: u64) {
+        let is_abandoned = |slot: &Slot| now_ms.saturating_sub(slot.used_ms) > ABANDONED_MS;
+        let mut cache = self.cache.lock();
+        let gone: Vec<_> = cache.slots.extract_if(|_, slot| is_abandoned(slot)).collect();
+        cache.bytes -= gone.iter().map(|(_, slot)| slot.bytes).sum::<usize>();
+        drop(cache);
     }
 }
 
@@ -138,6 +149,16 @@ mod tests {
         assert_eq!(admit(&sessions, 3, LATER), None);
         admit(&sessions, 5, LATER).unwrap();
         assert!(sessions.get(small).is_none() && sessions.get(large).is_some());
+    }
+
+    #[test]
+    fn an_abandoned_session_expires_and_frees_its_room() {
+        let sessions = FetchSessions::default();
+        let [used, abandoned] = [1, MAX_BYTES - 1].map(|bytes| admit(&sessions, bytes, 0).unwrap());
+        assert!(sessions.touch(used, 1, 1));
+        sessions.expire(ABANDONED_MS + 1);
+        assert!(sessions.get(used).is_some() && sessions.get(abandoned).is_none());
+        assert!(admit(&sessions, MAX_BYTES - 1, 1).is_some());
     }
 
     #[test]

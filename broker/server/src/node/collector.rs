@@ -1,4 +1,4 @@
-//! Clears away what pipelines leave behind. The controller removes a module once no kept version has
+//! Clears away what pipelines and clients leave behind. The controller removes a module once no kept version has
 //! used it for a while, since one that was just uploaded is not used yet either.
 
 use std::collections::BTreeMap;
@@ -18,6 +18,7 @@ pub(super) async fn run(node: Arc<Node>) {
         sleep(LONGEST_TICK.min(grace / 2)).await;
         let metadata = node.quorum.metadata();
         node.prepared.expire();
+        node.fetch_sessions.expire(node.now().monotonic_ms);
         node.plugin_logs.retain(|topic| metadata.topic(topic).is_some());
         node.metrics.stages.retain(|topic| metadata.topic(topic).is_some());
 

@@ -23,7 +23,7 @@ use super::{MAX_CALLS, MAX_PAYLOAD_BYTES};
 use crate::stream::Stream;
 
 const MAX_CONNECTIONS: usize = 4096;
-/// A connection must have said who it is before this many more come, so strangers cannot fill the port.
+/// When this many connections have yet to say who they are, the oldest goes, so strangers cannot fill the port.
 const MAX_GREETINGS: usize = 1024;
 /// The first byte that a TLS client sends.
 const TLS_HANDSHAKE: u8 = 0x16;
@@ -58,6 +58,8 @@ pub(super) async fn accept(
             },
             accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
                 Ok((socket, from)) => {
+                    // A handle keeps its task's memory.
+                    latest.retain(|greeting| !greeting.is_finished());
                     if latest.len() == MAX_GREETINGS {
                         latest.pop_front().iter().for_each(AbortHandle::abort);
                     }
