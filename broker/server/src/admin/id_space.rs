@@ -93,7 +93,7 @@ async fn compare(
             let spec = PipelineSpec { dedup: Some(dedup), ..PipelineSpec::default() };
             loader.load_pipeline(&name, &spec, Purpose::Trial)
         };
-        let new = load(new).map_err(|error| Failure::Invalid(error.to_string()))?;
+        let new = load(new)?;
         // A plugin that no longer loads must not stand in the way of its successor.
         let Ok(old) = load(old) else { return Ok(Likeness::Other) };
         let (mut likeness, mut have_met) = (Likeness::Same, false);

@@ -38,7 +38,7 @@ pub(crate) use versions::{condemn, history};
 use crate::access::{Caller, Denied};
 use crate::api::Call;
 use crate::connection::{Hangup, Reply};
-use crate::node::{Node, ProposeError};
+use crate::node::{Node, NotLoaded, ProposeError};
 
 /// The largest request is a chunk of a module. Decoding can take many times a request's size.
 const MAX_REQUEST_BYTES: usize = 8 << 20;
@@ -162,6 +162,15 @@ impl From<ProposeError> for Failure {
         match error {
             ProposeError::Refused(refusal) => Failure::Invalid(refusal.to_string()),
             ProposeError::Quorum(error) => Failure::Failed(error.to_string()),
+        }
+    }
+}
+
+impl From<NotLoaded> for Failure {
+    fn from(error: NotLoaded) -> Failure {
+        match error {
+            NotLoaded::Refused(refusal) => Failure::Invalid(refusal.to_string()),
+            NotLoaded::Unreadable(error) => Failure::Failed(error.to_string()),
         }
     }
 }

@@ -93,8 +93,7 @@ impl Side {
 
     /// It blocks.
     fn foresee(&self, node: &Node, trial: &Trial) -> Result<(Pipeline, Verdicts), Failure> {
-        let pipeline = node.load_pipeline(&trial.proposed.name, &self.spec, Purpose::Trial);
-        let pipeline = pipeline.map_err(|error| Failure::Invalid(error.to_string()))?;
+        let pipeline = node.load_pipeline(&trial.proposed.name, &self.spec, Purpose::Trial)?;
         let pipeline = pipeline.numbered(PipelineVersion(0), self.id_space);
 
         let mut sent = BTreeMap::<PartitionIndex, (Vec<_>, Vec<_>)>::new();

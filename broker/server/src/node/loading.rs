@@ -1,7 +1,7 @@
 //! Loads pipelines. One that `apply` has prepared is kept ready, so that the switch to it holds up no
 //! producer.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -52,6 +52,17 @@ pub(crate) enum Purpose {
     Trial,
 }
 
+/// Why a pipeline was not loaded.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum NotLoaded {
+    /// It would fail on any node.
+    #[error(transparent)]
+    Refused(#[from] LoadError),
+    /// This node cannot read one of its modules.
+    #[error(transparent)]
+    Unreadable(#[from] weirlog_quorum::Error),
+}
+
 impl Node {
     /// Compiles and configures a pipeline's plugins. It blocks.
     pub fn load_pipeline(
@@ -59,24 +70,29 @@ impl Node {
         topic: &str,
         spec: &PipelineSpec,
         purpose: Purpose,
-    ) -> Result<Pipeline, LoadError> {
-        Pipeline::load(topic, spec, &self.quorum.metadata().identity().id_key, |kind, stage| {
-            let module = self.quorum.module(stage.module).map_err(|error| error.to_string())?;
-            let module = module
+    ) -> Result<Pipeline, NotLoaded> {
+        let mut modules = BTreeMap::new();
+        for (_, stage) in spec.stages() {
+            modules.extend(self.quorum.module(stage.module)?.map(|it| (stage.module, it)));
+        }
+        let id_key = self.quorum.metadata().identity().id_key;
+        let loaded = Pipeline::load(topic, spec, &id_key, |kind, stage| {
+            let module = (modules.get(&stage.module))
                 .ok_or_else(|| format!("the cluster does not hold module {}", stage.module))?;
             let listener = (purpose == Purpose::Work)
                 .then(|| self.plugin_logs.listener(self.id, topic, kind, stage));
-            let policy = self.loader.load(topic, kind, stage, &module, listener);
+            let policy = self.loader.load(topic, kind, stage, module, listener);
             let policy = policy.map_err(|error| error.to_string())?;
             Ok(match purpose {
                 Purpose::Work => self.metrics.stages.attach(topic, kind, policy),
                 Purpose::Trial => policy,
             })
-        })
+        });
+        Ok(loaded?)
     }
 
     /// Loads a pipeline that is not yet active, and may `keep` it for when it is. It blocks.
-    pub fn prepare(&self, topic: String, spec: &PipelineSpec, keep: bool) -> Result<(), LoadError> {
+    pub fn prepare(&self, topic: String, spec: &PipelineSpec, keep: bool) -> Result<(), NotLoaded> {
         let load =
             || self.load_pipeline(&topic, spec, if keep { Purpose::Work } else { Purpose::Trial });
         let has_clients_to_spare = self.view().replicas().next().is_some();

@@ -45,7 +45,7 @@ use weirlog_wire::peer::Peers;
 
 pub(crate) use cleaner::SIFTINGS;
 pub(crate) use folders::FolderError;
-pub(crate) use loading::Purpose;
+pub(crate) use loading::{NotLoaded, Purpose};
 pub(crate) use metadata::Backoff;
 pub(crate) use positions::Positions;
 pub(crate) use reserve::make_room;

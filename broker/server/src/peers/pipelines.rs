@@ -9,7 +9,7 @@ use weirlog_wire::peer::Lane;
 
 use super::Question;
 use crate::admin::{FillProgress, PluginLine};
-use crate::node::Node;
+use crate::node::{Node, NotLoaded};
 
 /// Compile these topics' pipelines, and have those that are marked ready for a switch. The answer is
 /// why one cannot run, if one cannot.
@@ -27,7 +27,10 @@ impl Question for Prepare {
         let loader = node.clone();
         let prepare = move |(topic, spec, keep)| loader.prepare(topic, &spec, keep).err();
         let fault = node.compute(move || self.0.into_iter().find_map(prepare)).await;
-        Ok(fault.map(|error| error.to_string()))
+        match fault {
+            Some(NotLoaded::Unreadable(error)) => Err(error.to_string()),
+            refusal => Ok(refusal.map(|error| error.to_string())),
+        }
     }
 }
 

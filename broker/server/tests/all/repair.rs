@@ -2,13 +2,15 @@
 
 use std::fs;
 use std::ops::ControlFlow;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use kafka_protocol::ResponseError::KafkaStorageError;
 use weirlog_log::disk::{Access, Disk, File, MemoryDisk};
 use weirlog_log::inspect;
-use weirlog_server::Server;
+use weirlog_server::{Server, admin};
 
 use crate::support::*;
 
@@ -155,6 +157,27 @@ async fn a_node_whose_own_files_are_damaged_gets_them_from_the_others() {
         }
     }
     check_node_2(&mut cluster).await;
+}
+
+#[tokio::test]
+async fn a_module_that_a_node_cannot_read_is_not_blamed_on_the_pipeline() {
+    // More than the metadata's cache holds, so it is read from the file.
+    let module = Bytes::from(vec![b'w'; 8 << 20]);
+    let broker = Broker::start(&[], &[]).await;
+    let mut peer = broker.connect().await;
+    admin::upload(&mut peer, &module).await.unwrap();
+    let path = broker.dir.path().join("metadata.redb");
+    let file = fs::File::options().write(true).open(&path).unwrap();
+    for (index, page) in fs::read(&path).unwrap().chunks(4096).enumerate() {
+        if page == &module[..4096] {
+            file.write_all_at(b"x", index as u64 * 4096).unwrap();
+        }
+    }
+    let hash = admin::module_hash(&module);
+    let topic = piped_with(|spec| spec.partitioner.as_mut().unwrap().module = hash);
+    admin::upload(&mut peer, &Bytes::from_static(MODULE)).await.unwrap();
+    let error = peer.apply(topic).await.unwrap_err();
+    assert!(matches!(&error, admin::Error::Failed(it) if it.contains("its hash")), "{error:?}");
 }
 
 #[tokio::test]
