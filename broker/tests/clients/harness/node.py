@@ -14,6 +14,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+from urllib.request import urlopen
 
 from harness.records import CODECS
 from harness.waiting import PATIENCE_S, eventually, run
@@ -129,6 +130,10 @@ class Node:
         if self._process is not None:
             self._process.kill()
             self._process.wait()
+
+    def metrics(self) -> str:
+        with urlopen(f"http://{self.http}/metrics") as response:
+            return str(response.read().decode())
 
     def verified_ends(self, topic: str) -> dict[int, int]:
         """Checks an idle node's files, and gives each partition's next unreserved offset."""
