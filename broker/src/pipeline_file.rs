@@ -10,6 +10,9 @@ use weirlog_server::admin;
 
 use crate::exit::usage;
 
+/// What the file is called in a project's folder.
+pub const PIPELINE_FILE: &str = "pipeline.toml";
+
 struct Weirlog;
 
 impl Catalog for Weirlog {

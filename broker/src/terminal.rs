@@ -126,6 +126,16 @@ pub fn table(
     table.trim_fmt()
 }
 
+/// A [`table`] at the margin, under a row of headings.
+pub fn headed_table(
+    heading: &[&str],
+    numeric: &[usize],
+    rows: impl IntoIterator<Item = Vec<String>>,
+) -> String {
+    let heading = heading.iter().map(ToString::to_string).collect();
+    table(0, numeric, [heading].into_iter().chain(rows))
+}
+
 /// A line of progress, drawn only if standard error is a terminal, and cleared when dropped.
 pub fn progress(doing: &str, unit: &str, total: Option<u64>) -> ProgressBar {
     let (bar, template) = match total {

@@ -22,7 +22,7 @@ use crate::{
     LoadError, SetupError,
     check::{self, Form},
     component,
-    text::printable,
+    text::quoted,
 };
 
 const MAX_MODULES_IN_MEMORY: usize = 16;
@@ -56,9 +56,7 @@ fn compile(engine: &Engine, wasm: &[u8], form: Form) -> Result<Compiled, LoadErr
                 Component::from_binary(engine, wasm).map(Compiled::Component)
             }
         };
-        compiled.map_err(|error| {
-            LoadError::Invalid(printable(error.root_cause().to_string().as_bytes(), 512).into())
-        })
+        compiled.map_err(|error| LoadError::Invalid(quoted(&error.root_cause().to_string())))
     };
     // The compiler panics on some valid input, such as a call between two memories of a component.
     panic::catch_unwind(AssertUnwindSafe(compile))

@@ -3,7 +3,7 @@
 use wasmtime::{ExternType, InstancePre, Linker, Module, UnknownImportError, ValType};
 use weirlog_abi::wire::VERSION;
 
-use crate::{LoadError, sandbox::State, text::printable};
+use crate::{LoadError, sandbox::State, text::quoted};
 
 /// The largest module that is compiled.
 pub const MAX_MODULE_BYTES: usize = 32 << 20;
@@ -48,10 +48,9 @@ pub(crate) fn link(
         return Err(LoadError::AbiVersion(newest));
     }
     let linked = linker.instantiate_pre(module).map_err(|error| {
-        let clean = |text: String| printable(text.as_bytes(), 512).into_owned();
         match error.downcast_ref::<UnknownImportError>() {
-            Some(it) => LoadError::UnknownImport(clean(format!("{}.{}", it.module(), it.name()))),
-            None => LoadError::ImportType(clean(format!("{error:#}"))),
+            Some(it) => LoadError::UnknownImport(quoted(&format!("{}.{}", it.module(), it.name()))),
+            None => LoadError::ImportType(quoted(&format!("{error:#}"))),
         }
     })?;
     for (name, params, results) in FUNCTIONS {

@@ -8,7 +8,10 @@ use std::{
 
 use parking_lot::Mutex;
 
-use crate::{backtrace, text::printable};
+use crate::{
+    backtrace,
+    text::{printable, quoted},
+};
 
 const MAX_LINE_BYTES: usize = 1024;
 const MAX_LINES_PER_PERIOD: u32 = 100;
@@ -45,12 +48,7 @@ pub(crate) struct Logger {
 impl Logger {
     pub fn new(Log { label, listener }: Log<'_>) -> Self {
         let quota = || Mutex::new(Quota { since: Instant::now(), used: 0, skipped: 0 });
-        Self {
-            label: printable(label.as_bytes(), 512).into(),
-            listener,
-            lines: quota(),
-            faults: quota(),
-        }
+        Self { label: quoted(label), listener, lines: quota(), faults: quota() }
     }
 
     pub fn fault(&self, cause: &str, backtrace: &[String]) {

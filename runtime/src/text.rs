@@ -2,6 +2,14 @@
 
 use std::borrow::Cow;
 
+/// How much is shown of a name or a message that a module has a say in.
+const QUOTED_BYTES: usize = 512;
+
+/// Text that may quote a module, made [`printable`].
+pub(crate) fn quoted(text: &str) -> String {
+    printable(text.as_bytes(), QUOTED_BYTES).into_owned()
+}
+
 /// At most `max_bytes` of UTF-8 on one line: control characters are escaped, invalid bytes are
 /// replaced, and the work done does not depend on how long `bytes` is.
 pub(crate) fn printable(bytes: &[u8], max_bytes: usize) -> Cow<'_, str> {

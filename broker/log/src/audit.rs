@@ -11,7 +11,7 @@ use crate::epochs::Epochs;
 use crate::folder::Folder;
 use crate::index::Row;
 use crate::segment::{Extent, Segment};
-use crate::walk::{Place, Walk};
+use crate::walk::{Place, Step, Walk};
 use crate::{Log, LogError, Part};
 
 /// One segment, waiting to be read.
@@ -51,6 +51,24 @@ impl Audit {
     }
 }
 
+/// A segment as its writes show it, to compare with its checkpoint and its indexes.
+pub(crate) struct Recount {
+    pub seen: Extent,
+    pub rows: [Vec<Row>; 3],
+}
+
+impl Recount {
+    pub fn of(extent: &Extent) -> Recount {
+        Recount { seen: Extent::empty(extent.base, extent.journaled), rows: Default::default() }
+    }
+
+    pub fn note(&mut self, step: &Step<'_>) {
+        let header = step.batch.as_ref().map(Batch::header);
+        let added = self.seen.note(&step.entry, step.entry_bytes, header);
+        self.rows.iter_mut().zip(added).for_each(|(rows, row)| rows.extend(row));
+    }
+}
+
 impl Extent {
     /// Checks every write, and gives the rows of the three indexes unless it is called off.
     pub fn reread(
@@ -60,20 +78,18 @@ impl Extent {
         goes_on: impl Fn(usize) -> bool,
     ) -> Result<Option<[Vec<Row>; 3]>, LogError> {
         self.check_sizes(folder)?;
-        let mut seen = Extent::empty(self.base, self.journaled);
-        let mut rows: [Vec<Row>; 3] = Default::default();
+        let mut recount = Recount::of(self);
         let mut walk = Walk::open(folder, self, Place::start_of(self), Some(Place::end_of(self)))?
             .under(epochs);
         while !walk.is_done() {
             let step = walk.step()?;
-            let header = step.batch.as_ref().map(Batch::header);
-            let added = seen.note(&step.entry, step.entry_bytes, header);
-            rows.iter_mut().zip(added).for_each(|(rows, row)| rows.extend(row));
-            if !goes_on(step.entry_bytes as usize + header.map_or(0, |it| it.size_bytes)) {
+            recount.note(&step);
+            let batch_bytes = step.batch.map_or(0, |batch| batch.header().size_bytes);
+            if !goes_on(step.entry_bytes as usize + batch_bytes) {
                 return Ok(None);
             }
         }
-        self.check_places(folder, &seen).map(|()| Some(rows))
+        self.check_places(folder, &recount.seen).map(|()| Some(recount.rows))
     }
 }
 

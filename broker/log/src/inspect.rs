@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use weirlog_records::{Batch, Offset};
 
+use crate::audit::Recount;
 use crate::checkpoint::{self, Manifest};
 use crate::disk::Disk;
 use crate::folder::{Folder, parse_numbered};
-use crate::index::Row;
 use crate::recovery::read_manifest;
 use crate::segment::{Extent, JOURNAL, LOG, Segment};
 use crate::spool::Spool;
@@ -105,8 +105,7 @@ pub fn walk(
         report.segments += 1;
         last_file = extent.file(LOG);
         report.end = extent.base;
-        let mut seen = Extent::empty(extent.base, extent.journaled);
-        let mut rows: [Vec<Row>; 3] = Default::default();
+        let mut recount = Recount::of(&extent);
         let mut check = || {
             extent.check_sizes(&folder)?;
             if is_listed && extent.is_empty() && !names.contains(&extent.file(LOG)) {
@@ -118,11 +117,11 @@ pub fn walk(
                 let step = walk.step()?;
                 let header = step.batch.as_ref().map(Batch::header);
                 if let Some(manifest) = manifest.as_ref().filter(|_| step.entry.base < extent.end) {
+                    // The checkpoint knows no epoch of a later write.
                     let epoch = header.map_or(Ok(()), |header| manifest.epochs.check(header));
-                    epoch
-                        .map_err(|what| folder.damaged(&extent.file(LOG), seen.log_bytes, what))?;
-                    let added = seen.note(&step.entry, step.entry_bytes, header);
-                    rows.iter_mut().zip(added).for_each(|(rows, row)| rows.extend(row));
+                    let at = recount.seen.log_bytes;
+                    epoch.map_err(|what| folder.damaged(&extent.file(LOG), at, what))?;
+                    recount.note(&step);
                 } else if clean_end.is_some() {
                     step.entry
                         .leaving
@@ -143,14 +142,14 @@ pub fn walk(
         match check() {
             Ok(ControlFlow::Break(())) => return Ok(report),
             Ok(ControlFlow::Continue(())) => {
-                report.damage.extend(extent.check_places(&folder, &seen).err());
+                report.damage.extend(extent.check_places(&folder, &recount.seen).err());
             }
             Err(error) if clean_end.is_some_and(|end| report.end >= end) => {
                 report.unfinished = Some(error)
             }
             Err(error) => report.damage.push(error),
         }
-        for (index, rows) in Segment::new(extent).indexes().into_iter().zip(rows) {
+        for (index, rows) in Segment::new(extent).indexes().into_iter().zip(recount.rows) {
             report.damage.extend(index.verify(&folder, &rows).err());
         }
     }

@@ -77,7 +77,23 @@ pub struct Span {
 impl Span {
     /// Checks the batches that lie within the first `len` bytes, and says where those bytes are. They
     /// are in the page cache afterwards. It may block.
-    pub fn check(mut self, len: usize) -> Result<(Handle, Range<u64>), LogError> {
+    pub fn check(self, len: usize) -> Result<(Handle, Range<u64>), LogError> {
+        self.visit(len, |_| {})
+    }
+
+    /// The first `max_bytes`, or the first batch if that is larger. It may block.
+    pub fn read(self, max_bytes: usize) -> Result<Vec<u8>, LogError> {
+        let len = self.size_bytes.min(max_bytes).max(self.first_batch_bytes);
+        let mut bytes = Vec::with_capacity(len);
+        self.visit(len, |checked| bytes.extend_from_slice(checked)).map(|_| bytes)
+    }
+
+    /// Shows the first `len` bytes to `visit`, each whole batch once it is checked.
+    fn visit(
+        mut self,
+        len: usize,
+        mut visit: impl FnMut(&[u8]),
+    ) -> Result<(Handle, Range<u64>), LogError> {
         let scan = &mut self.scan;
         let range = scan.reader.at..scan.reader.at + len as u64;
         scan.reader.read_ahead_bytes = READ_AHEAD_BYTES.min(len + BatchHeader::BYTES);
@@ -85,20 +101,14 @@ impl Span {
         while let Some(header) = scan.header()? {
             let left = (range.end - scan.reader.at) as usize;
             if header.size_bytes > left {
-                scan.reader.peek(left)?;
+                visit(scan.reader.peek(left)?);
                 break;
             }
             scan.check_crc(header.size_bytes)?;
+            visit(scan.reader.peek(header.size_bytes)?);
             scan.pass(&header);
         }
         Ok((self.scan.reader.file, range))
-    }
-
-    /// The first `max_bytes`, or the first batch if that is larger. It may block.
-    pub fn read(self, max_bytes: usize) -> Result<Vec<u8>, LogError> {
-        let mut bytes = vec![0; self.size_bytes.min(max_bytes).max(self.first_batch_bytes)];
-        let (file, range) = self.check(bytes.len())?;
-        file.read(&mut bytes, range.start).map(|()| bytes)
     }
 }
 
@@ -219,7 +229,7 @@ impl Scan {
                 // The batch was held to a limit when it was written.
                 for record in batch.records(&mut scratch, usize::MAX)? {
                     let record = record?;
-                    let offset = header.base_offset + record.offset_delta.into();
+                    let offset = header.offset_of(&record);
                     if record.timestamp >= time && offset >= from {
                         return Ok(Some((offset, record.timestamp)));
                     }

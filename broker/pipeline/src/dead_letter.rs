@@ -14,6 +14,8 @@ use crate::parcel::Packer;
 use crate::policy::stage_name;
 
 const PREFIX: &str = "weirlog.dlq.";
+/// The header that names the topic which a dead letter was sent to.
+pub const SOURCE_HEADER: &str = "weirlog.dlq.topic";
 /// The stage of a record that was stored, and that a consumer then gave up on.
 const CONSUMER: &str = "consumer";
 
@@ -92,7 +94,7 @@ impl Provenance<'_> {
             ("weirlog.dlq.stage", stage),
             ("weirlog.dlq.plugin", plugin),
             ("weirlog.dlq.version", &self.version.to_string()),
-            ("weirlog.dlq.topic", self.topic),
+            (SOURCE_HEADER, self.topic),
             ("weirlog.dlq.partition", &self.partition.to_string()),
             ("weirlog.dlq.offset", &offset.to_string()),
             ("weirlog.dlq.time", &self.time.to_string()),

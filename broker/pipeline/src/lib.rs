@@ -13,7 +13,7 @@ mod spec;
 mod view;
 
 pub use cleaner::Cleaner;
-pub use dead_letter::{Letter, LetterFilter, Past, Provenance};
+pub use dead_letter::{Letter, LetterFilter, Past, Provenance, SOURCE_HEADER};
 pub use judge::{Identified, Judged, PluginFault, Prospect, Source};
 pub use parcel::{Delivery, MalformedParcel};
 pub use pipeline::{Health, Pipeline};

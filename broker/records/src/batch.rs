@@ -169,6 +169,11 @@ impl BatchHeader {
         Offset(self.base_offset.0.saturating_add(self.last_offset_delta.into()))
     }
 
+    /// The offset of one of its records.
+    pub fn offset_of(&self, record: &Record<'_>) -> Offset {
+        self.base_offset + record.offset_delta.into()
+    }
+
     /// The producer's stamp, if it is idempotent.
     pub fn producer(&self) -> Option<ProducerStamp> {
         (self.stamp.id.0 >= 0).then_some(self.stamp)
@@ -285,7 +290,7 @@ impl<'a> Batch<'a> {
         // A stored batch was held to a limit when it was written.
         for record in self.records(scratch, usize::MAX)? {
             let record = record?;
-            let offset = old.base_offset + record.offset_delta.into();
+            let offset = old.offset_of(&record);
             kept.extend(keep(offset, &record).then_some((offset, record)));
         }
         if kept.len() == old.record_count as usize {

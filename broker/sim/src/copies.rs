@@ -89,7 +89,7 @@ fn stored(log: &Log, start: Offset) -> Vec<(Offset, Option<usize>)> {
         let Some(batch) = batch else { continue };
         for record in batch.records(&mut scratch, usize::MAX).expect("a stored batch opens") {
             let record = record.expect("a stored record is whole");
-            let offset = batch.header().base_offset + record.offset_delta.into();
+            let offset = batch.header().offset_of(&record);
             let serial = (!batch.header().is_control()).then(|| Record::from_body(&record.body).1);
             found.extend((offset >= start).then_some((offset, serial)));
         }

@@ -39,7 +39,7 @@ pub(crate) fn read(partition: &Partition, mut from: Offset) -> Result<Reading, P
             } else {
                 for record in batch.records(&mut scratch, 1 << 20).expect("a served batch opens") {
                     let record = record.expect("a served record is whole");
-                    let offset = header.base_offset + record.offset_delta.into();
+                    let offset = header.offset_of(&record);
                     let (record, serial) = Record::from_body(&record.body);
                     reading.records.extend((offset >= asked).then_some((offset, record, serial)));
                 }

@@ -157,7 +157,7 @@ impl Consumer {
                     .with_context(damaged)?
                 {
                     let record = record.with_context(damaged)?;
-                    let offset = header.base_offset + i64::from(record.offset_delta);
+                    let offset = header.offset_of(&record);
                     if range.contains(&offset) {
                         take(Consumed { partition, offset, record }).await?;
                     }

@@ -13,7 +13,7 @@ use weirlog_wire::Client;
 
 use crate::client::{self, check};
 use crate::exit::usage;
-use crate::terminal::{counted, note, say, say_json, table};
+use crate::terminal::{counted, headed_table, note, say, say_json};
 
 /// In a filter, it stands for every value.
 const ANY: i8 = 1;
@@ -172,12 +172,12 @@ pub async fn run(Args { action, connection }: Args, json: bool) -> anyhow::Resul
     }
     done.iter()
         .try_for_each(|done| say(format!("{done} {}:", counted(acls.len() as u64, "ACL"))))?;
-    let heading = ["USER", "PERMISSION", "OPERATION", "RESOURCE", "NAME", "HOST"].map(String::from);
+    let heading = ["USER", "PERMISSION", "OPERATION", "RESOURCE", "NAME", "HOST"];
     let rows = acls.into_iter().map(|Acl { user, name, rule }| {
         let name = if rule.pattern == Pattern::Prefixed { name + WILDCARD } else { name };
         vec![user, word(rule.permission), word(rule.operation), word(rule.kind), name, rule.host]
     });
-    say(table(0, &[], [heading.to_vec()].into_iter().chain(rows)))
+    say(headed_table(&heading, &[], rows))
 }
 
 fn as_json(Acl { user, name, rule }: &Acl) -> Value {

@@ -166,8 +166,7 @@ fn records<'a>(
     scratch: &'a mut Vec<u8>,
 ) -> anyhow::Result<Vec<(Offset, Record<'a>)>> {
     let Some(batch) = batch else { return Ok(Vec::new()) };
-    let placed =
-        |record: Record<'a>| (batch.header().base_offset + record.offset_delta.into(), record);
+    let placed = |record: Record<'a>| (batch.header().offset_of(&record), record);
     batch.records(scratch, MAX_DECOMPRESSED_BYTES)?.map(|record| Ok(placed(record?))).collect()
 }
 

@@ -9,7 +9,7 @@ use weirlog_cluster::access::{CLIENT_ID_TYPE, Flow, USER_PREFIX, USER_TYPE, WILD
 
 use super::rate;
 use crate::client::{self, check};
-use crate::terminal::{note, or_dash, say, say_json, table};
+use crate::terminal::{headed_table, note, or_dash, say, say_json};
 
 pub type Args = super::Connected<Action>;
 
@@ -75,13 +75,13 @@ pub async fn run(Args { action, connection }: Args, json: bool) -> anyhow::Resul
         note("There are no quotas.");
         return Ok(());
     }
-    let heading = ["USER", "CLIENT ID", "PRODUCE/S", "FETCH/S"].map(String::from);
+    let heading = ["USER", "CLIENT ID", "PRODUCE/S", "FETCH/S"];
     let rows = quotas.into_iter().map(|it| {
         let [produce, fetch] = [it.produce_bytes_per_second, it.fetch_bytes_per_second]
             .map(|it| or_dash(it.map(ByteSize)));
         vec![or_dash(it.user), or_dash(it.client_id), produce, fetch]
     });
-    say(table(0, &[2, 3], [heading.to_vec()].into_iter().chain(rows)))
+    say(headed_table(&heading, &[2, 3], rows))
 }
 
 fn entry(Set { principal, client_id, produce, fetch }: Set) -> EntryData {

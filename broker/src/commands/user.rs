@@ -16,7 +16,7 @@ use weirlog_wire::scram::{self, Mechanism, USUAL_ITERATIONS};
 use super::connection::secret_lines;
 use crate::client::{self, check};
 use crate::exit::usage;
-use crate::terminal::{note, say, say_json, table};
+use crate::terminal::{headed_table, note, say, say_json};
 
 pub type Args = super::Connected<Action>;
 
@@ -135,5 +135,5 @@ fn print(users: &[User], json: bool) -> anyhow::Result<()> {
         return Ok(());
     }
     let rows = users.iter().map(|user| vec![user.name.clone(), user.mechanisms.join(", ")]);
-    say(table(0, &[], [vec!["USER".into(), "MECHANISMS".into()]].into_iter().chain(rows)))
+    say(headed_table(&["USER", "MECHANISMS"], &[], rows))
 }

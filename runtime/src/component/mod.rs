@@ -20,7 +20,7 @@ use crate::{
     reply::Reply,
     request::Question,
     sandbox::{Sandbox, State},
-    text::printable,
+    text::{printable, quoted},
 };
 
 mod wit {
@@ -62,8 +62,7 @@ fn panic(
 
 pub(crate) fn imports(component: &Component) -> Vec<String> {
     let imports = component.component_type();
-    let names = imports.imports(component.engine()).map(|(name, _)| name.as_bytes());
-    names.map(|name| printable(name, 512).into()).collect()
+    imports.imports(component.engine()).map(|(name, _)| quoted(name)).collect()
 }
 
 pub(crate) fn link(linker: &Linker<State>, component: &Component) -> Result<Linked, LoadError> {
@@ -75,7 +74,7 @@ pub(crate) fn link(linker: &Linker<State>, component: &Component) -> Result<Link
     let mut linker = linker.clone();
     (linker.define_unknown_imports_as_traps(component))
         .and_then(|()| Linked::new(linker.instantiate_pre(component)?))
-        .map_err(|error| LoadError::World(printable(format!("{error:#}").as_bytes(), 512).into()))
+        .map_err(|error| LoadError::World(quoted(&format!("{error:#}"))))
 }
 
 pub(crate) struct Guest {

@@ -10,13 +10,13 @@ use wasmtime::wasmparser::{
     ComponentOuterAliasKind as Outer, Instance, Parser, Payload,
 };
 
-use crate::{LoadError, text::printable};
+use crate::{LoadError, text::quoted};
 
 pub(crate) fn check(component: &[u8]) -> Result<(), LoadError> {
     match flaw(component) {
         Ok(None) => Ok(()),
         Ok(Some(flaw)) => Err(LoadError::World(flaw.into())),
-        Err(error) => Err(LoadError::Invalid(printable(error.message().as_bytes(), 512).into())),
+        Err(error) => Err(LoadError::Invalid(quoted(error.message()))),
     }
 }
 

@@ -79,13 +79,13 @@ impl Context {
 }
 
 impl Groups {
-    /// No groups yet. Batches are held to `max_batch_bytes`.
-    pub fn new(config: NodeConfig, max_batch_bytes: usize) -> Groups {
+    /// No groups yet.
+    pub fn new(config: NodeConfig) -> Groups {
         let context = Context {
             config,
             now: Time::default(),
             room_bytes: usize::MAX,
-            writes: Writes::new(max_batch_bytes),
+            writes: Writes::new(),
             outputs: Vec::new(),
         };
         let (groups, alarms, transactions) = Default::default();

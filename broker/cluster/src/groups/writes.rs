@@ -152,9 +152,9 @@ impl Context {
 }
 
 impl Writes {
-    pub fn new(max_batch_bytes: usize) -> Writes {
+    pub fn new() -> Writes {
         let (sent, waiting, counts) = Default::default();
-        Writes { max_batch_bytes, sent, waiting, counts, bytes: 0 }
+        Writes { max_batch_bytes: usize::MAX, sent, waiting, counts, bytes: 0 }
     }
 
     /// A write is held both encoded and as the changes that it makes.

@@ -34,7 +34,7 @@ pub use pipelines::{
 };
 pub use placement::Move;
 pub use refusal::Refusal;
-pub use topics::{MAX_PARTITIONS, check_topic_name};
+pub use topics::{MAX_PARTITIONS, MAX_TOPIC_NAME_BYTES, check_topic_name};
 
 use crate::access::Access;
 use crate::settings::Settings;

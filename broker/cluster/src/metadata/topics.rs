@@ -12,21 +12,22 @@ use crate::settings::{self, Settings};
 
 /// The most partitions that a cluster holds, over all its topics.
 pub const MAX_PARTITIONS: usize = 20_000;
-const MAX_NAME_CHARS: usize = 249;
+/// The longest name that a topic may have.
+pub const MAX_TOPIC_NAME_BYTES: usize = 249;
 const DEFAULT_REPLICATION_FACTOR: usize = 3;
 
 /// Checks a name against Kafka's rules, which also make it safe as part of a file name.
 pub fn check_topic_name(name: &str) -> Result<(), Refusal> {
     let rule = if name.is_empty() || name == "." || name == ".." {
         "it may not be empty, \".\" or \"..\"".to_owned()
-    } else if name.len() > MAX_NAME_CHARS {
-        format!("it has {} bytes, and the limit is {MAX_NAME_CHARS}", name.len())
+    } else if name.len() > MAX_TOPIC_NAME_BYTES {
+        format!("it has {} bytes, and the limit is {MAX_TOPIC_NAME_BYTES}", name.len())
     } else if !name.bytes().all(|c| c.is_ascii_alphanumeric() || b"._-".contains(&c)) {
         "it may hold only ASCII letters, digits, '.', '_' and '-'".to_owned()
     } else {
         return Ok(());
     };
-    Err(Refusal::InvalidName { name: name.chars().take(MAX_NAME_CHARS).collect(), rule })
+    Err(Refusal::InvalidName { name: name.chars().take(MAX_TOPIC_NAME_BYTES).collect(), rule })
 }
 
 fn collide(one: &str, other: &str) -> bool {

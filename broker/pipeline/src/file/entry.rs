@@ -115,8 +115,7 @@ impl<'a> Entry<'a> {
             if entry.is_table() {
                 let inner = entry.children().into_iter();
                 pending.extend(inner.map(|inner| (format!("{name}.{}", inner.name), inner)));
-            } else if let Some(text) =
-                entry.value.as_float().map(|it| it.as_str().to_owned()).or_else(|| entry.scalar())
+            } else if let Some(text) = entry.scalar()
                 && let Some(value) = entry.check(setting_value(&name, &text))
                 && entry.check(check(&name, &value)).is_some()
                 && settings.insert(name.clone(), value).is_some()
@@ -184,12 +183,13 @@ impl<'a> Entry<'a> {
         self.check(chosen.ok_or_else(|| format!("it cannot be {text:?}; {}", advice(text, &words))))
     }
 
-    /// Requires a string, a whole number or a boolean, and gives it as text.
+    /// Requires a string, a number or a boolean, and gives it as text.
     pub(super) fn scalar(&self) -> Option<String> {
         match self.value {
             DeValue::Integer(_) => self.integer(i64::MIN..=i64::MAX).map(|n| n.to_string()),
+            DeValue::Float(digits) => Some(digits.as_str().to_owned()),
             DeValue::Boolean(flag) => Some(flag.to_string()),
-            other => self.expect(other.as_str(), "a string or a whole number").map(str::to_owned),
+            other => self.expect(other.as_str(), "a string or a number").map(str::to_owned),
         }
     }
 

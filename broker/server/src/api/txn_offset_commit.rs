@@ -6,9 +6,9 @@ use kafka_protocol::messages::txn_offset_commit_response::{
 };
 use kafka_protocol::messages::{TxnOffsetCommitRequest, TxnOffsetCommitResponse};
 use weirlog_cluster::groups::{Claim, Commit, Committed, GroupError, OffsetKey};
-use weirlog_records::{LeaderEpoch, Offset};
 
 use super::Call;
+use super::commits::{Admitted, Asked, Verdicts, fill_in};
 use super::groups::code;
 use super::transactions::{MAX_VOUCHERS, incarnation, refusal};
 use crate::access::{On, Operation};
@@ -23,59 +23,43 @@ pub(super) async fn handle(
     call: Call,
     request: TxnOffsetCommitRequest,
 ) -> Result<Response, Hangup> {
-    let (view, at) = (call.node.view(), call.node.now().wall);
-    let (mut offsets, mut topics) = (Vec::new(), Vec::new());
-    let admitted = call
+    let (mut admitted, mut topics) = (Admitted::new(&call, None), Vec::new());
+    let may_commit = call
         .caller
         .needs(Operation::Write, On::TransactionalId(&request.transactional_id))
         .and_then(|()| call.caller.needs(Operation::Read, On::Group(&request.group_id)));
     for topic in request.topics.iter().filter(|topic| !topic.partitions.is_empty()) {
-        let allowed = admitted
+        let allowed = may_commit
             .clone()
             .and_then(|()| call.caller.needs(Operation::Read, On::Topic(&topic.name)));
         let partitions = topic.partitions.iter().map(|partition| {
-            let answer = TxnOffsetCommitResponsePartition::default()
-                .with_partition_index(partition.partition_index);
-            if let Err(denied) = &allowed {
-                return answer.with_error_code(denied.code());
-            }
-            let Some((topic_id, key)) = view.offset_key(&topic.name, partition.partition_index)
-            else {
-                return answer.with_error_code(ResponseError::UnknownTopicOrPartition.code());
+            let asked = Asked {
+                index: partition.partition_index,
+                offset: partition.committed_offset,
+                leader_epoch: partition.committed_leader_epoch,
+                metadata: &partition.committed_metadata,
             };
-            let committed = Committed {
-                topic_id: Some(topic_id),
-                offset: Offset(partition.committed_offset),
-                leader_epoch: LeaderEpoch(partition.committed_leader_epoch),
-                metadata: partition.committed_metadata.as_deref().unwrap_or_default().to_owned(),
-                at,
-                expires_at: None,
-            };
-            offsets.push((key, committed));
-            answer
+            TxnOffsetCommitResponsePartition::default()
+                .with_partition_index(asked.index)
+                .with_error_code(admitted.offer(&allowed, &topic.name, asked))
         });
         let answer = TxnOffsetCommitResponseTopic::default().with_name(topic.name.clone());
         topics.push(answer.with_partitions(partitions.collect()));
     }
 
-    if !offsets.is_empty() {
-        let verdicts = commit(&call, &request, offsets).await;
-        let known =
-            topics.iter_mut().flat_map(|it| &mut it.partitions).filter(|it| it.error_code == 0);
-        for (index, partition) in known.enumerate() {
-            partition.error_code =
-                verdicts.as_ref().map_or_else(|code| *code, |all| code(&all[index]));
-        }
+    if !admitted.offsets.is_empty() {
+        let verdicts = commit(&call, &request, admitted.offsets).await;
+        let partitions = topics.iter_mut().flat_map(|topic| &mut topic.partitions);
+        fill_in(partitions.map(|partition| &mut partition.error_code), &verdicts);
     }
     call.respond(&TxnOffsetCommitResponse::default().with_topics(topics))
 }
 
-/// Gives whether each offset was taken, or the code for all.
 async fn commit(
     call: &Call,
     request: &TxnOffsetCommitRequest,
     offsets: Vec<(OffsetKey, Committed)>,
-) -> Result<Vec<Result<(), GroupError>>, i16> {
+) -> Verdicts {
     let of_group = |error| match error {
         GroupError::NotFound => ResponseError::IllegalGeneration.code(),
         error => code::<()>(&Err(error)),

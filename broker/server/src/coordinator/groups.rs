@@ -39,7 +39,7 @@ impl Office for Groups {
     }
 
     fn empty(config: NodeConfig, _: LeaderEpoch) -> Groups {
-        Groups::new(config, 0)
+        Groups::new(config)
     }
 
     fn on_tick(&mut self, view: &View, now: Time) {

@@ -95,7 +95,7 @@ impl<O: Office> Loader<O> {
         }
         for record in batch.records(&mut scratch, self.max_decompressed_bytes)? {
             let record = record?;
-            let offset = batch.header().base_offset + record.offset_delta.into();
+            let offset = batch.header().offset_of(&record);
             if offset >= self.next
                 && self
                     .office

@@ -23,6 +23,13 @@ pub(super) struct Finding {
     allows_unclean: bool,
 }
 
+/// What became of a damaged replica's files.
+enum Outcome {
+    SetAside,
+    Sound,
+    StillDamaged(Finding),
+}
+
 impl Job {
     /// Succeeds once the replica may be opened.
     pub(super) async fn repair(&self, last: &mut Option<Finding>) -> Result<(), String> {
@@ -31,32 +38,38 @@ impl Job {
         let Some(has_leader) = held.map(|it| it.leader.is_some()) else { return Ok(()) };
 
         let (job, earlier) = (self.clone(), last.take());
-        let allows_unclean = self.plan.config.unclean_leader_election;
-        let outcome = node.on_disk(move || {
-            if has_leader || earlier.is_none() && !job.node.has_folder(&job.node.folder(&job.name))
-            {
-                job.node.set_damaged_aside(&job.name, job.id).map_err(|error| error.to_string())?;
-                return Ok(Ok(true));
+        let is_empty = match node.on_disk(move || job.tend_files(has_leader, earlier)).await? {
+            Outcome::SetAside => true,
+            Outcome::Sound => false,
+            Outcome::StillDamaged(it) => {
+                return Err(format!("{}; {WAYS_OUT}", last.insert(it).what));
             }
-            if let Some(earlier) = earlier.filter(|it| it.allows_unclean == allows_unclean) {
-                return Ok(Err(earlier));
-            }
-            match job.examine() {
-                Ok(()) => Ok(Ok(false)),
-                Err(it) if it.is_damage() => {
-                    Ok(Err(Finding { what: it.to_string(), allows_unclean }))
-                }
-                Err(error) => Err(error.to_string()),
-            }
-        });
-        let is_empty =
-            outcome.await?.map_err(|it| format!("{}; {WAYS_OUT}", last.insert(it).what))?;
+        };
         self.tell(Command::ReplicaMended { node: node.id, partition: self.id, is_empty }).await?;
         match is_empty {
             true => tracing::warn!("{} was damaged, and starts again from nothing", self.name),
             false => tracing::info!("{} has been read through, and is used again", self.name),
         }
         Ok(())
+    }
+
+    /// It blocks.
+    fn tend_files(&self, has_leader: bool, earlier: Option<Finding>) -> Result<Outcome, String> {
+        let (node, allows_unclean) = (&self.node, self.plan.config.unclean_leader_election);
+        if has_leader || earlier.is_none() && !node.has_folder(&node.folder(&self.name)) {
+            node.set_damaged_aside(&self.name, self.id).map_err(|error| error.to_string())?;
+            return Ok(Outcome::SetAside);
+        }
+        if let Some(earlier) = earlier.filter(|it| it.allows_unclean == allows_unclean) {
+            return Ok(Outcome::StillDamaged(earlier));
+        }
+        match self.examine() {
+            Ok(()) => Ok(Outcome::Sound),
+            Err(it) if it.is_damage() => {
+                Ok(Outcome::StillDamaged(Finding { what: it.to_string(), allows_unclean }))
+            }
+            Err(error) => Err(error.to_string()),
+        }
     }
 
     /// Reads all the replica's files. It blocks.

@@ -36,7 +36,7 @@ pub(crate) fn make_room(data_dir: &DataDir) {
 pub(super) async fn run(node: Arc<Node>) {
     let mut was_full = None;
     loop {
-        let free = free_bytes(&node.logs_dir);
+        let mut free = free_bytes(&node.logs_dir);
         let is_full = match was_full {
             Some(false) => free < FULL_BYTES,
             None if node.reserve.exists() => free < FULL_BYTES,
@@ -55,8 +55,9 @@ pub(super) async fn run(node: Arc<Node>) {
             node.storage.is_disk_full.store(is_full, Relaxed);
             let path = node.reserve.clone();
             node.on_disk(move || if is_full { give_up(&path) } else { keep(&path) }).await;
+            free = free_bytes(&node.logs_dir);
         }
-        node.storage.is_reserve_spent.store(free_bytes(&node.logs_dir) < SPENT_BYTES, Relaxed);
+        node.storage.is_reserve_spent.store(free < SPENT_BYTES, Relaxed);
         if is_full {
             let remover = node.clone();
             node.on_disk(move || drop_spare_copies(&remover)).await;

@@ -32,7 +32,7 @@ pub(crate) enum Absent {
     Elsewhere,
     #[error("the partition is being opened")]
     Opening,
-    #[error("the partition is offline: {0}")]
+    #[error("the replica cannot be used: {0}")]
     Offline(Arc<str>),
 }
 

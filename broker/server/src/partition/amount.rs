@@ -42,7 +42,7 @@ fn share(batch: &Batch<'_>, offsets: &Range<Offset>) -> Result<Amount, Partition
     let mut records = all;
     if !(offsets.contains(&header.base_offset) && offsets.contains(&header.last_offset())) {
         for record in batch.records(&mut scratch, usize::MAX).map_err(unreadable)? {
-            let offset = header.base_offset + record.map_err(unreadable)?.offset_delta.into();
+            let offset = header.offset_of(&record.map_err(unreadable)?);
             records -= u64::from(!offsets.contains(&offset));
         }
     }

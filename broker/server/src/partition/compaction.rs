@@ -131,7 +131,7 @@ impl Partition {
             }
             for record in batch.records(&mut scratch, usize::MAX).map_err(unreadable)? {
                 let record = record.map_err(unreadable)?;
-                let offset = batch.header().base_offset + record.offset_delta.into();
+                let offset = batch.header().offset_of(&record);
                 if let Some(key) = record.body.key.filter(|_| (from..due).contains(&offset))
                     && !keys.insert(key, offset)
                 {
@@ -226,9 +226,7 @@ impl Partition {
         let (mut scratch, mut loses) = (Vec::new(), false);
         self.read_batches(run.clone(), generation, goes_on, |batch| {
             for record in batch.records(&mut scratch, usize::MAX).map_err(unreadable)? {
-                loses |= !sieve.keeps(
-                    batch.header().base_offset + record.map_err(unreadable)?.offset_delta.into(),
-                );
+                loses |= !sieve.keeps(batch.header().offset_of(&record.map_err(unreadable)?));
             }
             Ok(!loses)
         })?;

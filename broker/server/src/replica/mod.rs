@@ -66,10 +66,9 @@ pub(crate) struct Failure {
 }
 
 /// What it takes for a replica that has failed to work again.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Remedy {
     /// Recovery from its own files.
-    #[default]
     Reopen,
     /// A fresh copy from its leader, whose log is the truth.
     Wipe,

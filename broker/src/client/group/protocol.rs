@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 
 use bytes::{Buf, BufMut, Bytes};
+use weirlog_cluster::MAX_TOPIC_NAME_BYTES;
 use weirlog_records::PartitionIndex;
 
 use crate::client::Place;
@@ -12,8 +13,6 @@ use crate::client::offsets::by_topic;
 /// The protocol type of a group of consumers.
 pub const TYPE: &str = "consumer";
 const NULL: i32 = -1;
-/// The longest name that a topic may have. A longer one would be copied for each of its partitions.
-const MAX_NAME_BYTES: usize = 249;
 
 /// What a member asks for.
 #[derive(Debug, Default, PartialEq)]
@@ -76,7 +75,8 @@ pub fn read_assignment(mut bytes: &[u8]) -> Option<BTreeSet<Place>> {
 fn places(bytes: &mut &[u8]) -> Option<BTreeSet<Place>> {
     let mut places = BTreeSet::new();
     for _ in 0..bytes.try_get_i32().ok()? {
-        let topic = name(bytes).filter(|name| name.len() <= MAX_NAME_BYTES)?;
+        // A longer name would be copied for each of its partitions.
+        let topic = name(bytes).filter(|name| name.len() <= MAX_TOPIC_NAME_BYTES)?;
         for _ in 0..bytes.try_get_i32().ok()? {
             places.insert((topic.clone(), PartitionIndex(bytes.try_get_i32().ok()?)));
         }

@@ -7,7 +7,7 @@ use weirlog_cluster::Status;
 use weirlog_records::PartitionIndex;
 use weirlog_server::admin::{ClusterReport, MoveReport, NodeReport};
 
-use crate::terminal::{counted, grouped, ids, note, say, say_json, table};
+use crate::terminal::{counted, grouped, headed_table, ids, note, say, say_json, table};
 
 /// How many troubled partitions a line names. The JSON has them all.
 const MAX_NAMED: usize = 10;
@@ -20,7 +20,7 @@ pub fn print(report: &ClusterReport, json: bool) -> anyhow::Result<()> {
     say(format!("Cluster {}, controller: {controller}\n", report.cluster_id))?;
     let heading = ["NODE", "ADDRESS", "RACK", "ROLE", "STATUS", "REPLICAS", "LEADERS"];
     let rows = report.nodes.iter().map(node_row);
-    say(table(0, &[0, 5, 6], [heading.map(String::from).to_vec()].into_iter().chain(rows)))?;
+    say(headed_table(&heading, &[0, 5, 6], rows))?;
 
     say(format!("\n{}", counted(report.partitions as u64, "partition")))?;
     let troubles = [

@@ -24,9 +24,9 @@ use crate::input::{Input, parse_file_name};
 use crate::logging::{self, Format};
 use crate::node;
 use crate::node::block_on;
+use crate::pipeline_file::PIPELINE_FILE;
 use crate::terminal::{counted, note, say, say_json};
 
-const PIPELINE_FILE: &str = "pipeline.toml";
 const FREE_ADDRESS: &str = "127.0.0.1:0";
 const DEFAULT_NODES: u8 = 3;
 const PATIENCE: Duration = Duration::from_secs(60);

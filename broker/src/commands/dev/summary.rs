@@ -14,7 +14,6 @@ use weirlog_server::admin::TopicReport;
 use crate::client::Bootstrap;
 use crate::client::{self, Found, Letters};
 use crate::commands::pipeline::stage_rows;
-use crate::commands::topic::{is_internal, statuses, tally};
 use crate::terminal::{bar, counted, grouped, say, share, table};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
@@ -72,14 +71,16 @@ impl Summary {
         let sinks: BTreeSet<_> = pipelines.flat_map(|p| p.dead_letter_topics.clone()).collect();
         // A topic that only takes dead letters is accounted for under their source.
         reports.retain(|report| {
-            report.pipeline.is_some() || tally(report).received > 0 || !sinks.contains(&report.name)
+            report.pipeline.is_some()
+                || report.tally().received > 0
+                || !sinks.contains(&report.name)
         });
-        reports.retain(|report| !is_internal(report));
+        reports.retain(|report| !report.is_internal());
         reports.sort_by(|one, other| one.name.cmp(&other.name));
 
         let mut topics = Vec::new();
         for report in reports {
-            let sum = tally(&report);
+            let sum = report.tally();
             topics.push(Fates {
                 received: sum.received,
                 stored: sum.stored,
@@ -87,7 +88,7 @@ impl Summary {
                 dead_lettered: sum.dead_lettered,
                 dropped: sum.dropped,
                 reasons: reasons(bootstrap, &report, patience).await?,
-                stored_by_partition: statuses(&report).map(|status| status.tally.stored).collect(),
+                stored_by_partition: report.statuses().map(|status| status.tally.stored).collect(),
                 pipeline: report.pipeline,
                 topic: report.name,
             });

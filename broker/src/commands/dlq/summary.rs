@@ -10,7 +10,7 @@ use weirlog_records::{PipelineVersion, Timestamp};
 use super::Selection;
 use crate::client::{Found, Letters};
 use crate::moment;
-use crate::terminal::{counted, excerpt, grouped, or_dash, say, say_json, table};
+use crate::terminal::{counted, excerpt, grouped, headed_table, or_dash, say, say_json};
 
 /// A reason may quote its record, so there can be as many as there are dead letters.
 const MAX_GROUPS: usize = 10_000;
@@ -79,7 +79,7 @@ pub async fn run(letters: &Letters<'_>, selection: &Selection, json: bool) -> an
     if groups.is_empty() {
         return Ok(());
     }
-    let heading = ["WAITING", "REDRIVEN", "STAGE", "VERSION", "LAST", "REASON"].map(String::from);
+    let heading = ["WAITING", "REDRIVEN", "STAGE", "VERSION", "LAST", "REASON"];
     let rows = groups.iter().take(MAX_SHOWN_GROUPS).map(
         |Group { kind, waiting, redriven, last, .. }| {
             let Kind { reason, stage, version } = kind.clone();
@@ -93,7 +93,7 @@ pub async fn run(letters: &Letters<'_>, selection: &Selection, json: bool) -> an
             ]
         },
     );
-    say(format!("\n{}", table(0, &[0, 1, 3], [heading.to_vec()].into_iter().chain(rows))))?;
+    say(format!("\n{}", headed_table(&heading, &[0, 1, 3], rows)))?;
     match groups.len().saturating_sub(MAX_SHOWN_GROUPS) {
         0 => Ok(()),
         more => say(format!("--json lists {} more.", grouped(more as u64))),

@@ -8,7 +8,7 @@ use weirlog_records::{Offset, PartitionIndex};
 
 use super::existing;
 use crate::client::{Brokers, Committed, Description, Edge, Group, MemberDescription, Place};
-use crate::terminal::{counted, escape, grouped, note, or_dash, say, say_json, table};
+use crate::terminal::{counted, escape, grouped, headed_table, note, or_dash, say, say_json};
 
 /// The end of each partition that is online.
 type Ends = BTreeMap<Place, Offset>;
@@ -60,8 +60,8 @@ pub async fn list(mut brokers: Brokers, json: bool) -> anyhow::Result<()> {
             report.topics().join(", "),
         ]
     });
-    let heading = ["GROUP", "STATE", "MEMBERS", "LAG", "TOPICS"].map(String::from).to_vec();
-    say(table(0, &[2, 3], [heading].into_iter().chain(rows)))
+    let heading = ["GROUP", "STATE", "MEMBERS", "LAG", "TOPICS"];
+    say(headed_table(&heading, &[2, 3], rows))
 }
 
 pub async fn describe(mut group: Group, json: bool) -> anyhow::Result<()> {
@@ -108,7 +108,7 @@ impl Report {
         facts.extend(coordinator.map(|node| format!("coordinated by node {node}")));
         say(escape(&format!("Group {}: {}", self.id, facts.join(", "))))?;
         if !members.is_empty() {
-            let heading = ["MEMBER", "INSTANCE", "CLIENT", "HOST", "PARTITIONS"].map(String::from);
+            let heading = ["MEMBER", "INSTANCE", "CLIENT", "HOST", "PARTITIONS"];
             let rows = members.iter().map(|member| {
                 let (id, client, host) =
                     (member.id.clone(), member.client_id.clone(), member.host.clone());
@@ -126,17 +126,16 @@ impl Report {
                     Vec::from_iter(shares).join(" "),
                 ]
             });
-            say(format!("\n{}", table(0, &[], [heading.to_vec()].into_iter().chain(rows))))?;
+            say(format!("\n{}", headed_table(&heading, &[], rows)))?;
         }
         if rows.is_empty() {
             return say("\nIt has committed no offsets.");
         }
         let has_metadata = self.committed.values().any(|committed| !committed.metadata.is_empty());
         let last = if has_metadata { "METADATA" } else { "" };
-        let heading =
-            ["TOPIC", "PARTITION", "COMMITTED", "END", "LAG", "MEMBER", last].map(String::from);
+        let heading = ["TOPIC", "PARTITION", "COMMITTED", "END", "LAG", "MEMBER", last];
         let cells = rows.iter().map(Row::cells);
-        say(format!("\n{}", table(0, &[1, 2, 3, 4], [heading.to_vec()].into_iter().chain(cells))))?;
+        say(format!("\n{}", headed_table(&heading, &[1, 2, 3, 4], cells)))?;
         say(format!("\nTotal lag: {}", total_in_words(&rows)))
     }
 

@@ -12,7 +12,7 @@ use super::{active, existing};
 use crate::client::{self, Brokers, Edge, Group, Place, unexpected};
 use crate::commands::{group_id, topic_name};
 use crate::moment;
-use crate::terminal::{counted, grouped, note, or_dash, say, say_json, table};
+use crate::terminal::{counted, grouped, headed_table, note, or_dash, say, say_json};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("scope").required(true))]
@@ -109,8 +109,8 @@ pub async fn run(brokers: Brokers, args: Args, json: bool) -> anyhow::Result<()>
         let (from, to, lag) = (or_dash(it.from), it.to.to_string(), grouped(it.lag));
         vec![it.topic.clone(), it.partition.to_string(), from, to, lag, remark.to_owned()]
     });
-    let heading = ["TOPIC", "PARTITION", "FROM", "TO", "LAG"].map(String::from).to_vec();
-    say(table(0, &[1, 2, 3, 4], [heading].into_iter().chain(rows)))?;
+    let heading = ["TOPIC", "PARTITION", "FROM", "TO", "LAG"];
+    say(headed_table(&heading, &[1, 2, 3, 4], rows))?;
     say(match args.dry_run {
         true => "This was a dry run: nothing was changed.".to_owned(),
         false => {

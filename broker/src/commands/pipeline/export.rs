@@ -15,7 +15,7 @@ use weirlog_wire::Client;
 
 use super::{Choice, history, short_hash};
 use crate::client;
-use crate::commands::topic::replication_factor;
+use crate::pipeline_file::PIPELINE_FILE;
 use crate::terminal::{note, output_error, say, say_json};
 
 #[derive(clap::Args)]
@@ -36,7 +36,7 @@ pub async fn run(
     let topic = client::describe(client, &choice.topic).await?;
     let mut spec = TopicSpec {
         partitions: Some(topic.partitions.len() as i32),
-        replication_factor: Some(replication_factor(&topic) as i16),
+        replication_factor: Some(topic.replication_factor() as i16),
         pipeline: choice.among(&history)?.and_then(|version| version.pipeline.clone()),
         name: topic.name,
         settings: topic.settings,
@@ -66,7 +66,7 @@ pub async fn run(
     for (name, module) in modules {
         saved.push(save(dir.join(name), &admin::call(client, &Download { module }).await?)?);
     }
-    saved.push(save(dir.join("pipeline.toml"), file::write(&spec).as_bytes())?);
+    saved.push(save(dir.join(PIPELINE_FILE), file::write(&spec).as_bytes())?);
     if json {
         return say_json(&json!({ "topic": spec.name, "saved": saved }));
     }

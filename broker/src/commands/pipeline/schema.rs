@@ -2,11 +2,13 @@
 
 use serde_json::{Map, Value, json};
 use weirlog_abi::Kind;
+use weirlog_cluster::MAX_TOPIC_NAME_BYTES;
 use weirlog_cluster::settings::{Setting, Type};
 use weirlog_pipeline::file::BUILTIN_PREFIX;
 
 pub fn schema() -> Value {
-    let topic_name = json!({ "type": "string", "pattern": "^[A-Za-z0-9._-]{1,249}$" });
+    let pattern = format!("^[A-Za-z0-9._-]{{1,{MAX_TOPIC_NAME_BYTES}}}$");
+    let topic_name = json!({ "type": "string", "pattern": pattern });
     let dead_letter = json!({ "topics": {
         "description": "The dead-letter topics. The first is used unless the plugin picks another. Default: NAME.dlq",
         "type": "array", "items": topic_name, "minItems": 1, "uniqueItems": true,

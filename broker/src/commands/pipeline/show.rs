@@ -8,7 +8,7 @@ use weirlog_records::{ModuleHash, PipelineVersion};
 use weirlog_server::admin::VersionReport;
 
 use crate::moment;
-use crate::terminal::{duration, escape, excerpt, grouped, note, say, say_json, table};
+use crate::terminal::{duration, escape, excerpt, grouped, headed_table, note, say, say_json};
 
 const MAX_CONFIG_CHARS: usize = 60;
 
@@ -98,7 +98,7 @@ pub(super) fn history(history: &[VersionReport], json: bool) -> anyhow::Result<(
         note("The topic has never had a pipeline.");
         return Ok(());
     }
-    let heading = ["VERSION", "WHEN", "BY", "HOW", "STAGES"].map(String::from).to_vec();
+    let heading = ["VERSION", "WHEN", "BY", "HOW", "STAGES"];
     let rows = history.iter().map(|version| {
         let stages = version.pipeline.iter().flat_map(PipelineSpec::stages);
         let stages = stages.map(|(kind, stage)| {
@@ -112,7 +112,7 @@ pub(super) fn history(history: &[VersionReport], json: bool) -> anyhow::Result<(
             stages.reduce(|list, stage| format!("{list}, {stage}")).unwrap_or("none".to_owned()),
         ]
     });
-    say(table(0, &[0], [heading].into_iter().chain(rows)))
+    say(headed_table(&heading, &[0], rows))
 }
 
 fn cause(cause: Cause) -> String {

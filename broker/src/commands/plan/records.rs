@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use weirlog_pipeline::Letter;
+use weirlog_pipeline::SOURCE_HEADER;
 use weirlog_records::{Body, Offset, PartitionIndex, Record, Timestamp};
 
 use super::trial::{Origin, Trying};
@@ -33,7 +34,7 @@ fn holds_dead_letters(input: &Input) -> bool {
     let input = Input { whole_records: true, key_pointer: None, ..input.clone() };
     let first = input.is_regular_file().then(|| input.open().ok()?.next()?.ok()).flatten();
     let body = first.as_ref().and_then(|first| Body::parse(&first.body));
-    body.is_some_and(|body| body.headers().any(|header| header.key == b"weirlog.dlq.topic"))
+    body.is_some_and(|body| body.headers().any(|header| header.key == SOURCE_HEADER.as_bytes()))
 }
 
 /// A dead letter as a redrive would send it.

@@ -8,7 +8,7 @@ use weirlog_server::admin::{self, ListModules, ModuleReport, ModuleUse};
 use crate::client;
 use crate::client::Bootstrap;
 use crate::commands::pipeline::short_hash;
-use crate::terminal::{say, say_json, table};
+use crate::terminal::{headed_table, say, say_json, table};
 
 pub async fn run(bootstrap: &Bootstrap, json: bool) -> anyhow::Result<()> {
     let mut modules = admin::call(&mut client::connect(bootstrap).await?, &ListModules {}).await?;
@@ -27,7 +27,7 @@ pub async fn run(bootstrap: &Bootstrap, json: bool) -> anyhow::Result<()> {
             &json!({ "modules": held.collect::<Value>(), "bundled": bundled.collect::<Value>() }),
         );
     }
-    let heading = ["MODULE", "SIZE", "STAGE", "PLUGIN", "USED BY"].map(String::from).to_vec();
+    let heading = ["MODULE", "SIZE", "STAGE", "PLUGIN", "USED BY"];
     let rows = modules.iter().map(|module| {
         let first = module.uses.first();
         vec![
@@ -40,7 +40,7 @@ pub async fn run(bootstrap: &Bootstrap, json: bool) -> anyhow::Result<()> {
     });
     match modules.is_empty() {
         true => say("The cluster holds no module.")?,
-        false => say(table(0, &[1], [heading].into_iter().chain(rows)))?,
+        false => say(headed_table(&heading, &[1], rows))?,
     }
     let rows = bundled.map(|(plugin, builtin)| vec![builtin.kind.to_string(), plugin]);
     say(format!("\nBundled with this program\n{}", table(2, &[], rows)))

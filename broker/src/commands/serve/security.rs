@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use weirlog_cluster::access::USER_PREFIX;
 use weirlog_pipeline::file::Entry;
 use weirlog_server::{Config, Listener, Secret, Security, Tls};
 
@@ -123,7 +124,7 @@ impl Options {
         }
         config.superusers = either(self.superuser, filed.superuser);
         if let Some(name) =
-            config.superusers.iter().find(|it| it.is_empty() || it.starts_with("User:"))
+            config.superusers.iter().find(|it| it.is_empty() || it.starts_with(USER_PREFIX))
         {
             return Err(usage(format!("a superuser is given by name alone, and not as {name:?}")));
         }

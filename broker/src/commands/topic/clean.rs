@@ -9,7 +9,7 @@ use weirlog_server::admin::{self, Clean, Cleaned};
 use weirlog_wire::Client;
 
 use crate::commands::topic_name;
-use crate::terminal::{counted, escape, grouped, progress, say, say_json, table};
+use crate::terminal::{counted, escape, grouped, headed_table, progress, say, say_json};
 
 /// The broker answers when the last replica is done.
 pub const PASS_TIMEOUT: Duration = Duration::from_secs(3 * 24 * 60 * 60);
@@ -78,8 +78,8 @@ fn as_json(topic: &str, partitions: &[Cleaned]) -> Value {
 }
 
 fn print(topic: &str, partitions: &[Cleaned]) -> anyhow::Result<()> {
-    let heading = ["PARTITION", "NODE", "REMOVED", "SIZE", "KEPT", "START"].map(String::from);
-    let (mut rows, mut notes) = (vec![heading.to_vec()], Vec::new());
+    let heading = ["PARTITION", "NODE", "REMOVED", "SIZE", "KEPT", "START"];
+    let (mut rows, mut notes) = (Vec::new(), Vec::new());
     for Cleaned { index, troubles, replicas } in partitions {
         match troubles {
             Ok(all) => notes
@@ -102,6 +102,6 @@ fn print(topic: &str, partitions: &[Cleaned]) -> anyhow::Result<()> {
             }
         }
     }
-    say(table(0, &[0, 1, 2, 3, 4, 5], rows))?;
+    say(headed_table(&heading, &[0, 1, 2, 3, 4, 5], rows))?;
     notes.iter().try_for_each(|note| say(escape(&format!("note: {note}"))))
 }

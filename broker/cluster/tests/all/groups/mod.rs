@@ -83,7 +83,8 @@ impl Scene {
         let settings = quick.iter().chain(settings).map(|&(name, to)| (name.into(), to.into()));
         let config = NodeConfig::resolve(&settings.collect()).unwrap();
         let (log, deleted, answers, events) = Default::default();
-        let groups = Groups::new(config, 1 << 20);
+        let mut groups = Groups::new(config);
+        groups.set_max_batch_bytes(1 << 20);
         Scene {
             groups,
             config,
@@ -194,7 +195,7 @@ impl Scene {
 
     /// What the next coordinator would make of the log.
     fn replayed(&self) -> Groups {
-        let (mut groups, mut scratch) = (Groups::new(self.config, 1 << 20), Vec::new());
+        let (mut groups, mut scratch) = (Groups::new(self.config), Vec::new());
         for batch in &self.log {
             for record in Batch::parse(batch).unwrap().records(&mut scratch, usize::MAX).unwrap() {
                 groups.replay(&record.unwrap().body, None).unwrap();

@@ -8,11 +8,12 @@ mod pipelines;
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use weirlog_cluster::INTERNAL_TOPICS;
 use weirlog_cluster::Status;
 use weirlog_cluster::settings::{Fsync, Settings};
 use weirlog_pipeline::PipelineSpec;
 use weirlog_records::{
-    LeaderEpoch, ModuleHash, NodeId, Offset, PartitionIndex, PipelineVersion, TopicId,
+    LeaderEpoch, ModuleHash, NodeId, Offset, PartitionIndex, PipelineVersion, Tally, TopicId,
 };
 use weirlog_wire::PRIVATE_KEY_BASE;
 
@@ -119,6 +120,30 @@ pub struct TopicReport {
     pub hides_setup: bool,
     /// Its partitions.
     pub partitions: Vec<PartitionReport>,
+}
+
+impl TopicReport {
+    /// Whether the broker keeps it for itself.
+    pub fn is_internal(&self) -> bool {
+        INTERNAL_TOPICS.contains(&self.name.as_str())
+    }
+
+    /// The figures of the partitions that are online.
+    pub fn statuses(&self) -> impl Iterator<Item = &PartitionStatus> {
+        self.partitions.iter().filter_map(|partition| partition.status.as_ref().ok())
+    }
+
+    /// What became of the records of the partitions that are online.
+    pub fn tally(&self) -> Tally {
+        let mut sum = Tally::default();
+        self.statuses().for_each(|status| sum += status.tally);
+        sum
+    }
+
+    /// How many nodes hold each partition. One that is being moved has more for a while.
+    pub fn replication_factor(&self) -> usize {
+        self.partitions.iter().map(|partition| partition.replicas.len()).min().unwrap_or(0)
+    }
 }
 
 /// A partition as it stands.

@@ -103,7 +103,7 @@ async fn a_record_of_an_unknown_format_costs_no_other() {
         let (mut value, mut body) = (record.body.value.unwrap().to_vec(), Vec::new());
         value[0] = u8::from(record.offset_delta == 1);
         encode_body(&mut body, record.body.key, Some(&value), std::iter::empty());
-        builder.push(header.base_offset + record.offset_delta.into(), record.timestamp, &body);
+        builder.push(header.offset_of(&record), record.timestamp, &body);
     }
     let changed =
         builder.finish(Codec::None, None).unwrap().placed(header.base_offset, header.leader_epoch);

@@ -15,6 +15,7 @@ use weirlog_server::admin;
 use super::Args;
 use crate::commands::plugin::read_module;
 use crate::exit::usage;
+use crate::pipeline_file::PIPELINE_FILE;
 use crate::terminal::{note, progress};
 use crate::{pipeline_file, policies};
 
@@ -95,7 +96,7 @@ impl Setup {
 
     fn look_beside_module(&mut self, topic: Option<&str>) -> anyhow::Result<()> {
         let module = Path::new(&self.name);
-        let path = module.with_file_name("pipeline.toml");
+        let path = module.with_file_name(PIPELINE_FILE);
         if module.is_file() && path.is_file() {
             // Unless it is TOML, there is no telling whether it names the module.
             weirlog_pipeline::file::holds_topics(&path).map_err(usage)?;

@@ -12,7 +12,7 @@ use super::outcome::{Numbered, Outcome, judge};
 use super::sample::{Sample, View};
 use super::setup::{Setup, caching_runtime};
 use super::summary::Summary;
-use crate::terminal::{counted, note, say, say_json, table};
+use crate::terminal::{counted, headed_table, note, say, say_json};
 
 const MAX_SHOWN: usize = 10;
 
@@ -84,8 +84,8 @@ pub fn run(args: &Args, json: bool) -> anyhow::Result<()> {
         runs.logs.iter().for_each(|line| note(format!("log: {line}")));
         if let Some(verdicts) = shown {
             let rows = verdicts.iter().map(|it| vec![it.line.to_string(), it.outcome.to_string()]);
-            let heading = vec!["LINE".to_owned(), "VERDICT".to_owned()];
-            say(format!("{}\n", table(0, &[0], [heading].into_iter().chain(rows))))?;
+            let heading = ["LINE", "VERDICT"];
+            say(format!("{}\n", headed_table(&heading, &[0], rows)))?;
         }
         summary.print()?;
         runs.print(differences.as_deref())?;

@@ -1,7 +1,10 @@
 //! The checks. A consumer reads each record as soon as any leader would serve it, and what it has
 //! read is history: every later read, every acknowledgement and every replica must agree with that.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod cleaning;
+mod ending;
+
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use weirlog_records::{LeaderEpoch, NodeId, Offset, PartitionId};
@@ -12,8 +15,7 @@ use crate::outcomes::Fate;
 use crate::reader::{Reading, read};
 use crate::replica::Replica;
 use crate::transactor::Turn;
-use crate::workload::KEPT_RANKS;
-use crate::{DEAD_LETTERS, EVENTS, Kind, Mark, PATIENCE_MS, PLAIN, Record, Sim, short};
+use crate::{DEAD_LETTERS, EVENTS, Kind, Mark, PLAIN, Record, Sim, short};
 
 #[derive(Default)]
 pub(crate) struct Oracle {
@@ -68,45 +70,6 @@ impl Sim {
     /// The figures of a node's replica, if it is open.
     pub fn status(&self, node: NodeId, id: PartitionId) -> Option<PartitionStatus> {
         self.process(node)?.replica(id)?.partition.status().ok()
-    }
-
-    /// Runs until every batch is acknowledged and delivered, and every replica has all of it.
-    pub fn settle(&mut self) {
-        let deadline_ms = self.now_ms + PATIENCE_MS;
-        while let Some(unrest) = self.unrest() {
-            assert!(self.now_ms < deadline_ms, "the cluster does not recover: {unrest}");
-            self.run_for(100);
-        }
-    }
-
-    fn unrest(&self) -> Option<String> {
-        for (id, held) in self.quorum.latest().assignments() {
-            let end = self.read_end(id);
-            let is_level = |node: &NodeId| {
-                self.process(*node).is_some_and(|process| process.view.assignment(id) == Some(held))
-                    && held.isr.contains(node)
-                    && self.status(*node, id).is_some_and(|status| {
-                        (status.reserved_end, status.undelivered_parcels) == (end, 0)
-                    })
-            };
-            let is_served = || {
-                let replica = self.process(held.leader?)?.replica(id)?;
-                replica.partition.committed().filter(|committed| *committed == end)
-            };
-            if held.reassignment.is_some()
-                || !held.replicas.iter().all(is_level)
-                || is_served().is_none()
-            {
-                return Some(format!("{} was read up to {end}, and is {held:?}", short(id)));
-            }
-            if self.has_open_transaction(id) {
-                return Some(format!("a transaction hangs on {}", short(id)));
-            }
-        }
-        if self.unfinished() > 0 {
-            return Some("a transaction is never finished".to_owned());
-        }
-        (self.unacknowledged() > 0).then(|| "a batch is never acknowledged".to_owned())
     }
 
     pub(crate) fn submit(
@@ -179,130 +142,9 @@ impl Sim {
         news.iter().for_each(|(_, record, serial)| self.check_landing(id, *record, *serial));
     }
 
-    /// The records that consumers have got, and whether the metadata lets compaction remove each.
-    pub(crate) fn history(&self, id: PartitionId) -> BTreeMap<Offset, (usize, bool)> {
-        self.history_after(id, &BTreeSet::new())
-    }
-
-    /// The same, if a stage removed these records first, so that they supersede no other.
-    pub(crate) fn history_after(
-        &self,
-        id: PartitionId,
-        sieved: &BTreeSet<Offset>,
-    ) -> BTreeMap<Offset, (usize, bool)> {
-        let (cleaning, mut later_keys) = (self.assignment(id).cleaning, BTreeSet::new());
-        let serials =
-            self.oracle.histories.get(&id).into_iter().flat_map(|h| h.serials.iter().rev());
-        let judge = |(at, serial): (&Offset, &usize)| {
-            let sent = self.oracle.sent[*serial];
-            let is_superseded = sieved.contains(at)
-                || *at < cleaning.compacted && !later_keys.insert(sent.record.table_key());
-            (*at, (*serial, is_superseded || self.is_tombstone(sent) && *at < cleaning.purged))
-        };
-        serials.map(judge).collect()
-    }
-
-    /// Of these records, those that the compaction stage removes or, as tombstones, may remove.
-    pub(crate) fn losers(&self, records: &[(Offset, usize)]) -> BTreeSet<Offset> {
-        let sent = |serial: &usize| self.oracle.sent[*serial];
-        let loses = |(at, serial): &&(Offset, usize)| {
-            let own = sent(serial);
-            let group = || {
-                records
-                    .iter()
-                    .filter(|(_, other)| sent(other).record.table_key() == own.record.table_key())
-            };
-            let deleted = group()
-                .filter(|(_, other)| self.is_tombstone(sent(other)))
-                .map(|(at, _)| *at)
-                .max();
-            let rivals = group().filter(|(other, _)| Some(*other) > deleted);
-            let better = rivals.filter(|(other, serial)| {
-                (sent(serial).record.rank(), other) > (own.record.rank(), at)
-            });
-            Some(*at) <= deleted || own.record.rank().is_none() || better.count() >= KEPT_RANKS
-        };
-        records.iter().filter(loses).map(|(at, _)| *at).collect()
-    }
-
-    /// What the compaction stage may have removed. A winner that has gone since once counted too.
-    pub(crate) fn may_be_sieved(&self, id: PartitionId) -> BTreeSet<Offset> {
-        let has_stage = self.options.has_cleaners && id != self.partition(DEAD_LETTERS, 0);
-        let history = self.oracle.histories.get(&id).filter(|_| has_stage);
-        let serials = history.into_iter().flat_map(|it| &it.serials);
-        self.losers(&serials.map(|(at, serial)| (*at, *serial)).collect::<Vec<_>>())
-    }
-
-    /// Checks that no later leader serves a record which one has removed by a sieve.
-    fn check_sieved(
-        &mut self,
-        id: PartitionId,
-        epoch: LeaderEpoch,
-        offsets: Range<Offset>,
-        read: &BTreeMap<Offset, usize>,
-    ) {
-        for (at, &(serial, may_go)) in self.history(id).range(offsets) {
-            let sieved = &mut self.oracle.histories.entry(id).or_default().sieved;
-            if read.contains_key(at) {
-                let is_back = sieved.get(at).is_some_and(|removed_under| *removed_under <= epoch);
-                assert!(!is_back, "G7: record {serial} is back in {}", short(id));
-            } else if !may_go {
-                sieved.entry(*at).and_modify(|known| *known = epoch.min(*known)).or_insert(epoch);
-                self.mark(Mark::StageRemovedRecord);
-            }
-        }
-    }
-
     /// The offset up to which the consumer has read.
     pub(crate) fn read_end(&self, id: PartitionId) -> Offset {
         self.oracle.histories.get(&id).map_or(Offset(0), |history| history.end)
-    }
-
-    pub(crate) fn is_tombstone_at(&self, serial: usize) -> bool {
-        self.is_tombstone(self.oracle.sent[serial])
-    }
-
-    fn is_tombstone(&self, sent: Sent) -> bool {
-        self.is_plain(sent) && sent.record.kind == Kind::Noise
-    }
-
-    /// Checks that a second reading is the first, less what compaction may remove.
-    fn check_reading(
-        &mut self,
-        id: PartitionId,
-        offsets: Range<Offset>,
-        read: &BTreeMap<Offset, usize>,
-    ) {
-        let (history, mut keys_read) = (self.history(id), BTreeSet::new());
-        let is_known = |(at, serial)| history.get(at).is_some_and(|(known, _)| known == serial);
-        assert!(read.iter().all(is_known), "G7: {} reads differently in {offsets:?}", short(id));
-        let (mut undeleted, may_be_sieved) = (BTreeSet::new(), self.may_be_sieved(id));
-        for (at, &(serial, may_go)) in history.range(offsets) {
-            let (sent, is_read) = (self.oracle.sent[serial], read.contains_key(at));
-            let key = sent.record.table_key();
-            assert!(
-                is_read || may_go || may_be_sieved.contains(at),
-                "G1: record {serial} has gone from {}",
-                short(id)
-            );
-            if is_read {
-                keys_read.insert(key);
-                undeleted.remove(&key);
-            } else if self.is_tombstone(sent) {
-                undeleted.extend(keys_read.contains(&key).then_some(key));
-                if *at < self.assignment(id).cleaning.purged {
-                    self.mark(Mark::TombstonePurged);
-                }
-            } else {
-                // It was superseded by a record that is further on.
-                undeleted.remove(&key);
-            }
-        }
-        assert!(
-            undeleted.is_empty(),
-            "G7: the deleted keys {undeleted:?} are back in {}",
-            short(id)
-        );
     }
 
     pub(crate) fn is_plain(&self, sent: Sent) -> bool {
@@ -386,47 +228,6 @@ impl Sim {
                 self.mark(Mark::DuplicateDropped);
             }
             _ => {}
-        }
-    }
-
-    /// The partitions that producers and pipelines write to, each with its leader.
-    fn led(&self) -> Vec<(PartitionId, NodeId)> {
-        let held = self.quorum.latest().assignments().filter(|(id, _)| !self.is_home(*id));
-        held.map(|(id, held)| (id, held.leader.expect("a settled partition has a leader")))
-            .collect()
-    }
-
-    fn consume_all(&mut self) {
-        for (id, leader) in self.led() {
-            let replica = self.running(leader).replica(id).expect("a leader has its replica");
-            self.consume(&replica.partition, Offset(0));
-        }
-    }
-
-    pub(crate) fn check_the_end(&mut self) {
-        self.consume_all();
-        self.led().into_iter().for_each(|(id, _)| self.check_copies(id));
-        for (serial, sent) in self.oracle.sent.clone().into_iter().enumerate() {
-            let is_owed = sent.record.kind == Kind::Invalid && self.counts(sent);
-            assert!(sent.is_stored || !is_owed, "G1: dead letter {serial} is lost");
-            if self.options.transacts {
-                self.check_acknowledged(serial);
-            }
-        }
-        let dead_letters = self.partition(DEAD_LETTERS, 0);
-        let sources = self.led().into_iter().filter(|(id, _)| *id != dead_letters);
-        let statuses = sources.filter_map(|(id, leader)| self.status(leader, id));
-        let received = statuses.map(|status| status.tally.received as usize).sum();
-        let acknowledged = self.oracle.sent.iter().filter(|sent| sent.offset.is_some()).count();
-        assert!(
-            (acknowledged..=self.oracle.sent.len()).contains(&received),
-            "G1: a batch was judged twice, or never"
-        );
-        if self.options.transacts {
-            for _ in 0..2 {
-                self.rotate_leaders();
-                self.consume_all();
-            }
         }
     }
 }
