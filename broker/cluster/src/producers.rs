@@ -126,6 +126,11 @@ impl Producers {
         self.known.contains_key(&stamp.id) && self.check(stamp, records).is_ok()
     }
 
+    /// Where the producer's last batch begins.
+    pub fn last_base(&self, id: ProducerId) -> Option<Offset> {
+        Some(self.known.get(&id)?.batches.back()?.base)
+    }
+
     /// Notes a batch that was appended at `base`.
     pub fn appended(&mut self, stamp: ProducerStamp, records: i32, base: Offset, now: Timestamp) {
         let producer = self.heard_from(stamp.incarnation(), now);

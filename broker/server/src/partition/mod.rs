@@ -31,7 +31,7 @@ mod status;
 mod transactions;
 mod write;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -183,6 +183,8 @@ struct Leadership {
     /// The coordinator's epoch and the serial of each producer's last marker. Memory is enough, since a
     /// marker that is addressed to one leadership is refused by the next.
     decisions: BTreeMap<ProducerId, (LeaderEpoch, u64)>,
+    /// The producers that have been given [another try](State::forgives_gap).
+    forgiven: BTreeSet<ProducerId>,
     /// A pipeline version, and an offset from which no earlier one has judged a write.
     judged_from: Option<(PipelineVersion, Offset)>,
 }
@@ -211,6 +213,7 @@ impl Partition {
                 clock_origin: (state.log.window().now, now.monotonic_ms),
                 inherited_sieves: (state.log.sieves_end(), state.log.sieves_reach()),
                 decisions: BTreeMap::new(),
+                forgiven: BTreeSet::new(),
                 judged_from: None,
             });
             leadership.isr.assign(

@@ -7,8 +7,8 @@ use weirlog_cluster::{Admission, SequenceError};
 use weirlog_log::{Context, Entry, Origin, RollPolicy, WindowClock};
 use weirlog_pipeline::{Delivery, Pipeline};
 use weirlog_records::{
-    Append, Batch, BatchHeader, Codec, LeaderEpoch, Offset, PipelineVersion, Position, Timestamp,
-    WindowTime,
+    Append, Batch, BatchHeader, Codec, LeaderEpoch, Offset, PipelineVersion, Position, ProducerId,
+    Timestamp, WindowTime,
 };
 
 use super::intake::{self, MAX_JUDGED_RECORDS};
@@ -176,6 +176,12 @@ impl Partition {
             .transpose();
         // Producers expire at a checkpoint, and a partition that takes no write would never have one.
         state.changed |= admission == Err(SequenceError::TooManyProducers);
+        if let Err(gap @ SequenceError::OutOfOrder { sent, expected }) = admission
+            && expected.precedes(sent)
+            && state.forgives_gap(header.stamp.id)
+        {
+            return Err(PartitionError::Unavailable(gap.to_string()));
+        }
         let leadership = state.leadership()?;
         if let Some(Admission::Retry(base)) = admission? {
             let (epoch, end) = (leadership.epoch, base + header.record_count.into());
@@ -325,6 +331,17 @@ impl Partition {
 }
 
 impl State {
+    /// Whether a producer that skips a batch is only asked to try again. That is so once, if it has come
+    /// from another leader: librdkafka may then send a later batch ahead of one that timed out there.
+    /// Called out of order, it would renumber what it has in flight, and that would be stored twice.
+    fn forgives_gap(&mut self, producer: ProducerId) -> bool {
+        let Some(leadership) = &mut self.leadership else { return false };
+        let last = self.ledger.producers.last_base(producer);
+        last.is_some_and(|base| self.log.epoch_at(base) < Some(leadership.epoch))
+            && leadership.isr.followers().next().is_some()
+            && leadership.forgiven.insert(producer)
+    }
+
     /// Refuses a write that could not be committed now.
     pub(super) fn check_can_commit(&self, now: Now) -> Result<(), PartitionError> {
         let too_few = PartitionError::Busy("fewer replicas are in sync than min.insync.replicas");

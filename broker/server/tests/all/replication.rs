@@ -1,6 +1,8 @@
 //! Three nodes, of which some are killed, wiped or given bad disks.
 
-use kafka_protocol::ResponseError::{NotEnoughReplicas, NotLeaderOrFollower, RequestTimedOut};
+use kafka_protocol::ResponseError::{
+    NotEnoughReplicas, NotLeaderOrFollower, OutOfOrderSequenceNumber, RequestTimedOut,
+};
 use weirlog_log::disk::Operation;
 use weirlog_records::{NodeId, Offset};
 use weirlog_server::admin::{self, StartMoves};
@@ -42,9 +44,30 @@ async fn a_batch_that_was_refused_here_and_taken_by_another_leader_holds_no_late
 
     cluster.kill(1);
     cluster.led_by(2).await.insist(batch(&["b"])).await;
-    assert_eq!(peer.produce(stamped(0, 2, &["early"])).await, Err(NotEnoughReplicas));
+    for _ in 0..2 {
+        assert_eq!(peer.produce(stamped(0, 2, &["early"])).await, Err(NotEnoughReplicas));
+    }
     assert_eq!(peer.produce(stamped(0, 1, &["c"])).await, Ok(2));
     assert_eq!(peer.produce(stamped(0, 2, &["d"])).await, Ok(3));
+}
+
+#[tokio::test]
+async fn a_producer_that_comes_to_a_new_leader_with_a_gap_gets_one_more_try() {
+    let mut cluster = Cluster::start(&[]).await;
+    cluster.place("t", &[&NODES]).await;
+    let mut peer = cluster.led_by(1).await;
+    let early = stamped(0, 2, &["c"]);
+    peer.insist(stamped(0, 0, &["a"])).await;
+    assert_eq!(peer.produce(early.clone()).await, Err(OutOfOrderSequenceNumber));
+
+    cluster.kill(1);
+    let mut peer = cluster.led_by(2).await;
+    peer.insist(batch(&["another's"])).await;
+    assert_eq!(peer.produce(early.clone()).await, Err(NotEnoughReplicas));
+    assert_eq!(peer.produce(stamped(0, 3, &["d"])).await, Err(NotEnoughReplicas));
+    assert_eq!(peer.produce(early.clone()).await, Err(OutOfOrderSequenceNumber));
+    assert_eq!(peer.produce(stamped(0, 1, &["b"])).await, Ok(2));
+    assert_eq!(peer.produce(early).await, Ok(3));
 }
 
 /// KAFKA-13574.
