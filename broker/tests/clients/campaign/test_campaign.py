@@ -1,6 +1,7 @@
 """Five nodes with every stage and kind of client, under one round of faults after another."""
 
 import os
+import pickle
 import random
 import re
 import shutil
@@ -113,7 +114,7 @@ def check_files(cluster: Cluster) -> None:
 
 @pytest.mark.timeout(2 * SECONDS + 600)
 def test_no_guarantee_breaks_under_faults(
-    cluster: Cluster, drivers: dict[str, Driver], rng: random.Random
+    cluster: Cluster, drivers: dict[str, Driver], rng: random.Random, tmp_path: Path
 ) -> None:
     history, faults, done, footprints = History(), Faults(cluster, rng), Counter[str](), []
     for form in (0, 1):
@@ -143,7 +144,9 @@ def test_no_guarantee_breaks_under_faults(
     findings = check(history)
     for kind, found in findings.items():
         print(f"{len(found)} {kind}, such as:", *found[:10], sep="\n    ")
-    assert list(findings) == []
+    if findings:
+        (tmp_path / "history.pickle").write_bytes(pickle.dumps(history))
+    assert list(findings) == [], f"the history is in {tmp_path}"
     for kind, plant in PLANTS.items():
         assert kind in check(plant(history)), f"the checker missed a record that was {kind}"
     assert min(done["swap"], done["reassign"]) > 0
