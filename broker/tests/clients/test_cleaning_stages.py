@@ -188,7 +188,7 @@ def test_a_plugin_that_traps_keeps_its_data_says_so_and_holds_up_no_other_topic(
 
     eventually("the fault", troubles, ASKING_PAUSE_S)
     assert [(each["stage"], each["is_fault"]) for each in troubles()] == [("compaction", True)]
-    faults = r'^weirlog_stage_faults_total{stage="compaction",topic="t"} [1-9]'
+    faults = r'^weirlog_stage_faults_total{topic="t",stage="compaction"} [1-9]'
     assert any(re.search(faults, node.metrics(), re.MULTILINE) for node in cluster.nodes)
     for other in "uv":
         send(cluster, other, versions(b"k", 1, 2, 3))

@@ -67,6 +67,9 @@ DIFFERENCES = {
         f"Fetch, after {ONLY_KAFKA_TAKES}: *.Batches[0]: present -> absent",
         f"Fetch, after {ONLY_KAFKA_TAKES}: *.{{HighWatermark|LastStableOffset}}: * -> 0",
     ],
+    "A gap just after a change of leader gets one more try": [
+        "Produce, a gap at the new leader: *.ErrorCode: 45 -> 19",
+    ],
     "A refused batch gets no log start": ["Produce, *: *.LogStartOffset: 0 -> -1"],
     "A move takes one more leader epoch": [
         "Metadata, the new replicas: *.LeaderEpoch: 1 -> 2",

@@ -63,11 +63,16 @@ def electing(talk: Talk) -> None:
     talk.ask("not needed", elect(topic, 0))
     talk.ask("unclean, and not needed", elect(topic, 0).but(ElectionType=UNCLEAN))
     talk.ask("an unknown kind", elect(topic, 0).but(ElectionType=7))
+    talk.call(produce(topic, plain(Producer=7, ProducerEpoch=0, BaseSequence=0)))
     talk.call(reassign(topic, [2, 1]))
     talk.ask("a new order keeps the leader", metadata(topic.name))
     talk.ask("one of two is needed", elect(topic, 0, 1).but(ElectionType=PREFERRED))
     talk.ask("the new leader", metadata(topic.name))
     talk.ask("a write to the old leader", produce(topic, plain()))
+    talk.call(produce(topic, plain()), node=2)
+    gap = produce(topic, plain(Producer=7, ProducerEpoch=0, BaseSequence=2))
+    talk.ask("a gap at the new leader", gap, node=2)
+    talk.ask("the same gap again", gap, node=2)
 
 
 @conversation("DescribeLogDirs")
