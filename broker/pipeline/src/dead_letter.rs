@@ -14,7 +14,7 @@ use crate::parcel::Packer;
 use crate::policy::stage_name;
 
 const PREFIX: &str = "weirlog.dlq.";
-/// The header that names the topic which a dead letter was sent to.
+/// The header of a dead letter that names the topic which its record was meant for.
 pub const SOURCE_HEADER: &str = "weirlog.dlq.topic";
 /// The stage of a record that was stored, and that a consumer then gave up on.
 const CONSUMER: &str = "consumer";

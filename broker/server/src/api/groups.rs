@@ -9,7 +9,10 @@ use crate::node::Node;
 
 /// Kafka's code for an outcome.
 pub(super) fn code<T>(outcome: &Result<T, GroupError>) -> i16 {
-    let Err(error) = outcome else { return 0 };
+    outcome.as_ref().err().map_or(0, error_code)
+}
+
+pub(super) fn error_code(error: &GroupError) -> i16 {
     let code = match error {
         GroupError::NotCoordinator => Code::NotCoordinator,
         GroupError::Loading => Code::CoordinatorLoadInProgress,

@@ -6,7 +6,7 @@ use kafka_protocol::messages::{JoinGroupRequest, JoinGroupResponse};
 use weirlog_cluster::groups::{Answer, GroupError, Join, JoinRefusal, Joined, Profile};
 
 use super::Call;
-use super::groups::{code, text};
+use super::groups::{error_code, text};
 use crate::access::{On, Operation};
 use crate::connection::Hangup;
 use crate::response::Response;
@@ -40,7 +40,7 @@ pub(super) async fn handle(mut call: Call, request: JoinGroupRequest) -> Result<
                 .with_members(members.collect())
         }
         Err(JoinRefusal { error, member_id }) => {
-            refusal.with_error_code(code::<()>(&Err(error))).with_member_id(text(member_id))
+            refusal.with_error_code(error_code(&error)).with_member_id(text(member_id))
         }
     };
     call.respond(&response)

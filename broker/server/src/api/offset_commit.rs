@@ -9,7 +9,7 @@ use weirlog_cluster::groups::{Claim, Commit, Committed, GroupError, OffsetKey};
 
 use super::Call;
 use super::commits::{Admitted, Asked, Verdicts, fill_in};
-use super::groups::code;
+use super::groups::error_code;
 use crate::access::{On, Operation};
 use crate::connection::Hangup;
 use crate::response::Response;
@@ -58,7 +58,7 @@ async fn commit(
         GroupError::NotFound if call.version < FIRST_VERSION_WITH_GROUP_NOT_FOUND => {
             ResponseError::IllegalGeneration.code()
         }
-        error => code::<()>(&Err(error)),
+        error => error_code(&error),
     };
     let claim = Claim {
         member_id: &request.member_id,

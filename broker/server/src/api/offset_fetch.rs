@@ -11,7 +11,7 @@ use weirlog_cluster::groups::{Committed, Groups, OffsetKey};
 use weirlog_records::PartitionIndex;
 
 use super::Call;
-use super::groups::{Allowance, code, text};
+use super::groups::{Allowance, error_code, text};
 use crate::access::{On, Operation};
 use crate::connection::Hangup;
 use crate::response::Response;
@@ -47,7 +47,7 @@ pub(super) async fn handle(call: Call, request: OffsetFetchRequest) -> Result<Re
                 let asked = (&wanted, request.require_stable);
                 shard.read(|groups| find(&call, groups, &id, asked, &mut allowance))
             });
-            found.map_err(|error| code::<()>(&Err(error)))
+            found.map_err(|error| error_code(&error))
         };
         let found = found.await;
         let error_code = *found.as_ref().err().unwrap_or(&0);

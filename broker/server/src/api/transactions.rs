@@ -23,9 +23,12 @@ pub(super) fn fields(producer: Option<Incarnation>) -> (messages::ProducerId, i1
 
 /// The code for a coordinator's answer to a client, which may or may not know PRODUCER_FENCED.
 pub(super) fn code<T>(outcome: &Result<T, TransactionError>, knows_fenced: bool) -> i16 {
+    outcome.as_ref().err().map_or(0, |error| error_code(error, knows_fenced).code())
+}
+
+fn error_code(error: &TransactionError, knows_fenced: bool) -> Code {
     use TransactionError::*;
-    let Err(error) = outcome else { return 0 };
-    let code = match error {
+    match error {
         NotCoordinator => Code::NotCoordinator,
         Loading | NeedsProducerId => Code::CoordinatorLoadInProgress,
         Unavailable | OutOfMemory => Code::CoordinatorNotAvailable,
@@ -37,8 +40,7 @@ pub(super) fn code<T>(outcome: &Result<T, TransactionError>, knows_fenced: bool)
         Fenced if knows_fenced => Code::ProducerFenced,
         Fenced => Code::InvalidProducerEpoch,
         InvalidState | NotAdded => Code::InvalidTxnState,
-    };
-    code.code()
+    }
 }
 
 /// The code for a write that its coordinator did not vouch for, unless the write may just be sent again.
@@ -48,6 +50,6 @@ pub(super) fn refusal(error: TransactionError, knows_abortable: bool) -> Option<
     match error {
         NotCoordinator | Loading | NeedsProducerId | Unavailable | OutOfMemory | Concurrent => None,
         NotAdded if knows_abortable => Some(Code::TransactionAbortable),
-        error => Code::try_from_code(code::<()>(&Err(error), false)),
+        error => Some(error_code(&error, false)),
     }
 }

@@ -9,7 +9,7 @@ use weirlog_cluster::groups::{Claim, Commit, Committed, GroupError, OffsetKey};
 
 use super::Call;
 use super::commits::{Admitted, Asked, Verdicts, fill_in};
-use super::groups::code;
+use super::groups::error_code;
 use super::transactions::{MAX_VOUCHERS, incarnation, refusal};
 use crate::access::{On, Operation};
 use crate::connection::Hangup;
@@ -62,7 +62,7 @@ async fn commit(
 ) -> Verdicts {
     let of_group = |error| match error {
         GroupError::NotFound => ResponseError::IllegalGeneration.code(),
-        error => code::<()>(&Err(error)),
+        error => error_code(&error),
     };
     let shard = call.node.groups().of_named(&request.group_id).await.map_err(of_group)?;
     let producer = incarnation(request.producer_id, request.producer_epoch);

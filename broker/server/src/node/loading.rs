@@ -1,7 +1,7 @@
 //! Loads pipelines. One that `apply` has prepared is kept ready, so that the switch to it holds up no
 //! producer.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -57,10 +57,10 @@ pub(crate) enum Purpose {
 pub(crate) enum NotLoaded {
     /// It would fail on any node.
     #[error(transparent)]
-    Refused(#[from] LoadError),
+    Refused(LoadError),
     /// This node cannot read one of its modules.
     #[error(transparent)]
-    Unreadable(#[from] weirlog_quorum::Error),
+    Unreadable(weirlog_quorum::Error),
 }
 
 impl Node {
@@ -71,24 +71,24 @@ impl Node {
         spec: &PipelineSpec,
         purpose: Purpose,
     ) -> Result<Pipeline, NotLoaded> {
-        let mut modules = BTreeMap::new();
-        for (_, stage) in spec.stages() {
-            modules.extend(self.quorum.module(stage.module)?.map(|it| (stage.module, it)));
-        }
+        let mut unreadable = None;
         let id_key = self.quorum.metadata().identity().id_key;
         let loaded = Pipeline::load(topic, spec, &id_key, |kind, stage| {
-            let module = (modules.get(&stage.module))
+            let module = (self.quorum.module(stage.module))
+                .map_err(|error| unreadable.insert(error).to_string())?
                 .ok_or_else(|| format!("the cluster does not hold module {}", stage.module))?;
             let listener = (purpose == Purpose::Work)
                 .then(|| self.plugin_logs.listener(self.id, topic, kind, stage));
-            let policy = self.loader.load(topic, kind, stage, module, listener);
+            let policy = self.loader.load(topic, kind, stage, &module, listener);
             let policy = policy.map_err(|error| error.to_string())?;
             Ok(match purpose {
                 Purpose::Work => self.metrics.stages.attach(topic, kind, policy),
                 Purpose::Trial => policy,
             })
         });
-        Ok(loaded?)
+        loaded.map_err(|refusal| {
+            unreadable.map_or(NotLoaded::Refused(refusal), NotLoaded::Unreadable)
+        })
     }
 
     /// Loads a pipeline that is not yet active, and may `keep` it for when it is. It blocks.

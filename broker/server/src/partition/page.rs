@@ -27,13 +27,13 @@ pub(crate) struct Page {
 /// The records of one batch that belong to a page.
 pub(crate) struct Portion<'a> {
     pub codec: Codec,
-    base: Offset,
+    header: &'a BatchHeader,
     pub records: Vec<Record<'a>>,
 }
 
 impl Portion<'_> {
     pub fn offset_of(&self, record: &Record<'_>) -> Offset {
-        self.base + record.offset_delta.into()
+        self.header.offset_of(record)
     }
 }
 
@@ -53,13 +53,11 @@ impl Page {
                 let batch = Batch::parse(rest)?;
                 let header = batch.header();
                 rest = &rest[header.size_bytes..];
-                let base = header.base_offset;
                 // The batch was held to a limit when it was written.
                 let mut records =
                     batch.records(&mut scratch, usize::MAX)?.collect::<Result<Vec<_>, _>>()?;
-                records
-                    .retain(|record| self.offsets.contains(&(base + record.offset_delta.into())));
-                let portion = Portion { codec: header.codec()?, base, records };
+                records.retain(|record| self.offsets.contains(&header.offset_of(record)));
+                let portion = Portion { codec: header.codec()?, header, records };
                 if let ControlFlow::Break(outcome) = visit(&portion) {
                     return Ok(Some(outcome));
                 }

@@ -273,11 +273,10 @@ impl Reading<'_> {
         }
         let (header, findings) = (batch.header(), &mut self.findings);
         let size_bytes = (header.size_bytes / header.record_count.max(1) as usize) as u32;
-        let offset_of = |delta: i32| header.base_offset + delta.into();
         // A stored batch was held to a limit when it was written.
         let records = batch.records(&mut self.scratch, usize::MAX).map_err(unreadable)?;
         let mut records = records.collect::<Result<Vec<_>, _>>().map_err(unreadable)?;
-        records.retain(|record| self.offsets.contains(&offset_of(record.offset_delta)));
+        records.retain(|record| self.offsets.contains(&header.offset_of(record)));
         if header.base_offset < self.offsets.start {
             // Records that are deleted win nothing, and the sieve clears their bytes away.
             findings.sieve.offsets.end = self.offsets.start.min(header.last_offset() + 1);
@@ -286,7 +285,7 @@ impl Reading<'_> {
 
         let mut verdicts = self.verdicts.iter();
         for record in &records {
-            let (offset, key) = (offset_of(record.offset_delta), record.body.key);
+            let (offset, key) = (header.offset_of(record), record.body.key);
             findings.sieve.kept.insert(offset.0.cast_unsigned());
             let rival = |rank, keep| match record.body.value {
                 Some(_) => Role::Rival { rank, keep },

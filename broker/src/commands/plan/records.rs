@@ -4,13 +4,11 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::Duration;
 
-use weirlog_pipeline::Letter;
-use weirlog_pipeline::SOURCE_HEADER;
+use weirlog_pipeline::{Letter, SOURCE_HEADER};
 use weirlog_records::{Body, Offset, PartitionIndex, Record, Timestamp};
 
 use super::trial::{Origin, Trying};
-use crate::client::Bootstrap;
-use crate::client::{self, Consumed, Consumer, Found, Letters, Session};
+use crate::client::{self, Bootstrap, Consumed, Consumer, Found, Letters, Session};
 use crate::input::{Input, Outgoing};
 
 /// The most that is held of a topic's dead letters. The newest are kept.

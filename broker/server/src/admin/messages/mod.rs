@@ -8,9 +8,8 @@ mod pipelines;
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use weirlog_cluster::INTERNAL_TOPICS;
-use weirlog_cluster::Status;
 use weirlog_cluster::settings::{Fsync, Settings};
+use weirlog_cluster::{INTERNAL_TOPICS, Status};
 use weirlog_pipeline::PipelineSpec;
 use weirlog_records::{
     LeaderEpoch, ModuleHash, NodeId, Offset, PartitionIndex, PipelineVersion, Tally, TopicId,
