@@ -25,6 +25,9 @@ use crate::terminal::{note, say, say_json};
 const LOG_FILTER: &str = "warn,weirlog=info,openraft=error";
 /// A node whose files fail again sooner than this after it has mended them gives up.
 const MENDING_INTERVAL: Duration = Duration::from_secs(10);
+/// How long a thread waits for more work. Idle threads are woken in turn, so with tokio's 10 s a busy
+/// node keeps all that its worst burst made, and the allocator holds over 1 MB for each.
+const THREAD_IDLE_TIME: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -46,9 +49,11 @@ pub fn run(args: Args, json: bool) -> anyhow::Result<()> {
     logging::start(LOG_FILTER, log_format, audit_log.as_deref())?;
     // The other half of the cores is for plugins, codecs and syncs. Spare threads only wake each other.
     let half_the_cores = || available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
-    let mut builder = tokio::runtime::Builder::new_multi_thread();
-    let runtime =
-        builder.worker_threads(threads.unwrap_or_else(half_the_cores)).enable_all().build();
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(threads.unwrap_or_else(half_the_cores))
+        .thread_keep_alive(THREAD_IDLE_TIME)
+        .enable_all()
+        .build();
     runtime.context("cannot start the program's threads")?.block_on(serve(config, file, json))
 }
 
