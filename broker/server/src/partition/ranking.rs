@@ -159,7 +159,9 @@ impl Ranking {
             if held > self.most / 2 && self.slots.capacity() >= self.most {
                 self.spill(pace)?;
             } else {
-                self.slots.reserve_exact((4 * held).clamp(4, self.most) - held);
+                // An outgrown buffer stays resident for a while, so only a small one is outgrown.
+                let room = if 4 * held > self.most / 8 { self.most } else { (4 * held).max(4) };
+                self.slots.reserve_exact(room - held);
             }
         }
         let (role, rank) = match role {
