@@ -5,9 +5,10 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use tracing::{Level, Subscriber};
-use tracing_subscriber::filter::{Targets, filter_fn};
+use tracing_subscriber::filter::{Targets, dynamic_filter_fn, filter_fn};
 use tracing_subscriber::fmt::{self, MakeWriter};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
@@ -18,6 +19,8 @@ use crate::exit::usage;
 use crate::terminal::escape;
 
 const LOG_VARIABLE: &str = "WEIRLOG_LOG";
+
+static HAS_ENDED: AtomicBool = AtomicBool::new(false);
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
 pub enum Format {
@@ -44,10 +47,16 @@ pub fn start(default_filter: &str, format: Format, audit_log: Option<&Path>) -> 
     });
     let is_apart = audit.is_some();
     let rest = lines(format, || Escaping(io::stderr()))
+        .with_filter(dynamic_filter_fn(|_, _| !HAS_ENDED.load(Ordering::Relaxed)))
         .with_filter(filter_fn(move |event| !is_apart || event.target() != AUDIT_TARGET))
         .with_filter(filter);
     tracing_subscriber::registry().with(rest).with(audit).init();
     Ok(())
+}
+
+/// Logs nothing more to standard error.
+pub fn end() {
+    HAS_ENDED.store(true, Ordering::Relaxed);
 }
 
 fn lines<S, W>(format: Format, writer: W) -> Box<dyn Layer<S> + Send + Sync>

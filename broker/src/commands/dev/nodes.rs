@@ -14,9 +14,9 @@ use weirlog_server::{Config, Server, ServerError};
 
 use super::{Args, FREE_ADDRESS, address_like};
 use crate::commands::{DEFAULT_ADDRESS, DEFAULT_HTTP_ADDRESS};
-use crate::node;
 use crate::policies::WasmLoader;
 use crate::terminal::note;
+use crate::{logging, node};
 
 /// Any further node is a broker only.
 const MAX_VOTERS: usize = 3;
@@ -65,6 +65,13 @@ impl Nodes {
     /// Resolves if any node can no longer work.
     pub async fn failed(&self) -> ServerError {
         select_all(self.0.iter().map(|server| Box::pin(server.failed()))).await.0
+    }
+}
+
+impl Drop for Nodes {
+    fn drop(&mut self) {
+        // Their tasks now end in any order, and the later ones would report the earlier as failures.
+        logging::end();
     }
 }
 
